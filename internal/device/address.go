@@ -1,0 +1,50 @@
+package device
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Address is a PCI address. The domain can be wider than 16 bits.
+type Address struct {
+	Domain                uint32
+	Bus, Device, Function uint8
+}
+
+// ParseAddress reads DOMAIN:BUS:DEVICE.FUNCTION in either letter case, with a
+// domain of any width. A missing domain is 0, as lspci prints it.
+func ParseAddress(s string) (Address, error) {
+	slot, function, _ := strings.Cut(s, ".")
+	parts := append(strings.Split(slot, ":"), function)
+	if len(parts) == 3 {
+		parts = append([]string{"0"}, parts...)
+	}
+	var n [4]uint64
+	for i, bits := range [...]int{32, 8, 5, 3} {
+		var err error
+		if len(parts) == len(n) {
+			n[i], err = strconv.ParseUint(parts[i], 16, bits)
+		}
+		if len(parts) != len(n) || err != nil {
+			return Address{}, fmt.Errorf("%q is not a PCI address such as 0000:0c:00.0", s)
+		}
+	}
+	return Address{Domain: uint32(n[0]), Bus: uint8(n[1]), Device: uint8(n[2]), Function: uint8(n[3])}, nil
+}
+
+// String spells the address as the kernel does.
+func (a Address) String() string {
+	return fmt.Sprintf("%04x:%02x:%02x.%x", a.Domain, a.Bus, a.Device, a.Function)
+}
+
+// Compare orders addresses by domain, bus, device and function.
+func (a Address) Compare(b Address) int {
+	return cmp.Or(
+		cmp.Compare(a.Domain, b.Domain),
+		cmp.Compare(a.Bus, b.Bus),
+		cmp.Compare(a.Device, b.Device),
+		cmp.Compare(a.Function, b.Function),
+	)
+}

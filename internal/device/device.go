@@ -1,0 +1,88 @@
+// Package device defines the identity of a GPU or partition, and merges what
+// each discoverer saw into one list with indexes that never shift.
+package device
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// Whole is the partition number of a key that names an entire GPU.
+const Whole = -1
+
+// Key identifies a device. Libraries number devices each in their own way, so
+// an enumeration index is never an identity.
+type Key struct {
+	PCI       Address
+	Partition int32
+}
+
+// GPU returns the key of the entire GPU at an address.
+func GPU(a Address) Key { return Key{PCI: a, Partition: Whole} }
+
+// IsPartition reports whether the key names a part of a GPU.
+func (k Key) IsPartition() bool { return k.Partition != Whole }
+
+// String gives the address, followed by "/N" for partition N.
+func (k Key) String() string {
+	if k.IsPartition() {
+		return fmt.Sprintf("%s/%d", k.PCI, k.Partition)
+	}
+	return k.PCI.String()
+}
+
+// Compare orders keys by address, each GPU ahead of its partitions.
+func (k Key) Compare(o Key) int {
+	return cmp.Or(k.PCI.Compare(o.PCI), cmp.Compare(k.Partition, o.Partition))
+}
+
+// Vendor is the maker of a device.
+type Vendor string
+
+// The vendors that rdcd can read.
+const (
+	AMD    Vendor = "amd"
+	Intel  Vendor = "intel"
+	NVIDIA Vendor = "nvidia"
+)
+
+// Device is what a discoverer knows about a GPU or a partition. A member that
+// it does not know has its zero value. A partitioned GPU is listed once as a
+// whole and once for each partition.
+type Device struct {
+	Key
+	Vendor       Vendor
+	Name         string
+	UUID         string // as the vendor spells it; on AMD the 16 hex digits of unique_id
+	Serial       string
+	PartNumber   string
+	Architecture string // gfx942, sm_90
+	VBIOS        string
+	Driver       string // the kernel driver's version
+	HiveID       string // XGMI fabric, in hex
+	PCIDeviceID  uint16
+	ComputeUnits uint32
+	MemoryBytes  uint64
+
+	ComputePartition string // SPX, CPX, or a MIG profile
+	MemoryPartition  string // NPS1, NPS4
+
+	// A partitioned GPU has these on its partitions only.
+	KFDNode     Optional
+	KFDGPUID    uint32
+	RenderMinor Optional
+
+	// Suspended is set while the GPU sleeps, when opening it would wake it.
+	Suspended bool
+	// Problem says why a device that exists cannot be read or identified.
+	Problem string
+}
+
+// Optional is a number for which zero is a real value.
+type Optional struct {
+	Value uint32
+	Known bool
+}
+
+// Some returns an Optional that holds n.
+func Some(n uint32) Optional { return Optional{Value: n, Known: true} }
