@@ -1,0 +1,230 @@
+package worker
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// conn is the daemon's end of the protocol with one process.
+//
+// A call's deadline is the read deadline of the reply pipe. It therefore holds
+// even if the caller has given up, and the next call first waits for the
+// abandoned reply, so that requests never pile up behind a hang.
+type conn struct {
+	life    context.Context
+	end     context.CancelCauseFunc
+	pipes   pipes
+	timings Timings
+
+	descriptions chan source.Description // holds the newest only
+	replies      chan []byte
+
+	// turn is held for a sequence of calls, and guards the group below it.
+	turn       chan struct{}
+	request    []byte
+	decoder    replyDecoder
+	unanswered bool
+	hasRead    bool
+	told       demand // what the worker has been told
+
+	mu       sync.Mutex
+	calling  bool
+	began    time.Time
+	deadline time.Time
+}
+
+func newConn(life context.Context, end context.CancelCauseFunc, p pipes, t Timings) *conn {
+	return &conn{
+		life: life, end: end, pipes: p, timings: t,
+		descriptions: make(chan source.Description, 1),
+		replies:      make(chan []byte, 1),
+		turn:         make(chan struct{}, 1),
+		told:         demand{watched: map[source.Pair]struct{}{}},
+	}
+}
+
+// listen takes the worker's frames until it fails or ends.
+func (c *conn) listen() {
+	frames := frameReader{r: bufio.NewReaderSize(c.pipes.replies, 64<<10)}
+	var reply []byte
+	var err error
+	for err == nil {
+		var kind frameKind
+		if kind, err = frames.next(); err != nil {
+			break
+		}
+		switch kind {
+		case frameReply:
+			reply, err = c.takeReply(&frames, reply)
+		case frameDescription:
+			err = c.takeDescription(&frames)
+		case frameProgress:
+			c.extend()
+			_, err = frames.payload(nil)
+		default:
+			err = errMalformed
+		}
+	}
+	c.fail(err)
+}
+
+// fail ends the worker's life for an error on a pipe.
+func (c *conn) fail(err error) {
+	switch {
+	case errors.Is(err, errMalformed):
+		c.end(err)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.end(fmt.Errorf("hung: no answer in %v", c.deadline.Sub(c.began).Round(100*time.Millisecond)))
+	default:
+		// A closed pipe nearly always means an exit, which has more to say.
+		select {
+		case <-c.life.Done():
+		case <-time.After(c.timings.Call):
+			c.end(errors.New("closed its pipe"))
+		}
+	}
+}
+
+// takeReply may reuse buf: a new call means that the last reply was decoded.
+func (c *conn) takeReply(frames *frameReader, buf []byte) ([]byte, error) {
+	c.mu.Lock()
+	asked := c.calling
+	c.mu.Unlock()
+	if !asked {
+		return buf, errMalformed
+	}
+	buf, err := frames.payload(buf)
+	if err != nil {
+		return buf, err
+	}
+	c.mu.Lock()
+	c.calling = false
+	_ = c.pipes.replies.SetReadDeadline(time.Time{})
+	c.mu.Unlock()
+	c.replies <- buf
+	return buf, nil
+}
+
+func (c *conn) takeDescription(frames *frameReader) error {
+	payload, err := frames.payload(nil)
+	if err != nil {
+		return err
+	}
+	var d source.Description
+	if json.Unmarshal(payload, &d) != nil || !slices.Contains(source.States(), d.State) {
+		return errMalformed
+	}
+	select {
+	case <-c.descriptions:
+	default:
+	}
+	c.descriptions <- d
+	return nil
+}
+
+func (c *conn) extend() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if renewed := time.Now().Add(c.timings.Call); c.calling && renewed.After(c.deadline) {
+		c.deadline = renewed
+		_ = c.pipes.replies.SetReadDeadline(renewed)
+	}
+}
+
+// open tells a new worker what to run. Its answer is a description.
+func (c *conn) open(o opening) {
+	_ = c.pipes.requests.SetWriteDeadline(time.Now().Add(c.timings.Start))
+	// A worker that cannot take this has exited, or will miss its deadline.
+	_ = writeFrame(c.pipes.requests, jsonFrame(nil, frameOpen, o))
+}
+
+func (c *conn) askToStop() bool {
+	_ = c.pipes.requests.SetWriteDeadline(time.Now().Add(c.timings.Grace))
+	return writeFrame(c.pipes.requests, beginFrame(nil, frameStop)) == nil
+}
+
+// takeTurn waits until the worker is free. Unless it fails, endTurn must follow.
+func (c *conn) takeTurn(ctx context.Context) error {
+	select {
+	case c.turn <- struct{}{}:
+	case <-c.life.Done():
+		return context.Cause(c.life)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if c.unanswered {
+		if _, err := c.await(ctx); err != nil {
+			c.endTurn()
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *conn) endTurn() { <-c.turn }
+
+// sendPairs starts a call, which finish completes.
+func (c *conn) sendPairs(kind frameKind, pairs []source.Pair) {
+	c.request = beginFrame(c.request, kind)
+	for _, p := range pairs {
+		c.request = appendPair(c.request, p)
+	}
+	c.send(time.Duration(len(pairs)) * c.timings.PerPair)
+	c.hasRead = c.hasRead || kind == frameRead
+}
+
+func (c *conn) sendDevices(devices []device.Device) {
+	c.request = jsonFrame(c.request, frameDevices, devices)
+	c.send(0)
+}
+
+func (c *conn) send(extra time.Duration) {
+	if !c.hasRead {
+		extra += c.timings.FirstCall
+	}
+	c.mu.Lock()
+	c.calling, c.began = true, time.Now()
+	c.deadline = c.began.Add(c.timings.Call + extra)
+	_ = c.pipes.replies.SetReadDeadline(c.deadline)
+	_ = c.pipes.requests.SetWriteDeadline(c.deadline)
+	c.mu.Unlock()
+	c.unanswered = true
+	// A request that was not written is not answered, which listen reports.
+	_ = writeFrame(c.pipes.requests, c.request)
+}
+
+// finish waits for the reply to a call. The message is the source's own error.
+func (c *conn) finish(ctx context.Context, dst []source.Sample) (_ []source.Sample, message string, err error) {
+	reply, err := c.await(ctx)
+	if err != nil {
+		return dst, "", err
+	}
+	if dst, message, err = c.decoder.decode(dst, reply); err != nil {
+		c.end(err)
+	}
+	return dst, message, err
+}
+
+func (c *conn) await(ctx context.Context) ([]byte, error) {
+	select {
+	case reply := <-c.replies:
+		c.unanswered = false
+		return reply, nil
+	case <-c.life.Done():
+		return nil, context.Cause(c.life)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
