@@ -1,0 +1,81 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// origins says where each setting was last given; a default has no origin.
+type origins map[string]string
+
+func (o origins) errorf(name, format string, args ...any) error {
+	origin := o[name]
+	if origin == "" {
+		origin = name
+	}
+	return fmt.Errorf("%s: %w", origin, fmt.Errorf(format, args...))
+}
+
+// check refuses settings that cannot take effect, alone or together.
+func check(c Config, given origins) error {
+	const notInDemo = "has no effect with demo, which reads nothing from this node; drop one of them"
+	tls, local := c.TLSCert != "", IsLoopback(c.GRPCAddress)
+	for _, rule := range []struct {
+		broken        bool
+		name, problem string
+	}{
+		{c.HostRoot == "", "host-root", "is empty; use / for this machine"},
+		{len(c.Fields) == 0, "fields", "names no field; use ids, names or a set such as default"},
+		{given["window"] != "" && c.Window < c.Interval, "window",
+			fmt.Sprintf("%v is shorter than the interval of %v, and so would be empty at times", c.Window, c.Interval)},
+
+		{c.Demo && c.HostRoot != "/", "host-root", notInDemo},
+		{c.Demo && c.ROCmPath != "", "rocm-path", notInDemo},
+		{c.Demo && len(c.Modules) > 0, "modules", notInDemo},
+		{c.Demo && c.ProfilerRateUnit != RateAuto, "profiler-rate-unit", notInDemo},
+
+		{tls && c.TLSKey == "", "tls-cert", "needs tls-key too"},
+		{!tls && c.TLSKey != "", "tls-key", "needs tls-cert too"},
+		{!tls && c.TLSClientCA != "", "tls-client-ca", "has no effect without tls-cert and tls-key"},
+		{tls && c.AllowPlaintext, "allow-plaintext", "has no effect with tls-cert; drop one of them"},
+		{local && c.AllowPlaintext, "allow-plaintext", "has no effect while grpc-address is loopback; set that too, for example to :" + defaultGRPCPort},
+		{!tls && !local && !c.AllowPlaintext, "grpc-address",
+			c.GRPCAddress + " reaches beyond loopback without TLS; set tls-cert and tls-key, or allow-plaintext"},
+	} {
+		if rule.broken {
+			return given.errorf(rule.name, "%s", rule.problem)
+		}
+	}
+	return checkPaths(c, given)
+}
+
+// checkPaths leaves out libraries: one that is missing is a source's state.
+func checkPaths(c Config, given origins) error {
+	for _, p := range []struct {
+		name, path string
+		folder     bool
+	}{
+		{"host-root", c.HostRoot, true},
+		{"web-config-file", c.WebConfigFile, false},
+		{"tls-cert", c.TLSCert, false},
+		{"tls-key", c.TLSKey, false},
+		{"tls-client-ca", c.TLSClientCA, false},
+	} {
+		if p.path == "" {
+			continue
+		}
+		switch info, err := os.Stat(p.path); {
+		case errors.Is(err, fs.ErrNotExist):
+			return given.errorf(p.name, "%q does not exist", p.path)
+		case err != nil:
+			return given.errorf(p.name, "%w", err)
+		case p.folder && !info.IsDir():
+			return given.errorf(p.name, "%q is not a folder", p.path)
+		case !p.folder && info.IsDir():
+			return given.errorf(p.name, "%q is a folder, not a file", p.path)
+		}
+	}
+	return nil
+}

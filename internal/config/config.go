@@ -1,0 +1,69 @@
+// Package config holds the daemon's settings. Each is declared once, in
+// settings.go, and comes from a flag, else an RDCD_* variable, else a YAML
+// file, else its default.
+package config
+
+import (
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rdcd/rdcd/internal/field"
+)
+
+// Config is a checked set of settings. Its paths are absolute, or empty if unset.
+type Config struct {
+	// File is the YAML file that was read, if any.
+	File string
+
+	HostRoot         string
+	ROCmPath         string
+	Modules          []Module
+	ProfilerRateUnit RateUnit
+	WorkerMemory     int64 // bytes
+	PauseFile        string
+	Demo             bool
+
+	// Fields are those that the exporter serves, in order and without repeats.
+	Fields        []field.ID
+	Interval      time.Duration
+	Window        time.Duration
+	HistoryMemory int64 // bytes
+
+	MetricsAddress string
+	WebConfigFile  string
+
+	GRPCAddress    string
+	GRPCSocket     string
+	TLSCert        string
+	TLSKey         string
+	TLSClientCA    string
+	AllowPlaintext bool
+
+	LogLevel  zapcore.Level
+	LogFormat LogFormat
+}
+
+// Module is an extra library with the RDC module ABI.
+type Module struct {
+	Name, Path string
+}
+
+// RateUnit is the time unit of the rates that the profiler module reports.
+type RateUnit string
+
+// The values of profiler-rate-unit.
+const (
+	RateAuto        RateUnit = "auto"
+	RateSecond      RateUnit = "second"
+	RateMillisecond RateUnit = "millisecond"
+)
+
+// LogFormat is the encoding of log lines.
+type LogFormat string
+
+// The values of log-format.
+const (
+	LogConsole LogFormat = "console"
+	LogJSON    LogFormat = "json"
+)

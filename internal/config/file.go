@@ -1,0 +1,171 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+const maxFileSize = mebibyte
+
+// readFile returns the inputs that a YAML file gives, by setting.
+func readFile(name string, known []setting) (map[string][]input, error) {
+	if name == "" {
+		return nil, nil
+	}
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf("config file: %w", err)
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("config file: %w", err)
+	}
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("%s: larger than 1 MiB, the limit for a config file", name)
+	}
+	return parseFile(name, text, known)
+}
+
+func parseFile(name string, text []byte, known []setting) (map[string][]input, error) {
+	root, err := onlyDocument(name, text)
+	if root == nil {
+		return nil, err
+	}
+	if root.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("%s:%d: expected lines of the form \"key: value\", with a space after the colon", name, root.Line)
+	}
+	inputs, lines := map[string][]input{}, map[string]int{}
+	for pair := range slices.Chunk(root.Content, 2) {
+		key, place := pair[0], fmt.Sprintf("%s:%d", name, pair[0].Line)
+		s, err := findSetting(key.Value, known)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", place, err)
+		}
+		if first, twice := lines[s.name]; twice {
+			return nil, fmt.Errorf("%s: %s is already set on line %d; keep one", place, s.name, first)
+		}
+		lines[s.name] = key.Line
+		in := input{origin: place + ": " + s.name, dir: filepath.Dir(name)}
+		if in.items, err = nodeItems(pair[1], s.value.kind == kindList); err != nil {
+			return nil, fmt.Errorf("%s: %w", in.origin, err)
+		}
+		if in.items != nil {
+			inputs[s.name] = append(itemsAlone(name, s, pair[1]), in)
+		}
+	}
+	return inputs, nil
+}
+
+// itemsAlone gives each entry of a sequence as an input of its own, to be tried
+// ahead of the whole, so that the error for a bad entry names that entry's line.
+func itemsAlone(name string, s setting, value *yaml.Node) []input {
+	var inputs []input
+	for _, item := range value.Content {
+		if item.Kind == yaml.ScalarNode && !isNull(item) {
+			origin := fmt.Sprintf("%s:%d: %s", name, item.Line, s.name)
+			inputs = append(inputs, input{items: []string{item.Value}, origin: origin, dir: filepath.Dir(name)})
+		}
+	}
+	return inputs
+}
+
+// onlyDocument returns the top node of the file, or nil if the file is blank.
+func onlyDocument(name string, text []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(name, err)
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("%s:%d: a second YAML document would be ignored; remove the ---", name, document.Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+func syntaxError(name string, err error) error {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(cause, "UTF-") || strings.Contains(cause, "control characters") {
+		return fmt.Errorf("%s: %s; save the file as UTF-8", name, cause)
+	}
+	if rest, ok := strings.CutPrefix(cause, "line "); ok {
+		return fmt.Errorf("%s:%s (not valid YAML: check quotes, and indent with spaces)", name, rest)
+	}
+	return fmt.Errorf("%s: %s (not valid YAML)", name, cause)
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// nodeItems returns the texts of a value, or nil for a key without one.
+func nodeItems(n *yaml.Node, isList bool) ([]string, error) {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	switch {
+	case isNull(n):
+		return nil, nil
+	case n.Kind == yaml.ScalarNode:
+		return []string{n.Value}, nil
+	case n.Kind != yaml.SequenceNode || !isList:
+		return nil, errors.New("expected a plain value; quote one that has brackets, braces or a colon and a space")
+	}
+	items := []string{}
+	for _, child := range n.Content {
+		item, err := nodeItems(child, false)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item...)
+	}
+	return items, nil
+}
+
+func findSetting(key string, known []setting) (setting, error) {
+	names := make([]string, len(known))
+	for i, s := range known {
+		if names[i] = s.name; s.name == canonical(key) {
+			return s, nil
+		}
+	}
+	hint := suggest(strings.TrimPrefix(canonical(key), "rdcd-"), names)
+	if hint == "" {
+		hint = "; rdcd --help lists them all"
+	}
+	return setting{}, fmt.Errorf("unknown setting %.80q%s", key, hint)
+}
+
+// suggest gives the end of a message that offers the nearest name, if one is near.
+func suggest(word string, names []string) string {
+	if len(word) > 64 {
+		return ""
+	}
+	best, least := "", max(2, len(word)/3)+1
+	for _, name := range names {
+		distance := levenshtein.ComputeDistance(word, name)
+		if len(word) >= 3 && (strings.HasPrefix(name, word) || strings.HasPrefix(word, name)) {
+			distance = min(distance, 2)
+		}
+		if distance < least {
+			best, least = name, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return "; did you mean " + best + "?"
+}

@@ -1,0 +1,110 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+const fileFlag = "config"
+
+// Register adds a flag for every setting, and --config.
+func Register(flags *pflag.FlagSet) {
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	flags.Var(&rawFlag{kind: "file"}, fileFlag, "YAML file of settings, with these flags' names as keys")
+	for _, s := range settings(new(Config)) {
+		flag := flags.VarPF(&rawFlag{kind: s.value.kind, fallback: s.fallback}, s.name, "", s.help)
+		if s.value.kind == kindBool {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+// rawFlag keeps a flag's text, so that one parser serves all origins.
+type rawFlag struct {
+	kind, fallback string
+	items          []string
+}
+
+func (f *rawFlag) Type() string { return f.kind }
+
+func (f *rawFlag) String() string {
+	if f.items == nil {
+		return f.fallback
+	}
+	return strings.Join(f.items, ",")
+}
+
+func (f *rawFlag) Set(text string) error {
+	if f.kind != kindList {
+		f.items = nil
+	}
+	f.items = append(f.items, text)
+	return nil
+}
+
+// Load reads and checks the settings. The flags are those given to Register,
+// once parsed; environ is as os.Environ gives it. Each call reads the file anew.
+func Load(flags *pflag.FlagSet, environ []string) (Config, error) {
+	var c Config
+	all := settings(&c)
+	file := setting{name: fileFlag, value: path(&c.File, "file")}
+	if _, err := file.apply(overrides(fileFlag, flags, environ)); err != nil {
+		return Config{}, err
+	}
+	inFile, err := readFile(c.File, all)
+	if err != nil {
+		return Config{}, err
+	}
+	given := origins{}
+	for _, s := range all {
+		inputs := append(inFile[s.name], overrides(s.name, flags, environ)...)
+		if given[s.name], err = s.apply(inputs); err != nil {
+			return Config{}, err
+		}
+	}
+	if c.TLSCert != "" && given["grpc-address"] == "" {
+		c.GRPCAddress = ":" + defaultGRPCPort
+	}
+	if err := check(c, given); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+// apply sets the default and then each input, so that the last one holds and a
+// bad one is reported even if it is overridden. It returns the last origin.
+func (s setting) apply(inputs []input) (origin string, _ error) {
+	if err := s.value.set(input{items: []string{s.fallback}}); err != nil {
+		return "", fmt.Errorf("default of %s: %w", s.name, err)
+	}
+	for _, in := range inputs {
+		if err := s.value.set(in); err != nil {
+			return "", fmt.Errorf("%s: %w", in.origin, err)
+		}
+		origin = in.origin
+	}
+	return origin, nil
+}
+
+// overrides returns a setting's variable and its flag, as far as they are given.
+// Variables are looked up, never listed: Kubernetes fills the RDCD_ prefix with
+// its own, such as RDCD_PORT, for any service that is named rdcd.
+func overrides(name string, flags *pflag.FlagSet, environ []string) []input {
+	var inputs []input
+	key := variable(name)
+	for _, entry := range environ {
+		if text, ok := strings.CutPrefix(entry, key+"="); ok && text != "" {
+			inputs = []input{{items: []string{text}, origin: key}}
+		}
+	}
+	if flag := flags.Lookup(name); flag != nil {
+		if raw, ok := flag.Value.(*rawFlag); ok && raw.items != nil {
+			inputs = append(inputs, input{items: raw.items, origin: "--" + name})
+		}
+	}
+	return inputs
+}

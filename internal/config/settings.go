@@ -1,0 +1,92 @@
+package config
+
+import (
+	"strings"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rdcd/rdcd/internal/field"
+)
+
+// DefaultGRPCAddress is where a daemon without TLS listens unless told otherwise.
+const DefaultGRPCAddress = "127.0.0.1:" + defaultGRPCPort
+
+const (
+	defaultGRPCPort = "50051"
+	mebibyte        = 1 << 20
+)
+
+// setting is a flag, a variable and a key of the file, all of one name.
+type setting struct {
+	name     string
+	fallback string
+	value    binding
+	help     string
+}
+
+// settings declares every setting, and binds it to its member of c.
+func settings(c *Config) []setting {
+	return []setting{
+		{"host-root", "/", path(&c.HostRoot, "dir"),
+			"folder under which the host's sys, proc and dev are found"},
+		{"rocm-path", "", path(&c.ROCmPath, "dir"),
+			"ROCm root; when given, the only place searched for ROCm libraries"},
+		{"modules", "", list(&c.Modules, parseModules),
+			"extra libraries with the RDC module ABI, each NAME=PATH or PATH"},
+		{"profiler-rate-unit", "auto", choice(&c.ProfilerRateUnit, RateAuto, RateSecond, RateMillisecond),
+			"time unit of the profiler module's rates: auto, second or millisecond"},
+		{"worker-memory", "1GiB", size(&c.WorkerMemory, 16*mebibyte),
+			"resident memory at which a worker is restarted"},
+		{"pause-file", "/run/rdcd/pause", path(&c.PauseFile, "file"),
+			"while this file exists, no worker holds a GPU"},
+		{"demo", "false", boolean(&c.Demo),
+			"serve a simulated node of eight GPUs in place of this one"},
+
+		{"fields", "default", list(&c.Fields, parseFields),
+			"fields to export: ids, names and the sets default, profiler and all"},
+		{"interval", "1s", duration(&c.Interval, 10*time.Millisecond, 24*time.Hour),
+			"time between samples of the exported fields"},
+		{"window", "60s", duration(&c.Window, 10*time.Millisecond, 24*time.Hour),
+			"span of the exported maximum, minimum and mean"},
+		{"history-memory", "64MiB", size(&c.HistoryMemory, mebibyte),
+			"memory for past samples, over all watches"},
+
+		{"metrics-address", ":5000", address(&c.MetricsAddress),
+			"where /metrics, /healthz and /readyz are served"},
+		{"web-config-file", "", path(&c.WebConfigFile, "file"),
+			"exporter-toolkit file with TLS and basic auth for the metrics address"},
+
+		{"grpc-address", DefaultGRPCAddress, address(&c.GRPCAddress),
+			"where gRPC is served; with TLS the default is all interfaces"},
+		{"grpc-socket", "", path(&c.GRPCSocket, "file"),
+			"Unix socket for gRPC; by default named after the port, in /run/rdcd or a folder of the user"},
+		{"tls-cert", "", path(&c.TLSCert, "file"),
+			"PEM certificate chain for the gRPC address"},
+		{"tls-key", "", path(&c.TLSKey, "file"),
+			"PEM private key of tls-cert"},
+		{"tls-client-ca", "", path(&c.TLSClientCA, "file"),
+			"PEM authorities; every TLS client needs a certificate from one, and is an operator"},
+		{"allow-plaintext", "false", boolean(&c.AllowPlaintext),
+			"serve gRPC without TLS beyond loopback; such clients can only read and watch"},
+
+		{"log-level", "info", choice(&c.LogLevel, zapcore.DebugLevel, zapcore.InfoLevel, zapcore.WarnLevel, zapcore.ErrorLevel),
+			"least severe messages to log: debug, info, warn or error"},
+		{"log-format", "console", choice(&c.LogFormat, LogConsole, LogJSON),
+			"encoding of the log: console or json"},
+	}
+}
+
+// variable gives the environment variable of a setting.
+func variable(name string) string {
+	return "RDCD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// canonical gives the name of a setting as flags spell it.
+func canonical(name string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
+}
+
+func parseFields(in input) ([]field.ID, error) {
+	return field.Select(splitList(in.items...))
+}
