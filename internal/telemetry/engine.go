@@ -1,0 +1,210 @@
+// Package telemetry is the engine between sources and servers. It merges
+// watches, samples each watched pair once, keeps history and feeds
+// subscriptions. Its readers touch memory only, and never wait for hardware.
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// Errors that tell a caller's mistakes apart. They come wrapped with the cause.
+var (
+	ErrInvalid  = errors.New("invalid request")
+	ErrNotFound = errors.New("not found")
+	ErrLimit    = errors.New("limit reached")
+	ErrStopped  = errors.New("the daemon is stopping")
+)
+
+const (
+	sweepInterval = time.Second
+	// settleTimeout bounds the wait for Options.Awaited.
+	settleTimeout = 5 * time.Second
+	// stopTimeout bounds the wait for sources at shutdown: a read that is stuck
+	// in the kernel cannot be cancelled.
+	stopTimeout = 2 * time.Second
+)
+
+// Options are an engine's settings. The zero value of each is usable.
+type Options struct {
+	// HistoryBytes caps the memory of all kept samples; 64 MiB by default.
+	HistoryBytes int64
+	// PauseFile pauses the sources that hold GPUs for as long as it exists.
+	PauseFile string
+	// Awaited names the sources whose first device lists are numbered together,
+	// so that indexes follow address order whichever answers first.
+	Awaited []string
+	// WallClock is time.Now by default.
+	WallClock func() time.Time
+	Log       *zap.Logger
+}
+
+// Engine samples what is watched. Its methods are safe for concurrent use.
+type Engine struct {
+	opts    Options
+	inputs  []*input
+	changed chan struct{}
+	ready   chan struct{}
+	stopped chan struct{}
+	tasks   sync.WaitGroup
+	pause   pauseControl
+
+	// mu guards the rest, and every series, lane and watch. It is never held
+	// across a call into a source that can block.
+	mu        sync.Mutex
+	ctx       context.Context // of Run; nil until then
+	clock     clock
+	inventory device.Inventory
+	slots     []device.Slot
+	slotByKey map[device.Key]*device.Slot
+	series    map[source.Pair]*series
+	watches   map[*Watch]struct{}
+	leases    map[string]*lease
+	links     int
+	budget    budget
+	dropped   uint64
+	swept     time.Duration
+}
+
+// New returns an engine over sources, the most preferred first.
+func New(opts Options, sources ...source.Source) *Engine {
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	if opts.WallClock == nil {
+		opts.WallClock = time.Now
+	}
+	e := &Engine{
+		opts:    opts,
+		changed: make(chan struct{}, 1),
+		ready:   make(chan struct{}),
+		stopped: make(chan struct{}),
+		clock:   newClock(opts.WallClock),
+		series:  map[source.Pair]*series{},
+		watches: map[*Watch]struct{}{},
+		leases:  map[string]*lease{},
+		budget:  budget{limit: cmp.Or(opts.HistoryBytes, 64<<20), rings: map[*ring]struct{}{}},
+	}
+	for _, src := range sources {
+		e.inputs = append(e.inputs, newInput(src))
+	}
+	e.pause.init(opts, sources)
+	return e
+}
+
+// Run runs the sources and samples until ctx ends.
+func (e *Engine) Run(ctx context.Context) {
+	e.mu.Lock()
+	e.ctx = ctx
+	e.mu.Unlock()
+
+	// A pause file that is already there must keep workers from ever starting.
+	e.pause.poll(ctx)
+	e.tasks.Go(func() { e.pause.run(ctx) })
+	for _, in := range e.inputs {
+		if runner, ok := in.src.(source.Runner); ok {
+			e.tasks.Go(func() { runner.Run(ctx, func() { signal(e.changed) }) })
+		}
+	}
+
+	sweep := time.NewTicker(sweepInterval)
+	defer sweep.Stop()
+	e.refresh()
+	for {
+		select {
+		case <-e.changed:
+			e.refresh()
+		case <-sweep.C:
+			if !closed(e.ready) {
+				e.refresh()
+			}
+			e.sweep()
+		case <-ctx.Done():
+			e.stop()
+			return
+		}
+	}
+}
+
+// Ready is closed once the first list of devices is known.
+func (e *Engine) Ready() <-chan struct{} { return e.ready }
+
+// WaitReady waits for Ready.
+func (e *Engine) WaitReady(ctx context.Context) error {
+	if closed(e.ready) {
+		return nil
+	}
+	return e.await(ctx, e.ready)
+}
+
+func (e *Engine) await(ctx context.Context, c <-chan struct{}) error {
+	select {
+	case <-c:
+		return nil
+	case <-e.stopped:
+		return ErrStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (e *Engine) stop() {
+	e.mu.Lock()
+	close(e.stopped)
+	e.mu.Unlock()
+
+	done := make(chan struct{})
+	go func() {
+		e.tasks.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(stopTimeout):
+		e.opts.Log.Warn("a source is still blocked; stopping without it")
+	}
+}
+
+// sweep does what no sample triggers: it ends leases, marks values stale and
+// drops history that has aged out.
+func (e *Engine) sweep() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := e.clock.now()
+	e.swept = now
+	e.clock.followWall()
+	e.expireLeases(now)
+	for pair, s := range e.series {
+		if s.isStale(now) {
+			e.record(s, now, stale)
+		}
+		s.history.trim(now, s.retentions)
+		s.history.compact(&e.budget)
+		if len(s.links) == 0 && s.history.count == 0 {
+			delete(e.series, pair)
+		}
+	}
+}
+
+// signal wakes the reader of a channel with room for one, without blocking.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,135 @@
+package telemetry
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// input is the engine's view of one source.
+type input struct {
+	src    source.Source
+	desc   source.Description
+	offers map[field.ID]bool
+	lanes  map[source.Lane]*lane
+
+	reads, failures, missed uint64
+	lastDuration            time.Duration
+	lastSample              time.Duration // 0 before the first
+}
+
+func newInput(src source.Source) *input {
+	in := &input{src: src, lanes: map[source.Lane]*lane{}}
+	in.adopt(src.Describe())
+	return in
+}
+
+// adopt takes a new description, and reports whether it changes who reads what.
+func (in *input) adopt(d source.Description) bool {
+	d.Detail = strings.ToValidUTF8(d.Detail, "\uFFFD")
+	old := in.desc
+	in.desc = d
+	if old.State == d.State && old.Detail == d.Detail && old.Vendor == d.Vendor && slices.Equal(old.Fields, d.Fields) {
+		return false
+	}
+	in.offers = make(map[field.ID]bool, len(d.Fields))
+	for _, id := range d.Fields {
+		in.offers[id] = true
+	}
+	return true
+}
+
+// refresh asks every source to describe itself, and follows what changed.
+func (e *Engine) refresh() {
+	descriptions := make([]source.Description, len(e.inputs))
+	for i, in := range e.inputs {
+		descriptions[i] = in.src.Describe()
+	}
+
+	e.mu.Lock()
+	sourcesChanged := false
+	for i, in := range e.inputs {
+		sourcesChanged = in.adopt(descriptions[i]) || sourcesChanged
+	}
+	first := !closed(e.ready)
+	if first && e.settling() {
+		e.mu.Unlock()
+		return
+	}
+	devicesChanged := e.updateDevices() || first
+	if devicesChanged {
+		for w := range e.watches {
+			e.relink(w)
+		}
+	}
+	if devicesChanged || sourcesChanged {
+		e.rerouteAll()
+	}
+	if first {
+		close(e.ready)
+	}
+	slots := e.slots
+	e.mu.Unlock()
+
+	if devicesChanged {
+		e.announce(slots)
+	}
+}
+
+func (e *Engine) settling() bool {
+	return e.clock.now() < settleTimeout && slices.ContainsFunc(e.inputs, func(in *input) bool {
+		return in.desc.State == source.Starting && slices.Contains(e.opts.Awaited, in.desc.Name)
+	})
+}
+
+func (e *Engine) updateDevices() (changed bool) {
+	sightings := make([]device.Sighting, len(e.inputs))
+	for i, in := range e.inputs {
+		sightings[i] = device.Sighting{By: in.desc.Name, Devices: in.desc.Devices}
+	}
+	slots := e.inventory.Update(sightings)
+	if reflect.DeepEqual(slots, e.slots) {
+		return false
+	}
+	byKey := make(map[device.Key]*device.Slot, len(slots))
+	for i := range slots {
+		byKey[slots[i].Key] = &slots[i]
+		e.logDevice(e.slotByKey[slots[i].Key], &slots[i])
+	}
+	e.slots, e.slotByKey = slots, byKey
+	return true
+}
+
+func (e *Engine) logDevice(before, now *device.Slot) {
+	wasPresent := before != nil && !before.Lost
+	if now.IsPartition() || wasPresent != now.Lost {
+		return
+	}
+	log := e.opts.Log.With(zap.Int("gpu", now.Index), zap.Stringer("pci", now.PCI), zap.String("name", now.Name))
+	if now.Lost {
+		log.Warn("GPU lost")
+	} else {
+		log.Info("GPU found")
+	}
+}
+
+func (e *Engine) announce(slots []device.Slot) {
+	var present []device.Device
+	for _, slot := range slots {
+		if !slot.Lost {
+			present = append(present, slot.Device)
+		}
+	}
+	for _, in := range e.inputs {
+		if follower, ok := in.src.(source.DeviceFollower); ok {
+			follower.SetDevices(slices.Clone(present))
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package telemetry
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// link ties a watch to one of its series.
+type link struct {
+	watch    *Watch
+	series   *series
+	interval time.Duration
+	next     time.Duration // when the watch wants its next sample
+	window   *window
+}
+
+// relink makes a watch cover the devices that it names, or all that are listed.
+func (e *Engine) relink(w *Watch) {
+	keys := w.spec.Devices
+	if len(keys) > 0 && w.links != nil {
+		return
+	}
+	if len(keys) == 0 {
+		for _, slot := range e.slots {
+			keys = append(keys, slot.Key)
+		}
+	}
+	old := map[device.Key][]*link{}
+	for row := range slices.Chunk(w.links, len(w.fields)) {
+		old[row[0].series.pair.Device] = row
+	}
+	now := e.clock.now()
+	w.pairs = len(keys) * len(w.fields)
+	links := make([]*link, 0, w.pairs)
+	for _, key := range keys {
+		if row, ok := old[key]; ok {
+			links = append(links, row...)
+			delete(old, key)
+			continue
+		}
+		for _, f := range w.fields {
+			links = append(links, e.attach(w, key, f, now))
+		}
+	}
+	w.links = links
+	for _, row := range old {
+		for _, l := range row {
+			e.park(l.series, now, source.Absent(source.Lost, ""))
+			e.detach(l)
+		}
+	}
+}
+
+func (e *Engine) attach(w *Watch, key device.Key, f *field.Field, now time.Duration) *link {
+	pair := source.Pair{Device: key, Field: f.ID}
+	s := e.series[pair]
+	if s == nil {
+		s = &series{pair: pair, field: f, slot: e.slotByKey[key], at: now - 2*time.Millisecond}
+		s.history.text = f.Type == field.Text
+		e.series[pair] = s
+	}
+	l := &link{watch: w, series: s, interval: w.spec.Interval}
+	if w.spec.Relaxed {
+		l.interval = max(l.interval, f.Interval)
+	}
+	s.links = append(s.links, l)
+	e.links++
+	before := s.interval
+	s.merge()
+
+	if len(s.links) == 1 {
+		e.route(s, now)
+		return l
+	}
+	if s.interval < before && s.lane != nil && s.due != never {
+		s.due = min(s.due, max(now, s.at+s.interval))
+		if s.expires != never {
+			s.expires = min(s.expires, now+freshness(s.interval))
+		}
+		signal(s.lane.wake)
+	}
+	if !s.isStale(now) {
+		e.deliver(l, true)
+	}
+	return l
+}
+
+func (e *Engine) detach(l *link) {
+	s := l.series
+	s.links = slices.DeleteFunc(s.links, func(other *link) bool { return other == l })
+	e.links--
+	if len(s.links) > 0 {
+		s.merge()
+		return
+	}
+	// What was read before must not pass for the first sample of a later watch.
+	s.leaveLane()
+	s.latest = pending
+}
+
+// deliver passes the latest value of a series to one of its watches. A watch
+// gets samples at its own interval, however fast another has them taken, and
+// at once when a value turns absent or returns.
+func (e *Engine) deliver(l *link, turned bool) {
+	s, w := l.series, l.watch
+	if isPending(s.latest) {
+		return
+	}
+	if turned {
+		w.release()
+	}
+	if w.spec.Window > 0 && s.field.Windowed {
+		l.summarize()
+	}
+	if w.queue == nil && w.spec.Observe == nil || !turned && s.at < l.next {
+		return
+	}
+	l.next = nextTick(s.at, l.interval)
+	if w.queue != nil && w.queue.push(s.entry(), w.pairs) {
+		e.dropped++
+	}
+	if w.spec.Observe != nil {
+		w.spec.Observe(e.reading(s.entry()))
+	}
+}
+
+func isPending(v source.Value) bool { return !v.Present() && v.Reason() == source.Pending }

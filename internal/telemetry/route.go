@@ -1,0 +1,129 @@
+package telemetry
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// failoverHold is how long a pair stays with its preferred source after every
+// source has failed to read it.
+const failoverHold = 30 * time.Second
+
+var wholeGPUOnly = source.Absent(source.Unsupported, "it belongs to the whole GPU, not to a partition")
+
+func (e *Engine) rerouteAll() {
+	now := e.clock.now()
+	for _, s := range e.series {
+		if len(s.links) > 0 {
+			e.route(s, now)
+		}
+	}
+}
+
+// route gives a watched series to the best source, or records why none can read it.
+func (e *Engine) route(s *series, now time.Duration) {
+	before := s.slot
+	slot, listed := e.slotByKey[s.pair.Device]
+	if listed {
+		s.slot = slot
+	}
+	switch in := e.nextReady(s, nil); {
+	case !listed || slot.Lost:
+		e.park(s, now, source.Absent(source.Lost, ""))
+	case slot.IsPartition() && !s.field.PerPartition:
+		e.park(s, now, wholeGPUOnly)
+	case in == nil:
+		e.park(s, now, e.whyUnread(s))
+	case in != s.source():
+		e.move(s, in, now)
+	case s.field.Kind == field.Constant && before != slot:
+		// A change to any device can change a constant: partitions appear.
+		s.due = now
+		signal(s.lane.wake)
+	}
+}
+
+func (e *Engine) park(s *series, now time.Duration, why source.Value) {
+	s.leaveLane()
+	if s.latest != why {
+		e.record(s, now, why)
+	}
+}
+
+// move hands s to another source. The gap that it records keeps the readings of
+// two sources from passing for one counter.
+func (e *Engine) move(s *series, in *input, now time.Duration) {
+	e.park(s, now, pending)
+	s.due, s.expires, s.lastCycle = now, never, never
+	e.joinLane(s, in)
+}
+
+// nextReady returns the first source that can read s, among those after the
+// given one.
+func (e *Engine) nextReady(s *series, after *input) *input {
+	for _, in := range e.inputs[slices.Index(e.inputs, after)+1:] {
+		if in.desc.State == source.Ready && in.reaches(s) {
+			return in
+		}
+	}
+	return nil
+}
+
+func (in *input) reaches(s *series) bool {
+	return in.desc.Vendor == s.slot.Vendor && in.offers[s.pair.Field]
+}
+
+func (in *input) mayServe(vendor device.Vendor) bool {
+	return in.desc.Vendor == vendor || in.desc.Vendor == "" && len(in.desc.Fields) == 0
+}
+
+// whyUnread explains a series that no ready source offers.
+func (e *Engine) whyUnread(s *series) source.Value {
+	var down []string
+	starting := false
+	for _, in := range e.inputs {
+		d := in.desc
+		switch {
+		case in.reaches(s) && d.State == source.Paused:
+			return source.Absent(source.SourcePaused, "`rdcd resume` starts "+d.Name+" again")
+		case in.reaches(s) && d.State != source.Starting:
+			return source.Absent(source.Unavailable, strings.TrimSuffix(d.Name+" is "+d.State.String()+": "+d.Detail, ": "))
+		case d.State == source.Starting:
+			starting = starting || in.mayServe(s.slot.Vendor)
+		case d.State != source.Ready && d.Vendor == s.slot.Vendor && len(d.Fields) == 0:
+			down = append(down, d.Name+" is "+d.State.String())
+		}
+	}
+	switch {
+	case starting:
+		return pending
+	case len(down) > 0:
+		return source.Absent(source.Unavailable, "no running source offers it; "+strings.Join(down, ", "))
+	default:
+		return source.Absent(source.Unsupported, "no source offers it on this device")
+	}
+}
+
+// failOver tries the next source for a series whose read gave no value.
+func (e *Engine) failOver(s *series, now time.Duration) {
+	switch s.latest.Reason() {
+	case source.Unsupported, source.Invalid, source.Failed, source.Denied, source.Stale:
+	default:
+		return // another source would fare no better, and might wake the GPU
+	}
+	if now < s.holdUntil {
+		return
+	}
+	next := e.nextReady(s, s.source())
+	if next == nil {
+		next, s.holdUntil = e.nextReady(s, nil), now+failoverHold
+	}
+	if next != nil && next != s.source() {
+		e.move(s, next, now)
+	}
+}

@@ -1,0 +1,143 @@
+package telemetry
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+const (
+	// A value is stale after staleIntervals of the interval that its source
+	// achieves, and no sooner than minFreshness.
+	staleIntervals = 3
+	minFreshness   = 2 * time.Second
+	// pendingRetry is how soon a source is asked again when it says that a
+	// value, such as a rate, needs another reading.
+	pendingRetry = time.Second
+	maxText      = 255
+)
+
+var (
+	pending = source.Absent(source.Pending, "")
+	stale   = source.Absent(source.Stale, "its source has stopped answering")
+)
+
+// series is the state of one pair, shared by all that watch it.
+type series struct {
+	pair  source.Pair
+	field *field.Field
+	slot  *device.Slot // the last known, if the device is gone
+	links []*link
+
+	// The merged wishes of the links. Retentions outlive the last link, so that
+	// history ages out.
+	interval   time.Duration
+	retentions []retention
+
+	lane      *lane // nil while no source can read it
+	lanePos   int
+	due       time.Duration
+	lastRead  time.Duration // when its previous read ended
+	lastCycle time.Duration // and how long that took from falling due
+	holdUntil time.Duration // no failover before this
+	origin    *input        // the first source that gave a value
+	pass      uint64        // the lane's last pass that gave a sample
+
+	latest  source.Value
+	at      time.Duration
+	expires time.Duration
+	history ring
+}
+
+func (s *series) isStale(now time.Duration) bool { return s.lane != nil && now > s.expires }
+
+func (s *series) source() *input {
+	if s.lane == nil {
+		return nil
+	}
+	return s.lane.input
+}
+
+func freshness(interval time.Duration) time.Duration {
+	return max(staleIntervals*interval, minFreshness)
+}
+
+// merge derives the interval and the retentions from the links.
+func (s *series) merge() {
+	firm, weak := never, never
+	s.retentions = s.retentions[:0]
+	for _, l := range s.links {
+		if l.watch.weak {
+			weak = min(weak, l.interval)
+		} else {
+			firm = min(firm, l.interval)
+		}
+		if r := l.watch.retention; r.count > 0 && !slices.Contains(s.retentions, r) {
+			s.retentions = append(s.retentions, r)
+		}
+	}
+	if s.interval = firm; firm == never {
+		s.interval = weak
+	}
+}
+
+// schedule sets when s is read next and when its value goes stale, after a read
+// that fell due at due and ran from start to end.
+func (s *series) schedule(due, start, end time.Duration) {
+	// One slow read is a fault, two in a row are the source's pace.
+	cycle := end - max(due, s.lastRead)
+	achieved := max(s.interval, min(cycle, s.lastCycle))
+	s.lastRead, s.lastCycle = end, cycle
+
+	s.due, s.expires = nextTick(start, s.interval), start+freshness(achieved)
+	switch {
+	case s.latest.Present() && s.field.Kind == field.Constant:
+		s.due, s.expires = never, never
+	case s.latest.Present():
+		s.expires = min(start, s.at) + freshness(achieved)
+	case s.latest.Reason() == source.Pending:
+		s.due = min(s.due, start+pendingRetry)
+	}
+}
+
+// record makes v the latest value of s, and passes it on.
+func (e *Engine) record(s *series, at time.Duration, v source.Value) {
+	v = conform(v, s.field)
+	// Distinct times let a client page through history by time.
+	at = max(at.Truncate(time.Millisecond), s.at+time.Millisecond)
+	previous := s.latest
+	s.latest, s.at, s.expires = v, at, never
+
+	turned := v.Present() != previous.Present() || !v.Present() && v.Reason() != previous.Reason()
+	if v.Present() && s.origin == nil {
+		s.origin = s.source()
+	}
+	// An absence is kept once, and only where it ends a run of values.
+	if len(s.retentions) > 0 && (v.Present() || previous.Present() && s.history.count > 0) {
+		s.history.add(at, v, s.retentions, &e.budget)
+	}
+	for _, l := range s.links {
+		e.deliver(l, turned)
+	}
+}
+
+// conform gives a value the catalogue's type, and makes its text fit to serve.
+func conform(v source.Value, f *field.Field) source.Value {
+	kind, bits, text := v.Parts()
+	switch {
+	case kind == source.KindInt && f.Type == field.Int, kind == source.KindFloat && f.Type == field.Float:
+		return v
+	case kind == source.KindAbsent:
+		return source.FromParts(kind, bits, strings.ToValidUTF8(text, "\uFFFD"))
+	case kind == source.KindInt && f.Type == field.Float:
+		return source.Float(float64(v.Int()))
+	case kind == source.KindText && f.Type == field.Text:
+		return source.Text(strings.ToValidUTF8(text[:min(len(text), maxText)], "?"))
+	default:
+		return source.Absent(source.Invalid, "its source sent a value of the wrong type")
+	}
+}
