@@ -24,6 +24,8 @@ var (
 	RetiredPages          = gauge(3002, "RDC_HEALTH_RETIRED_PAGE_NUM", pages, "retired_pages", "Memory pages taken out of use, or about to be.", slowly)
 	RetiredPagesAlias     = alias(550, "RDC_FI_GPU_PAGE_RETRIED", RetiredPages)
 	PendingPages          = gauge(3003, "RDC_HEALTH_PENDING_PAGE_NUM", pages, "pending_pages", "Bad memory pages that wait to be retired.", slowly)
+	UnretirablePages      = gauge(1_000_650, "RDCD_FI_UNRETIRABLE_PAGES", pages, "unretirable_pages", "Bad memory pages that could not be taken out of use.", slowly)
+	RASEvents             = family(Counter, rows{1_000_660, 1, "event", []string{"fatal", "poison_creation", "poison_consumption"}}, "RDCD_FI_RAS_*_EVENTS", unitless, "ras_events_total", "Fatal errors, and poisoned data made or used.", slowly)
 	RetiredPageLimit      = constant(3004, "RDC_HEALTH_RETIRED_PAGE_LIMIT", pages, "retired_pages_limit", "Retired pages at which the driver gives the GPU up.", extra)
 	EEPROMValid           = gauge(3005, "RDC_HEALTH_EEPROM_CONFIG_VALID", unitless, "eeprom_valid", "1 if the checksum of the error EEPROM is right.", slowly, named)
 	AFID                  = gauge(680, "RDC_FI_AFID", unitless, "afid_info", "AMD's field ids of the recorded errors.", text, slowly, named)

@@ -24,6 +24,9 @@ var (
 	CriticalTemperature = family(Constant, rows{1_000_201, 1, "sensor", []string{"edge", "junction", "memory"}}, "RDCD_FI_*_TEMP_CRITICAL", millidegrees, "critical_temperature_celsius", "Temperature from which the GPU slows down.")
 	ShutdownTemperature = family(Constant, rows{1_000_204, 1, "sensor", []string{"edge", "junction", "memory"}}, "RDCD_FI_*_TEMP_SHUTDOWN", millidegrees, "shutdown_temperature_celsius", "Temperature at which the GPU shuts down.", extra)
 	RegulatorTemp       = family(Gauge, rows{1_000_210, 1, "rail", []string{"gfx", "soc", "memory"}}, "RDCD_FI_VR_*_TEMP", millidegrees, "regulator_temperature_celsius", "Voltage regulator temperature.", extra)
+	DieTemperature      = family(Gauge, numbered(1_000_240, "die", 8), "RDCD_FI_DIE_*_TEMP", millidegrees, "die_temperature_celsius", "Temperature of one compute die.", extra)
+	BaseDieTemperature  = family(Gauge, numbered(1_000_250, "die", 4), "RDCD_FI_AID_*_TEMP", millidegrees, "base_die_temperature_celsius", "Temperature of one base die (AID).", extra)
+	IODieTemperature    = family(Gauge, numbered(1_000_260, "die", 2), "RDCD_FI_MID_*_TEMP", millidegrees, "io_die_temperature_celsius", "Temperature of one I/O die (MID).", extra)
 	HBMTemperature      = family(Gauge, numbered(1_000_220, "stack", 12), "RDCD_FI_HBM_*_TEMP", millidegrees, "hbm_temperature_celsius", "Temperature of one HBM stack.", extra)
 )
 

@@ -1,0 +1,93 @@
+package amdgpu
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// family groups the chips that fill one revision of the table in the same way.
+type family uint8
+
+const (
+	otherChip family = iota
+	mi100
+	mi200
+	mi300 // and later
+	rdna2
+	rdna3 // and later
+	renoir
+	vanGogh
+	strixHalo
+)
+
+var chips = []struct {
+	first, last uint16 // PCI device ids
+	family      family
+	name        string
+}{
+	{0x1435, 0x1435, vanGogh, ""},
+	{0x1586, 0x1586, strixHalo, ""},
+	{0x15e7, 0x15e7, renoir, ""},
+	{0x1636, 0x1638, renoir, ""},
+	{0x163f, 0x163f, vanGogh, ""},
+	{0x164c, 0x164c, renoir, ""},
+	{0x7388, 0x7390, mi100, "AMD Instinct MI100"},
+	{0x73a0, 0x73ff, rdna2, ""},
+	{0x7408, 0x7408, mi200, "AMD Instinct MI250X"},
+	{0x740c, 0x740c, mi200, "AMD Instinct MI250X / MI250"},
+	{0x740f, 0x740f, mi200, "AMD Instinct MI210"},
+	{0x7410, 0x7410, mi200, "AMD Instinct MI200 VF"},
+	{0x7420, 0x743f, rdna2, ""},
+	{0x7440, 0x749f, rdna3, ""},
+	{0x74a0, 0x74a0, mi300, "AMD Instinct MI300A"},
+	{0x74a1, 0x74a1, mi300, "AMD Instinct MI300X"},
+	{0x74a2, 0x74a2, mi300, "AMD Instinct MI308X"},
+	{0x74a5, 0x74a5, mi300, "AMD Instinct MI325X"},
+	{0x74b5, 0x74b5, mi300, "AMD Instinct MI300X VF"},
+	{0x74a0, 0x74bf, mi300, ""},
+	{0x7550, 0x759f, rdna3, ""},
+	{0x75a0, 0x75a0, mi300, "AMD Instinct MI350X"},
+	{0x75a3, 0x75a3, mi300, "AMD Instinct MI355X"},
+	{0x75a0, 0x75bf, mi300, ""},
+}
+
+func chipOf(id uint16) (f family, name string) {
+	for _, c := range chips {
+		if c.first <= id && id <= c.last {
+			return c.family, c.name
+		}
+	}
+	return otherChip, ""
+}
+
+// nameFromID names a board that does not name itself.
+func nameFromID(root string, id uint16, revision int64) string {
+	_, instinct := chipOf(id)
+	return cmp.Or(instinct, libdrmName(root, id, revision), chipName(id))
+}
+
+func chipName(id uint16) string {
+	_, instinct := chipOf(id)
+	return cmp.Or(instinct, fmt.Sprintf("AMD GPU 0x%04x", id))
+}
+
+// libdrmName looks in the host's list of marketing names, whose lines are
+// "DEVICE, REVISION, name".
+func libdrmName(root string, id uint16, revision int64) string {
+	list, err := os.Open(filepath.Join(root, "usr/share/libdrm/amdgpu.ids"))
+	if err != nil {
+		return ""
+	}
+	defer list.Close() //nolint:errcheck // nothing was written
+	key := fmt.Sprintf("%04X,\t%02X,", id, revision)
+	for lines := bufio.NewScanner(list); lines.Scan(); {
+		if name, ok := strings.CutPrefix(lines.Text(), key); ok {
+			return printable([]byte(name))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,177 @@
+package amdgpu
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// facts joins a GPU's board and its KFD nodes. It never changes once published.
+type facts struct {
+	board  board
+	family family
+	// parts holds the whole GPU, and then its partitions if it has any.
+	parts []part
+	// partitions is 1 for an undivided GPU, and 0 if the count is not known.
+	partitions int
+	// lack stands in for what only KFD could tell.
+	lack source.Value
+}
+
+// part is a GPU or one of its partitions.
+type part struct {
+	device.Device
+	dies int
+}
+
+// partitionsInMode lacks CPX, which has as many partitions as the chip has dies.
+var partitionsInMode = map[string]int{"SPX": 1, "DPX": 2, "TPX": 3, "QPX": 4}
+
+func gather(address device.Address, b board, nodes []node, t topology) *facts {
+	whole := part{Device: device.Device{
+		Key: device.GPU(address), Vendor: device.AMD, Name: b.name, UUID: b.uuid, Serial: b.serial,
+		PartNumber: b.partNumber, VBIOS: b.vbios, Driver: b.driver, HiveID: hexID(b.hiveID), PCIDeviceID: b.deviceID,
+		ComputePartition: b.computeMode, MemoryPartition: b.memoryMode, Suspended: b.suspended,
+	}}
+	if len(nodes) > 0 {
+		whole.learnChip(nodes[0])
+	}
+	if whole.PCIDeviceID == 0 {
+		whole.Problem = "its PCI device id cannot be read"
+	}
+	f := &facts{board: b, lack: t.lack(), partitions: countPartitions(b.computeMode, nodes, t)}
+	f.family, _ = chipOf(whole.PCIDeviceID)
+	if f.partitions == 1 {
+		if b.renderMinor != unknown {
+			whole.RenderMinor = device.Some(uint32(b.renderMinor))
+		}
+		if len(nodes) > 0 {
+			whole.learnNode(nodes[0])
+		}
+		f.parts = []part{whole}
+		return f
+	}
+	f.parts = []part{whole}
+	for _, n := range nodes {
+		p := whole
+		p.Partition, p.UUID = n.partition, cmp.Or(hexID(n.uniqueID), whole.UUID)
+		p.learnNode(n)
+		f.parts = append(f.parts, p)
+		if len(nodes) == f.partitions {
+			f.parts[0].ComputeUnits += n.computeUnits
+		}
+	}
+	return f
+}
+
+// countPartitions trusts the nodes if none can be missing, and else the mode.
+func countPartitions(mode string, nodes []node, t topology) int {
+	highest := 0
+	if len(nodes) > 0 {
+		highest = int(nodes[len(nodes)-1].partition)
+	}
+	switch inMode := partitionsInMode[mode]; {
+	case len(nodes) > 0 && t.unreadable == 0:
+		return highest + 1
+	case inMode > highest:
+		return inMode
+	case highest == 0 && mode != "CPX":
+		return 1
+	case highest == maxPartitions-1:
+		return maxPartitions
+	default:
+		return 0
+	}
+}
+
+const maxPartitions = 8
+
+func (p *part) learnChip(n node) {
+	p.Architecture = n.architecture()
+	p.HiveID = cmp.Or(hexID(n.hiveID), p.HiveID)
+	if n.partition == 0 {
+		p.UUID = cmp.Or(p.UUID, hexID(n.uniqueID))
+	}
+	if p.PCIDeviceID == 0 && n.deviceID != 0 {
+		p.PCIDeviceID = n.deviceID
+		p.Name = cmp.Or(p.Name, chipName(n.deviceID))
+	}
+}
+
+func (p *part) learnNode(n node) {
+	p.KFDNode, p.KFDGPUID = device.Some(n.number), n.gpuID
+	p.ComputeUnits, p.MemoryBytes, p.dies = n.computeUnits, n.memory, int(n.dies)
+	if n.renderMinor != 0 {
+		p.RenderMinor = device.Some(n.renderMinor)
+	}
+}
+
+func hexID(id uint64) string {
+	if id == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%016x", id)
+}
+
+func (f *facts) part(key device.Key) *part {
+	for i := range f.parts {
+		if f.parts[i].Key == key {
+			return &f.parts[i]
+		}
+	}
+	return nil
+}
+
+// sameLayout reports whether the GPU's files and counters are still the same ones.
+func (f *facts) sameLayout(o *facts) bool {
+	return f.board.inode == o.board.inode && f.board.computeMode == o.board.computeMode &&
+		slices.EqualFunc(f.parts, o.parts, func(a, b part) bool { return a.Key == b.Key })
+}
+
+var notGiven = source.Absent(source.Unsupported, "the driver does not give it for this board")
+
+func boardText(get func(*part) string) reading {
+	return func(r *reader) source.Value {
+		if text := get(r.part); text != "" {
+			return source.Text(text)
+		}
+		return notGiven
+	}
+}
+
+func boardNumber(get func(*board) int64) reading {
+	return func(r *reader) source.Value {
+		if n := get(&r.facts.board); n != unknown {
+			return source.Int(n)
+		}
+		return notGiven
+	}
+}
+
+// kfdNumber serves a figure for which 0 means that KFD did not give it.
+func kfdNumber(get func(*reader) int64) reading {
+	return func(r *reader) source.Value {
+		switch n := get(r); {
+		case n > 0:
+			return source.Int(n)
+		case len(r.facts.parts) > r.facts.partitions && r.facts.partitions > 1 && !r.part.IsPartition():
+			return source.Absent(source.Unsupported, "each partition has its own")
+		default:
+			return r.facts.lack
+		}
+	}
+}
+
+// graphicsVersion reads the architecture's name as hex, as stock RDC does.
+func graphicsVersion(r *reader) int64 {
+	if r.part.Architecture == "" {
+		return 0
+	}
+	n, _ := strconv.ParseInt(strings.TrimPrefix(r.part.Architecture, "gfx"), 16, 64)
+	return n
+}

@@ -1,0 +1,137 @@
+package amdgpu
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// featureBits lists the blocks in the order of their bits in ras/features.
+var featureBits = []string{
+	"umc", "sdma", "gfx", "mmhub", "athub", "pcie_bif", "hdp", "xgmi_wafl", "df", "smn",
+	"sem", "mp0", "mp1", "fuse", "mca", "vcn", "jpeg", "ih", "mpio", "mmsch",
+}
+
+// The keys of the lines in a block's file.
+const (
+	corrected   = "ce:"
+	uncorrected = "ue:"
+	deferred    = "de:"
+)
+
+var noECC = source.Absent(source.Unsupported, "the driver counts no such errors on this GPU")
+
+// rasIndex knows which file counts each block's errors.
+type rasIndex struct {
+	version uint64
+	blocks  map[string]string
+	enabled uint64
+}
+
+func (r *reader) rasBlocks() map[string]string {
+	dir := r.dir.sub("ras")
+	if names := dir.list(); dir.version != r.ras.version {
+		r.ras = rasIndex{dir.version, map[string]string{}, enabledBlocks(dir.read("features", shortText).data)}
+		for _, name := range names {
+			if block, ok := strings.CutSuffix(name, "_err_count"); ok {
+				r.ras.blocks[block] = name
+			} else if block, ok := strings.CutPrefix(name, "aca_"); ok && r.ras.blocks[block] == "" {
+				r.ras.blocks[block] = name
+			}
+		}
+	}
+	return r.ras.blocks
+}
+
+// enabledBlocks reads "feature mask: 0x…". Without it, every block counts as enabled.
+func enabledBlocks(text []byte) uint64 {
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	_, digits, _ := bytes.Cut(line, []byte("0x"))
+	if mask, err := strconv.ParseUint(string(bytes.TrimSpace(digits)), 16, 64); err == nil {
+		return mask
+	}
+	return ^uint64(0)
+}
+
+func (r *reader) errorCount(block, key string) source.Value {
+	name, ok := r.rasBlocks()[block]
+	if !ok {
+		return noECC
+	}
+	f := r.dir.sub("ras").read(name, shortText)
+	if f.errno != 0 {
+		absence, _ := f.fault()
+		return absence
+	}
+	n, ok := numberAfter(f.data, key)
+	_, wellFormed := numberAfter(f.data, uncorrected)
+	switch bit := slices.Index(featureBits, block); {
+	case ok && (n > 0 || bit < 0 || r.ras.enabled>>bit&1 == 1):
+		return source.Int(n)
+	case ok:
+		return f.absent(source.Unsupported, "error reporting is off for this block")
+	case wellFormed && key == deferred:
+		return noECC
+	case bytes.Contains(f.data, []byte("inaccessible")):
+		return f.absent(source.Busy, "inaccessible during recovery")
+	default:
+		return f.absent(source.Invalid, "no count")
+	}
+}
+
+func blockErrors(block, key string) reading {
+	return func(r *reader) source.Value { return r.errorCount(block, key) }
+}
+
+// totalErrors adds up all blocks. While one cannot be read there is no total,
+// because a smaller one would look like a reset.
+func totalErrors(key string) reading {
+	return func(r *reader) source.Value {
+		total, counted := int64(0), false
+		for block := range r.rasBlocks() {
+			if v := r.errorCount(block, key); v.Present() {
+				total, counted = total+v.Int(), true
+			} else if v.Reason() != source.Unsupported {
+				return v
+			}
+		}
+		if !counted {
+			return noECC
+		}
+		return source.Int(total)
+	}
+}
+
+// xgmiError stands in for the file xgmi_error, which a read would clear.
+func xgmiError(r *reader) source.Value {
+	v := r.errorCount("xgmi_wafl", uncorrected)
+	if v.Present() {
+		return source.Int(min(v.Int(), 2))
+	}
+	return v
+}
+
+func pages(get func(badPages) int64) reading {
+	return func(r *reader) source.Value {
+		f := r.dir.sub("ras").read("gpu_vram_bad_pages", longText)
+		if f.errno != 0 {
+			absence, _ := f.fault()
+			return absence
+		}
+		if list, ok := parseBadPages(f.data); ok {
+			return source.Int(get(list))
+		}
+		return f.absent(source.Invalid, "not a list of pages")
+	}
+}
+
+// rasEventNames are in the order of field.RASEvents.
+var rasEventNames = []string{"Fatal Error", "Poison Creation", "Poison Consumption"}
+
+func rasEvents(name string) reading {
+	key := name + ": count:"
+	return parsed("ras", "event_state", anyCount, func(b []byte) (int64, bool) { return numberAfter(b, key) })
+}

@@ -1,0 +1,106 @@
+// Package amdgpu reads AMD GPUs through the kernel driver's files: sysfs,
+// hwmon, the gpu_metrics table and the KFD topology. It opens no device node,
+// and needs neither ROCm nor root.
+package amdgpu
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// Name is the name of this source.
+const Name = "amdgpu"
+
+// Source serves the amdgpu driver's readings. It finds GPUs only while Run runs.
+type Source struct {
+	root  string
+	log   *zap.Logger
+	found atomic.Pointer[inventory]
+}
+
+var (
+	_ source.Source = (*Source)(nil)
+	_ source.Runner = (*Source)(nil)
+	_ source.Laned  = (*Source)(nil)
+)
+
+// inventory is the outcome of one scan. It never changes once published.
+type inventory struct {
+	state   source.State
+	detail  string
+	devices []device.Device
+	gpus    map[device.Address]*gpu
+}
+
+// New returns a source for the host whose sys folder lies in hostRoot.
+func New(hostRoot string, log *zap.Logger) *Source {
+	s := &Source{root: cmp.Or(hostRoot, "/"), log: log}
+	s.found.Store(&inventory{state: source.Starting})
+	return s
+}
+
+// Describe reports what the last scan found.
+func (s *Source) Describe() source.Description {
+	found := s.found.Load()
+	return source.Description{
+		Name: Name, State: found.state, Detail: found.detail,
+		Vendor: device.AMD, Fields: offered, Devices: found.devices,
+	}
+}
+
+// Lane gives each GPU one lane for its sensors and one for each kind of slow file.
+func (*Source) Lane(p source.Pair) source.Lane {
+	return source.Lane{GPU: p.Device.PCI, Queue: uint8(recipes[p.Field].queue)}
+}
+
+// Watch has nothing to prepare: a file is opened when it is first needed.
+func (*Source) Watch(context.Context, []source.Pair) error { return nil }
+
+// Unwatch forgets earlier samples, so that a later watch gets no share that
+// spans the time between the two.
+func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
+	gpus := s.found.Load().gpus
+	for _, p := range pairs {
+		if g := gpus[p.Device.PCI]; g != nil {
+			g.readers[recipes[p.Field].queue].forget(p)
+		}
+	}
+	return nil
+}
+
+// Read appends one sample for each pair. Adjacent pairs of one lane share each
+// file's reading.
+func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+	found := s.found.Load()
+	for len(pairs) > 0 {
+		lane, n := s.Lane(pairs[0]), 1
+		for n < len(pairs) && s.Lane(pairs[n]) == lane {
+			n++
+		}
+		if g := found.gpus[lane.GPU]; g != nil {
+			dst = g.readers[lane.Queue].read(ctx, len(found.gpus), pairs[:n], dst)
+		} else {
+			for _, p := range pairs[:n] {
+				dst = append(dst, source.Sample{Pair: p, Value: found.missing()})
+			}
+		}
+		pairs = pairs[n:]
+	}
+	return dst, nil
+}
+
+var unbound = source.Absent(source.Lost, "not bound to the amdgpu driver")
+
+// missing explains a GPU that the inventory lacks.
+func (i *inventory) missing() source.Value {
+	if i.state == source.Starting {
+		return source.Value{}
+	}
+	return unbound
+}
