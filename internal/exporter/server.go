@@ -1,0 +1,128 @@
+package exporter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/exporter-toolkit/web"
+	"go.uber.org/zap"
+	"go.uber.org/zap/exp/zapslog"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	drainTimeout = time.Second
+	// firstPassTimeout is how long readiness waits for the first samples. A
+	// source that takes longer must not keep the others from being scraped.
+	firstPassTimeout = 3 * time.Second
+)
+
+// Server is the HTTP side of the daemon.
+type Server struct {
+	listener  net.Listener
+	webConfig string
+	log       *zap.Logger
+	ready     atomic.Bool
+}
+
+// Listen binds the address. webConfig is the path of an exporter-toolkit file
+// that sets up TLS and basic authentication, or empty.
+func Listen(address, webConfig string, log *zap.Logger) (*Server, error) {
+	if err := web.Validate(webConfig); err != nil {
+		return nil, fmt.Errorf("--web-config-file %s: %w", webConfig, err)
+	}
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("metrics address %s is already in use; stop the other program or choose another --metrics-address", address)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-address: %w", err)
+	}
+	return &Server{listener: listener, webConfig: webConfig, log: log}, nil
+}
+
+// Addr returns the bound address.
+func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+
+// Close releases the address of a server that will not be served.
+func (s *Server) Close() { s.listener.Close() }
+
+// Serve answers requests until ctx ends, and then lets those under way finish.
+func (s *Server) Serve(ctx context.Context, x *Exporter) error {
+	// The toolkit announces at info level what the daemon has already said.
+	toolkitLog := slog.New(zapslog.NewHandler(s.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, s.log.Level()))).Core()))
+	clientLog, err := zap.NewStdLogAt(s.log, zap.DebugLevel)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Handler:           s.routes(x),
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      30 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+		MaxHeaderBytes:    32 << 10,
+		ConnState:         newConnections(maxConnections).track,
+		ErrorLog:          clientLog,
+	}
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error {
+		err := web.Serve(s.listener, server, &web.FlagConfig{WebConfigFile: &s.webConfig}, toolkitLog)
+		if errors.Is(err, http.ErrServerClosed) {
+			return nil
+		}
+		return fmt.Errorf("serving metrics: %w", err)
+	})
+	tasks.Go(func() error {
+		s.ready.Store(x.awaitFirstPass(ctx))
+		<-ctx.Done()
+		s.ready.Store(false)
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		if server.Shutdown(drain) != nil {
+			server.Close()
+		}
+		return nil
+	})
+	return tasks.Wait()
+}
+
+func (x *Exporter) awaitFirstPass(ctx context.Context) bool {
+	if x.engine.WaitReady(ctx) != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, firstPassTimeout)
+	defer cancel()
+	err := x.watch.Wait(ctx)
+	return err == nil || errors.Is(err, context.DeadlineExceeded)
+}
+
+func (s *Server) routes(x *Exporter) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(x, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.Handle("GET /healthz", probe("the engine has stalled", func() bool { return !x.engine.Stats().Stalled }))
+	mux.Handle("GET /readyz", probe("starting or stopping", s.ready.Load))
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "rdcd serves /metrics, /healthz and /readyz\n")
+	})
+	return mux
+}
+
+func probe(failure string, passes func() bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if !passes() {
+			http.Error(w, failure, http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	}
+}
