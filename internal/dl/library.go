@@ -1,0 +1,89 @@
+// Package dl finds, opens and binds shared libraries at run time. Only workers
+// use it: the daemon itself never loads a vendor's code.
+package dl
+
+import (
+	"fmt"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"github.com/ebitengine/purego"
+)
+
+// Mode says how a library is opened. The zero Mode is local and lazy.
+type Mode int
+
+// The bits of a Mode.
+const (
+	Now    Mode = purego.RTLD_NOW    // resolve its undefined symbols at once, or fail
+	Global Mode = purego.RTLD_GLOBAL // offer its symbols to libraries opened later
+	NoLoad Mode = 0x4                // succeed only if it is already in the process
+)
+
+// Library is an open shared library.
+type Library struct {
+	// Path is the file as it was opened.
+	Path   string
+	handle uintptr
+}
+
+// LoadError reports a library that exists but cannot be opened.
+type LoadError struct {
+	Path string
+	// Dependency is the library that it needs and the loader cannot find, if that is the cause.
+	Dependency string
+	// Message is the dynamic loader's own.
+	Message string
+}
+
+func (e *LoadError) Error() string {
+	if e.Dependency != "" {
+		return fmt.Sprintf("%s needs %s, which is not installed; install it, or add its folder to LD_LIBRARY_PATH", e.Path, e.Dependency)
+	}
+	return fmt.Sprintf("%s cannot be loaded: %s", e.Path, strings.TrimPrefix(e.Message, e.Path+": "))
+}
+
+var missingFile = regexp.MustCompile(`^(.+): cannot open shared object file: No such file`)
+
+// Open opens the library at path. Its constructors run, and may abort the process.
+func Open(path string, mode Mode) (*Library, error) {
+	// The loader keeps its error message for each thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if mode&Now == 0 {
+		mode |= purego.RTLD_LAZY
+	}
+	handle, err := purego.Dlopen(path, int(mode))
+	if err == nil {
+		return &Library{Path: path, handle: handle}, nil
+	}
+	failure := &LoadError{Path: path, Message: err.Error()}
+	if m := missingFile.FindStringSubmatch(failure.Message); m != nil && m[1] != path {
+		failure.Dependency = m[1]
+	}
+	if failure.Message == "" && mode&NoLoad != 0 {
+		failure.Message = "it is not in the process already"
+	}
+	return nil, failure
+}
+
+// Process stands for all that is loaded with global scope: the program, the C
+// library, and whatever was preloaded or opened as Global.
+func Process() *Library { return &Library{Path: "the process", handle: purego.RTLD_DEFAULT} }
+
+// Symbol returns the address of a symbol of the library or of one that it
+// depends on, or 0 if there is none.
+func (l *Library) Symbol(name string) uintptr {
+	address, _ := purego.Dlsym(l.handle, name)
+	return address
+}
+
+// Close unloads a library. GPU runtimes do not survive that once they have
+// started: it is for a library that turned out to be of no use.
+func (l *Library) Close() error {
+	if l.handle == purego.RTLD_DEFAULT {
+		return nil
+	}
+	return purego.Dlclose(l.handle)
+}

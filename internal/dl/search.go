@@ -1,0 +1,194 @@
+package dl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Search is a list of folders in which to look for libraries, best first.
+type Search []string
+
+// NotFoundError reports a library that is in none of the folders searched.
+type NotFoundError struct {
+	Name   string
+	Looked Search
+}
+
+func (e *NotFoundError) Error() string {
+	return fmt.Sprintf("%s is not installed; looked in %s", e.Name, strings.Join(e.Looked, ", "))
+}
+
+// System searches where the dynamic loader would: LD_LIBRARY_PATH, the folders
+// of /etc/ld.so.conf, and the standard ones.
+func System() Search { return folders(libraryPath(), loaderFolders("/")) }
+
+// ROCm searches for ROCm's libraries. A root that is given is the only place.
+// Otherwise the order is ROCM_PATH, LD_LIBRARY_PATH, /opt/rocm, the other
+// /opt/rocm* from the newest down, and the system's folders.
+func ROCm(root string) Search {
+	if root != "" {
+		return folders(rootFolders(root))
+	}
+	return rocmUnder("/")
+}
+
+func rocmUnder(top string) Search {
+	var chosen []string
+	if root := os.Getenv("ROCM_PATH"); root != "" {
+		chosen = rootFolders(root)
+	}
+	roots := startingWith(filepath.Join(top, "opt"), "rocm")
+	slices.SortStableFunc(roots, func(a, b string) int { return slices.Compare(numbers(b), numbers(a)) })
+	installed := rootFolders(filepath.Join(top, "opt", "rocm"))
+	for _, root := range roots {
+		installed = append(installed, rootFolders(root)...)
+	}
+	return folders(chosen, libraryPath(), installed, loaderFolders(top))
+}
+
+func rootFolders(root string) []string {
+	found := []string{filepath.Join(root, "lib")}
+	if lib64 := filepath.Join(root, "lib64"); exists(lib64) {
+		found = append(found, lib64)
+	}
+	return found
+}
+
+// libraryPath leaves out empty entries, which to the loader mean the working folder.
+func libraryPath() []string {
+	return strings.FieldsFunc(os.Getenv("LD_LIBRARY_PATH"), func(r rune) bool { return r == ':' || r == ';' })
+}
+
+func loaderFolders(top string) []string {
+	triplet := map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}[runtime.GOARCH]
+	all := append(configured(top, "/etc/ld.so.conf", 4), "/usr/lib/"+triplet, "/usr/lib64", "/usr/lib", "/lib64", "/lib")
+	for i := range all {
+		all[i] = filepath.Join(top, all[i])
+	}
+	return slices.DeleteFunc(all, func(folder string) bool { return !exists(folder) })
+}
+
+// configured lists the folders of one of the loader's files, and of those that it includes.
+func configured(top, file string, depth int) (found []string) {
+	text, _ := os.ReadFile(filepath.Join(top, file))
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		line = strings.TrimSpace(line)
+		if filepath.IsAbs(line) {
+			found = append(found, line)
+		} else if pattern, ok := strings.CutPrefix(line, "include"); ok && depth > 0 {
+			if pattern = strings.TrimSpace(pattern); !filepath.IsAbs(pattern) {
+				pattern = filepath.Join(filepath.Dir(file), pattern)
+			}
+			included, _ := fs.Glob(os.DirFS(top), filepath.Clean(pattern)[1:])
+			for _, name := range included {
+				found = append(found, configured(top, "/"+name, depth-1)...)
+			}
+		}
+	}
+	return found
+}
+
+// folders joins lists into a search of clean, absolute and distinct paths.
+func folders(lists ...[]string) (s Search) {
+	for _, folder := range slices.Concat(lists...) {
+		if folder, err := filepath.Abs(folder); err == nil && !slices.Contains(s, folder) {
+			s = append(s, folder)
+		}
+	}
+	return s
+}
+
+// AndSubfolder looks in the named subfolder of each folder, then in the folder itself.
+func (s Search) AndSubfolder(name string) Search {
+	var wider []string
+	for _, folder := range s {
+		wider = append(wider, filepath.Join(folder, name), folder)
+	}
+	return folders(wider)
+}
+
+// Find returns every file of a library, best first. In each folder the name as
+// given comes before its versions (NAME.7, NAME.7.1, NAME.6), since runtime
+// packages ship only those. With no file, the error is a *NotFoundError, or a
+// *LoadError if a folder could not be looked into.
+func (s Search) Find(name string) ([]string, error) {
+	var found []string
+	var denied error
+	for _, folder := range s {
+		path := filepath.Join(folder, name)
+		for _, file := range append([]string{path}, versionsOf(path)...) {
+			info, err := os.Stat(file)
+			if err == nil && info.Mode().IsRegular() {
+				found = append(found, file)
+			} else if errors.Is(err, fs.ErrPermission) && denied == nil {
+				denied = &LoadError{Path: file, Message: "permission denied"}
+			}
+		}
+	}
+	if found == nil {
+		return nil, cmp.Or(denied, error(&NotFoundError{Name: name, Looked: s}))
+	}
+	return found, nil
+}
+
+var version = regexp.MustCompile(`^(\.\d+)+$`)
+
+func versionsOf(path string) []string {
+	files := slices.DeleteFunc(startingWith(filepath.Dir(path), filepath.Base(path)+"."), func(file string) bool {
+		return !version.MatchString(strings.TrimPrefix(file, path))
+	})
+	slices.SortFunc(files, func(a, b string) int {
+		x, y := numbers(a), numbers(b)
+		shared := min(len(x), len(y))
+		return cmp.Or(slices.Compare(y[:shared], x[:shared]), len(x)-len(y))
+	})
+	return files
+}
+
+// Load opens the best file of a library that can be opened. If none can, the
+// error is that of the best.
+func (s Search) Load(name string, mode Mode) (*Library, error) {
+	files, failure := s.Find(name)
+	for _, file := range files {
+		library, err := Open(file, mode)
+		if err == nil {
+			return library, nil
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return nil, failure
+}
+
+func startingWith(folder, prefix string) (paths []string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	return paths
+}
+
+// numbers returns the numbers in a file's name, so that 6.10 sorts after 6.9.
+func numbers(path string) (all []int) {
+	for _, digits := range strings.FieldsFunc(filepath.Base(path), func(r rune) bool { return r < '0' || r > '9' }) {
+		n, _ := strconv.Atoi(digits)
+		all = append(all, n)
+	}
+	return all
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,68 @@
+package module
+
+import (
+	"fmt"
+
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// unusedIndex names no GPU.
+const unusedIndex = 1023
+
+// prime makes the module's first read, which also starts HSA and takes the
+// profiler lock. From 7.0 the module looks up the first index before it has
+// built its table, and ties that index to its first GPU for good; so the first
+// index is one that we never use. Earlier releases would read out of bounds.
+func (m *module) prime() {
+	if m.primed {
+		return
+	}
+	m.primed = true
+	if m.release.amd && !m.release.byAgent {
+		m.get([]gpuField{{unusedIndex, uint32(field.ActiveWaves)}})
+	}
+}
+
+// verify returns why a device must not be read, or nil. The module answers for
+// its first GPU when it does not know an index, so where it can say which GPU
+// it samples, an index is trusted only once it has named the right one.
+func (m *module) verify(t *target) *source.Value {
+	if _, tells := m.counters[field.ProfilerKFDID]; t.barred != nil || t.verified || !tells || !m.release.amd {
+		return t.barred
+	}
+	answer := m.sampledID(t)
+	switch id := answer.Int(); {
+	case !answer.Present() && t.guessed:
+		return &answer // and the next read asks again
+	case answer.Kind() != source.KindInt || id == 0:
+	case t.KFDGPUID == 0:
+		m.verifyDistinct()
+	case id != int64(t.KFDGPUID):
+		t.bar(source.Invalid, fmt.Sprintf("the module samples the GPU with KFD id %d in place of this one, %d", id, t.KFDGPUID))
+	}
+	t.verified = true
+	return t.barred
+}
+
+// verifyDistinct serves for devices whose own KFD id is unknown. An index that
+// the module does not know repeats the id of its first GPU, so the order holds
+// if no id comes twice.
+func (m *module) verifyDistinct() {
+	seen, repeated := map[source.Value]bool{}, false
+	for _, t := range m.node.where(func(t *target) bool { return t.barred == nil || t.verified }) {
+		if id := m.sampledID(t); id.Present() {
+			repeated = repeated || seen[id]
+			seen[id] = true
+		}
+	}
+	for _, t := range m.node.where(func(t *target) bool { return t.barred == nil && t.KFDGPUID == 0 }) {
+		if t.verified = true; repeated {
+			t.bar(source.Invalid, "the module samples one GPU under several indexes, and this one's KFD id is unknown")
+		}
+	}
+}
+
+func (m *module) sampledID(t *target) source.Value {
+	return m.get([]gpuField{{t.index, m.counters[field.ProfilerKFDID].moduleID}})[0]
+}
