@@ -50,9 +50,6 @@ func resumeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if reply.GetPause().GetPaused() {
-			return oneLine("still %s", newPauseReport(reply.GetPause()))
-		}
 		return writePause(in, reply.GetPause())
 	})
 }

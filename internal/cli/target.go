@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/rpc"
 )
 
 // target says which daemon a command talks to, and how.
@@ -69,7 +70,7 @@ func (t target) connect(ctx context.Context) (*connection, error) {
 // defaultSocket finds the socket of the daemon on a loopback port, if the port is open.
 func defaultSocket(address string) (string, bool) {
 	_, port, _ := net.SplitHostPort(address)
-	for _, dir := range config.SocketDirs() {
+	for _, dir := range rpc.SocketDirs() {
 		if socket := dir.Socket(port); dir.Check() == nil && accepts("unix", socket) {
 			return socket, accepts("tcp", address)
 		}

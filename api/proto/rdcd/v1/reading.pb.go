@@ -124,9 +124,9 @@ type Reading struct {
 	//	*Reading_Absent
 	Value isReading_Value `protobuf_oneof:"value"`
 	Unit  string          `protobuf:"bytes,8,opt,name=unit,proto3" json:"unit,omitempty"`
-	// When it was sampled. Unset if no sample was taken.
+	// When it was sampled, or when the absence was last found.
 	Time *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=time,proto3" json:"time,omitempty"`
-	// The source that answered. Empty if none did.
+	// The source that answered. Empty if none did, and in history.
 	Source        string `protobuf:"bytes,10,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

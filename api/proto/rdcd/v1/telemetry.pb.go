@@ -725,7 +725,7 @@ type GetHistoryRequest struct {
 	Fields  []string               `protobuf:"bytes,2,rep,name=fields,proto3" json:"fields,omitempty"`
 	// In place of devices and fields: read those of this watch, and renew its lease.
 	WatchId string `protobuf:"bytes,3,opt,name=watch_id,json=watchId,proto3" json:"watch_id,omitempty"`
-	// Only samples after this time. All that is kept, if unset.
+	// Only samples from this time on. All that is kept, if unset.
 	Since *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
 	// The most readings in the reply. 0 means the daemon's limit.
 	PageSize uint32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
@@ -809,7 +809,7 @@ func (x *GetHistoryRequest) GetPageToken() string {
 
 type GetHistoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By device, then by field, then oldest first.
+	// By device, then by field, then oldest first. An absent reading marks a gap.
 	Readings []*Reading `protobuf:"bytes,1,rep,name=readings,proto3" json:"readings,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`

@@ -1,4 +1,4 @@
-package config
+package rpc
 
 import (
 	"fmt"
@@ -44,4 +44,15 @@ func (d SocketDir) Check() error {
 		return fmt.Errorf("%s is not a folder that only this user can write", d.Path)
 	}
 	return nil
+}
+
+func (d SocketDir) create() error {
+	mode := os.FileMode(0o755)
+	if d.PerUser {
+		mode = 0o700
+	}
+	if err := os.Mkdir(d.Path, mode); err != nil && !os.IsExist(err) {
+		return err
+	}
+	return d.Check()
 }
