@@ -1,0 +1,57 @@
+// Command rdcd is a GPU telemetry daemon, and the client for it.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rdcd/rdcd/internal/cli"
+	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/worker"
+)
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == worker.Command {
+		os.Exit(worker.Serve(openInWorker))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := rootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "rdcd:", strings.Join(strings.Fields(err.Error()), " "))
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "rdcd",
+		Short: "Serve GPU telemetry over gRPC and to Prometheus",
+		Long: "With no command, rdcd runs the daemon. Each flag can also be set by a variable (--host-root by\n" +
+			"RDCD_HOST_ROOT) or a key in the file that --config names.",
+		Version:       versionLine(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := config.Load(cmd.Flags(), os.Environ())
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), cfg)
+		},
+	}
+	config.Register(root.Flags())
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(cli.Commands()...)
+	root.AddCommand(versionCommand())
+	return root
+}
