@@ -82,7 +82,7 @@ func libdrmName(root string, id uint16, revision int64) string {
 	if err != nil {
 		return ""
 	}
-	defer list.Close() //nolint:errcheck // nothing was written
+	defer list.Close()
 	key := fmt.Sprintf("%04X,\t%02X,", id, revision)
 	for lines := bufio.NewScanner(list); lines.Scan(); {
 		if name, ok := strings.CutPrefix(lines.Text(), key); ok {

@@ -149,7 +149,7 @@ func share(m gpumetrics.Member) reading {
 		case seen && ticks == was.ticks && now.at.Sub(was.at) < repeatFor:
 			return was.value
 		case seen && ticks == was.ticks:
-			return needsTwoSamples
+			return source.Absent(source.Stale, "the firmware's tick count stands still")
 		case seen && now.engines == was.engines:
 			now.value = r.shareBetween(m, was, now)
 		}

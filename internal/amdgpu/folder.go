@@ -183,7 +183,7 @@ func listNames(path string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer dir.Close() //nolint:errcheck // nothing was written
+	defer dir.Close()
 	names, err := dir.Readdirnames(-1)
 	slices.Sort(names)
 	return names, err

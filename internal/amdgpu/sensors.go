@@ -12,8 +12,8 @@ type reading func(*reader) source.Value
 
 // The ranges of true readings. Most sensors give 0 when they have nothing to say.
 var (
-	anyCount   = span{0, math.MaxInt64}
-	positive   = span{1, math.MaxInt64}
+	anyCount   = span{0, math.MaxInt64 / (gpumetrics.MaxPartitions * maxEngines)} // so that sums cannot overflow
+	positive   = span{1, anyCount.highest}
 	percent    = span{0, 100}
 	celsius    = span{1, 250}
 	watts      = span{1, 20_000}

@@ -51,23 +51,22 @@ func newTopologyWatcher(root string, sysfs bool) *topologyWatcher {
 func (w *topologyWatcher) look(ctx context.Context) topology {
 	w.tree.begin(ctx)
 	generation, nodes := w.tree.top.read("generation_id", shortText).data, w.tree.top.sub("nodes")
-	names := nodes.list()
-	if string(generation) == w.generation && nodes.version == w.version && !w.again {
+	nodes.exists()
+	// Only the kernel can be relied on to count its changes.
+	if w.tree.sysfs && string(generation) == w.generation && nodes.version == w.version && !w.again {
 		return w.known
 	}
 	w.generation, w.version = string(generation), nodes.version
-	if w.tree.sysfs {
-		names, _ = listNames(nodes.path) // the kept list is as old as the last expiry
-	}
-	fresh := readTopology(ctx, nodes.path, names)
+	fresh := readTopology(ctx, nodes.path)
 	w.again = !slices.Equal(fresh.nodes, w.known.nodes) ||
 		fresh.unreadable > 0 && fresh.firstError != unix.EPERM && fresh.firstError != unix.EACCES
 	w.known = fresh
 	return fresh
 }
 
-func readTopology(ctx context.Context, path string, names []string) topology {
+func readTopology(ctx context.Context, path string) topology {
 	var found topology
+	names, _ := listNames(path) // without KFD there are no nodes
 	t := newTree(path, true)
 	t.begin(ctx)
 	for _, name := range names {
