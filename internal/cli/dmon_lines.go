@@ -12,7 +12,7 @@ import (
 )
 
 // timeLayout is RFC 3339 of a fixed width, so that times sort as text.
-const timeLayout = "2006-01-02T15:04:05.000000Z07:00"
+const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 
 type printer func(snapshot) error
 

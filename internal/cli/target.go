@@ -119,14 +119,16 @@ func (t target) tlsConfig() (*tls.Config, error) {
 	}
 	c := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.serverName}
 	if t.cert != "" {
-		pair, err := tls.LoadX509KeyPair(t.cert, t.key)
-		if err != nil {
+		cert, certErr := rpc.ReadPEM(t.cert)
+		key, keyErr := rpc.ReadPEM(t.key)
+		pair, err := tls.X509KeyPair(cert, key)
+		if err := cmp.Or(certErr, keyErr, err); err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 		c.Certificates = []tls.Certificate{pair}
 	}
 	if t.ca != "" {
-		pem, err := os.ReadFile(t.ca)
+		pem, err := rpc.ReadPEM(t.ca)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}

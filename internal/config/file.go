@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
@@ -88,7 +89,7 @@ func onlyDocument(name string, text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(name, err)
+			return nil, syntaxError(name, text, err)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("%s:%d: a second YAML document would be ignored; remove the ---", name, document.Line)
@@ -98,10 +99,21 @@ func onlyDocument(name string, text []byte) (*yaml.Node, error) {
 	}
 }
 
-func syntaxError(name string, err error) error {
+// pastedMarks come along when YAML is copied from a web page, and break it.
+var pastedMarks = []struct{ mark, fix string }{
+	{"```", "remove the ``` of the Markdown fence"},
+	{"\u00a0", "replace the non-breaking space with a plain one"},
+}
+
+func syntaxError(name string, text []byte, err error) error {
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	if strings.Contains(cause, "UTF-") || strings.Contains(cause, "control characters") {
 		return fmt.Errorf("%s: %s; save the file as UTF-8", name, cause)
+	}
+	for _, pasted := range pastedMarks {
+		if before, _, found := bytes.Cut(text, []byte(pasted.mark)); found {
+			return fmt.Errorf("%s:%d: %s (not valid YAML: %s)", name, 1+bytes.Count(before, []byte("\n")), pasted.fix, cause)
+		}
 	}
 	if rest, ok := strings.CutPrefix(cause, "line "); ok {
 		return fmt.Errorf("%s:%s (not valid YAML: check quotes, and indent with spaces)", name, rest)
@@ -154,7 +166,7 @@ func suggest(word string, names []string) string {
 	if len(word) > 64 {
 		return ""
 	}
-	best, least := "", max(2, len(word)/3)+1
+	best, least := "", max(2, utf8.RuneCountInString(word)/3)+1
 	for _, name := range names {
 		distance := levenshtein.ComputeDistance(word, name)
 		if len(word) >= 3 && (strings.HasPrefix(name, word) || strings.HasPrefix(word, name)) {

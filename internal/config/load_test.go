@@ -140,6 +140,8 @@ func TestMistakesInAFileNameTheirLine(t *testing.T) {
 		"metrics-address: 5000":                `rdcd.yaml:1: metrics-address: "5000" is not HOST:PORT`,
 		"metrics-address: :70000":              "needs a port from 0 to 65535",
 		"rocm-path: ~/rocm":                    "only a shell expands",
+		"```yaml\ndemo: true\n```":             "rdcd.yaml:1: remove the ```",
+		"#\ninterval:\u00a01s\ndemo: true":     "rdcd.yaml:2: replace the non-breaking space",
 		"interval=1s":                          `rdcd.yaml:1: expected lines of the form "key: value"`,
 		"demo: true\n---\ninterval: 2s":        "rdcd.yaml:2: a second YAML document",
 		"demo: true\nfields:\n\t- 300":         "rdcd.yaml:3: ",

@@ -115,11 +115,9 @@ func (c *certificates) reload() (changed bool, err error) {
 		if path == "" {
 			continue
 		}
-		if contents[i], err = os.ReadFile(path); err != nil {
+		if contents[i], err = ReadPEM(path); err != nil {
 			return false, fmt.Errorf("TLS: %w", err)
 		}
-		// Windows editors add a byte order mark, which hides the first PEM block.
-		contents[i] = bytes.TrimPrefix(contents[i], []byte("\ufeff"))
 	}
 	if c.loaded != nil && slices.EqualFunc(contents[:], c.contents[:], bytes.Equal) {
 		return false, nil
@@ -137,4 +135,11 @@ func (c *certificates) reload() (changed bool, err error) {
 	}
 	c.contents, c.loaded = contents, credentials.NewTLS(config)
 	return true, nil
+}
+
+// ReadPEM reads a file without the byte order mark that Windows editors add,
+// which would hide its first block.
+func ReadPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }
