@@ -84,7 +84,7 @@ func (r release) counter(f *field.Field, moduleID uint32, statedUnit string) cou
 	const code = float64(statusBadParameter)
 	c.errorValues = []float64{code}
 	unit := r.rateUnit
-	if statedUnit != automatic {
+	if r.amd && statedUnit != automatic {
 		unit = statedUnit
 	}
 	fixed := !r.amd || (r.maybeNewest && unit == perMillisecond)

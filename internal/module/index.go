@@ -75,14 +75,25 @@ func (n node) partitions(gpu device.Address) node {
 	return n.where(func(t *target) bool { return t.PCI == gpu && t.IsPartition() })
 }
 
-// indexByAgent counts as HSA does: the KFD nodes that can be read, in their order.
-func (n node) indexByAgent() {
-	agents := n.where(func(t *target) bool { return t.KFDNode.Known })
+// agents counts as HSA does: the KFD nodes that can be read, in their order.
+func (n node) agents() node {
 	if len(n) == 1 {
-		agents = n
+		return n
 	}
+	agents := n.where(func(t *target) bool { return t.KFDNode.Known })
 	slices.SortStableFunc(agents, func(a, b *target) int { return cmp.Compare(a.KFDNode.Value, b.KFDNode.Value) })
-	for i, t := range agents {
+	return agents
+}
+
+func (n node) firstAgent() *target {
+	if agents := n.agents(); len(agents) > 0 {
+		return agents[0]
+	}
+	return nil
+}
+
+func (n node) indexByAgent() {
+	for i, t := range n.agents() {
 		t.assign(uint32(i))
 	}
 }

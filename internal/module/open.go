@@ -37,8 +37,8 @@ type Config struct {
 	Path string
 	// ROCmPath, if set, is the only ROCm root that is searched.
 	ROCmPath string
-	// RateUnit is the time in the module's rates: "second", "millisecond", or
-	// "auto" (also if empty) to go by its release.
+	// RateUnit is the time in the rates of AMD's module: "second", "millisecond",
+	// or "auto" (also if empty) to go by its release. Others use the catalogue's.
 	RateUnit string
 }
 

@@ -28,7 +28,13 @@ func (m *module) prime() {
 // its first GPU when it does not know an index, so where it can say which GPU
 // it samples, an index is trusted only once it has named the right one.
 func (m *module) verify(t *target) *source.Value {
-	if _, tells := m.counters[field.ProfilerKFDID]; t.barred != nil || t.verified || !tells || !m.release.amd {
+	if t.barred != nil || t.verified || !m.release.amd || m.release.byAgent {
+		return t.barred
+	}
+	if m.kfdIDField() == 0 {
+		if t.verified = true; t.guessed && t != m.node.firstAgent() {
+			t.bar(source.Unavailable, "without AMD SMI the module may answer for its first GPU, and this release cannot be asked which it samples")
+		}
 		return t.barred
 	}
 	answer := m.sampledID(t)
@@ -64,5 +70,14 @@ func (m *module) verifyDistinct() {
 }
 
 func (m *module) sampledID(t *target) source.Value {
-	return m.get([]gpuField{{t.index, m.counters[field.ProfilerKFDID].moduleID}})[0]
+	return m.get([]gpuField{{t.index, m.kfdIDField()}})[0]
+}
+
+// kfdIDField returns the module's id for the field that names the sampled GPU,
+// or 0. A module that cannot list its fields is asked on the chance.
+func (m *module) kfdIDField() uint32 {
+	if m.release == since70 {
+		return uint32(field.ProfilerKFDID)
+	}
+	return m.counters[field.ProfilerKFDID].moduleID
 }

@@ -93,6 +93,7 @@ func (p *Proxy) SetDevices(devices []device.Device) {
 	p.update(func() {
 		if p.spec.HoldsGPUs && !sameTopology(p.want.devices, devices) {
 			p.topology++
+			p.serving = nil // its indexes may name other devices now
 		}
 		p.want.devices = devices
 		p.want.devicesVersion++

@@ -143,7 +143,11 @@ func (s *supervisor) attend(ctx context.Context, w *process, d source.Descriptio
 		select {
 		case <-replayed:
 			replayed = nil
-			s.update(func() { s.learn(d); s.serving = w })
+			s.update(func() {
+				if s.learn(d); s.topology == s.seen {
+					s.serving = w
+				}
+			})
 		case d = <-w.descriptions:
 			if d.State != source.Ready {
 				s.refused(d, time.Since(began))
