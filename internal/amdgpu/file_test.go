@@ -86,6 +86,17 @@ func TestTheDriversErrorsHaveTheirOwnReasons(t *testing.T) {
 	}
 }
 
+func TestAGPUInResetIsNotReadFromAWorseSource(t *testing.T) {
+	fixed := func(v source.Value) reading { return func(*reader) source.Value { return v } }
+	busy, failed, one := source.Absent(source.Busy, ""), source.Absent(source.Failed, ""), source.Int(1)
+	if got := first(fixed(notInTable), fixed(busy), fixed(one))(nil); got != busy {
+		t.Errorf("after a busy file: %v", got)
+	}
+	if got := first(fixed(failed), fixed(one))(nil); got != one {
+		t.Errorf("after a failed file: %v", got)
+	}
+}
+
 func TestAFailingFileIsLoggedOnceAndTriedAgain(t *testing.T) {
 	withGPU(t, []files{mi300x, {"mem_busy_percent/a folder": ""}}, func(r *rig, g *amdgputest.GPU) {
 		for range 5 {

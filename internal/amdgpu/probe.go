@@ -56,11 +56,13 @@ func (p *prober) look(ctx context.Context) board {
 		p.version = dir.version
 		p.identify(ctx)
 	}
-	keepIfBusy(&p.known.computeMode, dir.read("current_compute_partition", shortText))
-	keepIfBusy(&p.known.memoryMode, dir.read("current_memory_partition", shortText))
 	power := dir.sub("power")
 	p.known.suspended = isAsleep(power, p.known.suspended)
 	p.known.idleDelay = idleDelay(power)
+	if !p.known.suspended { // the modes can come from registers
+		keepIfBusy(&p.known.computeMode, dir.read("current_compute_partition", shortText))
+		keepIfBusy(&p.known.memoryMode, dir.read("current_memory_partition", shortText))
+	}
 	return p.known
 }
 

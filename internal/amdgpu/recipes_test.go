@@ -165,7 +165,7 @@ func TestErrorCountsAreTrueOrAbsent(t *testing.T) {
 			values{field.RetiredPages: 502, field.RetiredPagesAlias: 502, field.PendingPages: 1, field.UnretirablePages: 1},
 		},
 		"events": {
-			[]files{{"ras/event_state": "current seqno: 9\nFatal Error: count:1, last_seqno:4\nPoison Creation: count:2, last_seqno:9\nPoison Consumption: count:0, last_seqno:0\n"}},
+			[]files{{"ras/event_state": "current seqno: 9\nFatal Error: count:1, last_seqno:4\nPoison Creation : count:2, last_seqno:9\nPoison Consumption: count:0, last_seqno:0\n"}},
 			values{field.RASEvents[0]: 1, field.RASEvents[1]: 2, field.RASEvents[2]: 0},
 		},
 	})

@@ -110,7 +110,7 @@ func (r *rig) expect(key device.Key, want values) {
 
 func (r *rig) keys() (keys []string) {
 	for _, d := range r.Describe().Devices {
-		keys = append(keys, d.Key.String())
+		keys = append(keys, d.String())
 	}
 	return keys
 }

@@ -19,6 +19,9 @@ const (
 	scanInterval = 2 * time.Second
 	// scanPatience is how long a scan waits for a GPU before it goes on without it.
 	scanPatience = time.Second
+	// The first topology is worth a longer wait: partitions that were found late
+	// would get their indexes after all GPUs'.
+	firstTopologyPatience = 10 * time.Second
 )
 
 // gpu is one PCI device for as long as it stays bound to the driver.
@@ -89,17 +92,12 @@ func (s *scanner) scan(ctx context.Context) bool {
 
 // survey asks all GPUs at once, and uses what it last knew of any that is slow.
 func (s *scanner) survey(ctx context.Context, addresses []device.Address, gpus map[device.Address]*gpu) []device.Device {
-	ctx, cancel := context.WithTimeout(ctx, scanPatience)
-	defer cancel()
-	s.topology.ask()
 	for _, g := range gpus {
 		g.probe.ask()
 	}
-	t, _ := s.topology.answer(ctx)
-	if t.lack().Reason() == source.Denied && !s.warnedHidden {
-		s.warnedHidden = true
-		s.log.Info("some KFD nodes are hidden, so their GPUs lack architecture, compute units and partitions", zap.Int("nodes", t.unreadable))
-	}
+	t := s.currentTopology(ctx)
+	ctx, cancel := context.WithTimeout(ctx, scanPatience)
+	defer cancel()
 	var devices []device.Device
 	for _, a := range addresses {
 		b, answered := gpus[a].probe.answer(ctx)
@@ -116,6 +114,22 @@ func (s *scanner) survey(ctx context.Context, addresses []device.Address, gpus m
 		}
 	}
 	return devices
+}
+
+func (s *scanner) currentTopology(ctx context.Context) topology {
+	patience := scanPatience
+	if !s.topology.answered {
+		patience = firstTopologyPatience
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	s.topology.ask()
+	t, _ := s.topology.answer(ctx)
+	if t.lack().Reason() == source.Denied && !s.warnedHidden {
+		s.warnedHidden = true
+		s.log.Info("some KFD nodes are hidden, so their GPUs lack architecture, compute units and partitions", zap.Int("nodes", t.unreadable))
+	}
+	return t
 }
 
 func (s *scanner) devicesPath() string { return filepath.Join(s.root, "sys/bus/pci/devices") }

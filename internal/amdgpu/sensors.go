@@ -30,13 +30,14 @@ const (
 )
 
 // first gives the first reading that is present. Failing that it gives the
-// first trouble, which tells more than the mere lack of a file.
+// first trouble, which tells more than the mere lack of a file. A GPU in reset
+// ends the search, since only a worse source could still answer.
 func first(readings ...reading) reading {
 	return func(r *reader) source.Value {
 		var absence source.Value
 		for i, read := range readings {
 			v := read(r)
-			if v.Present() {
+			if v.Present() || v.Reason() == source.Busy {
 				return v
 			}
 			if i == 0 || absence == notInTable || absence.Reason() == source.Unsupported && v.Reason() != source.Unsupported {

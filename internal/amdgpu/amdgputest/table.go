@@ -26,7 +26,9 @@ func Table(format, content uint8, members Members) string {
 	}
 	data := withHeader(revision, bytes.Repeat([]byte{0xff}, revision.Size()))
 	var table gpumetrics.Table
-	table.Decode(data)
+	if defect, ok := table.Decode(data); !ok {
+		panic(defect)
+	}
 	for m, values := range members {
 		s := table.Slot(m)
 		count, width := int(s.Count), int(s.Width)
