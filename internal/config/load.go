@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -61,7 +62,7 @@ func Load(flags *pflag.FlagSet, environ []string) (Config, error) {
 	}
 	given := origins{}
 	for _, s := range all {
-		inputs := append(inFile[s.name], overrides(s.name, flags, environ)...)
+		inputs := slices.Concat(inFile[s.name], overrides(s.name, flags, environ))
 		if given[s.name], err = s.apply(inputs); err != nil {
 			return Config{}, err
 		}

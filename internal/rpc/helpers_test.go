@@ -109,11 +109,11 @@ func (f *fixture) dial(target string, options ...grpc.DialOption) *grpc.ClientCo
 	return conn
 }
 
-func (f *fixture) awaitWatches(want int) {
+func (f *fixture) awaitNoWatch() {
 	f.t.Helper()
 	testenv.Eventually(f.t, func() error {
-		if got := f.server.engine.Stats().Watches; got != want {
-			return fmt.Errorf("%d watches, want %d", got, want)
+		if got := f.server.engine.Stats().Watches; got != 0 {
+			return fmt.Errorf("%d watches are left", got)
 		}
 		return nil
 	})

@@ -89,7 +89,7 @@ type freezable struct {
 
 func (c freezable) Read(p []byte) (int, error) {
 	c.frozen.RLock()
-	c.frozen.RUnlock() //nolint:gocritic,staticcheck // the lock is only a gate
+	c.frozen.RUnlock() //nolint:staticcheck // the lock is only a gate
 	return c.Conn.Read(p)
 }
 
@@ -105,7 +105,7 @@ func TestAClientThatStopsAnsweringLosesItsWatch(t *testing.T) {
 	must(must(rdcdv1.NewTelemetryServiceClient(conn).StreamValues(t.Context(), &rdcdv1.StreamValuesRequest{})).Recv())
 	frozen.Lock()
 	defer frozen.Unlock()
-	f.awaitWatches(0)
+	f.awaitNoWatch()
 }
 
 func TestConnectionsAreLimitedWithoutShuttingOutOperators(t *testing.T) {

@@ -66,7 +66,7 @@ func TestDevicesArePickedByIndexPartitionOrAddress(t *testing.T) {
 	}
 	for names, want := range map[string]codes.Code{
 		"2": codes.NotFound, "0.0": codes.NotFound, "1,1.2": codes.NotFound, "ff:00.0": codes.NotFound,
-		"-1": codes.InvalidArgument, "1.": codes.InvalidArgument, "gpu0": codes.InvalidArgument, " ,": codes.InvalidArgument,
+		"-1": codes.InvalidArgument, "1.": codes.InvalidArgument, "gpu0": codes.InvalidArgument, ", ,": codes.InvalidArgument,
 		"1.4294967295": codes.InvalidArgument, strings.Repeat("0,", maxNames+1): codes.InvalidArgument,
 	} {
 		wantCode(t, fmt.Sprintf("%.20s", names), failure(pickDevices(partitioned(), []string{names})), want)
@@ -101,7 +101,7 @@ func TestGetValuesNeedsNoWatchAndLeavesNone(t *testing.T) {
 		r[1].GetAbsent().GetReason() != rdcdv1.AbsenceReason_ABSENCE_REASON_DENIED {
 		t.Errorf("got %v", r)
 	}
-	f.awaitWatches(0)
+	f.awaitNoWatch()
 }
 
 func TestAHungSourceGivesPendingAheadOfTheDeadline(t *testing.T) {
@@ -150,7 +150,7 @@ func TestMistakesGetTheirStatusCodes(t *testing.T) {
 			wantCode(t, fmt.Sprint("case ", i), err, want)
 		}
 	}
-	f.awaitWatches(0)
+	f.awaitNoWatch()
 }
 
 func intGauges(count int) (ids []string) {
@@ -230,7 +230,7 @@ func TestHistoryComesInPagesWithoutGapsOrRepeats(t *testing.T) {
 		return nil
 	})
 	must(f.Unwatch(ctx, &rdcdv1.UnwatchRequest{WatchId: id}))
-	f.awaitWatches(0)
+	f.awaitNoWatch()
 
 	describe := func(readings []*rdcdv1.Reading) (all []string) {
 		for _, r := range readings {
@@ -258,7 +258,7 @@ func TestHistoryComesInPagesWithoutGapsOrRepeats(t *testing.T) {
 func TestAWatchThatNobodyReadsEnds(t *testing.T) {
 	f := serve(t, newNode(1))
 	id := must(f.Watch(t.Context(), &rdcdv1.WatchRequest{Lease: durationpb.New(time.Second)})).GetWatchId()
-	f.awaitWatches(0)
+	f.awaitNoWatch()
 	wantCode(t, "read", failure(f.GetValues(t.Context(), &rdcdv1.GetValuesRequest{WatchId: id})), codes.NotFound)
 }
 
@@ -279,5 +279,5 @@ func TestASlowStreamIsToldWhatItLostAndItsWatchEndsWithIt(t *testing.T) {
 		dropped = must(stream.Recv()).GetDropped()
 	}
 	cancel()
-	f.awaitWatches(0)
+	f.awaitNoWatch()
 }
