@@ -75,13 +75,15 @@ func (d *daemon) awaitProfiler(state, detail string, running bool) (found profil
 	d.t.Helper()
 	d.eventually(func() error {
 		var status struct{ Sources []profilerStatus }
-		err := json.Unmarshal([]byte(d.cli("status", "--output", "json")), &status)
+		if err := json.Unmarshal([]byte(d.cli("status", "--output", "json")), &status); err != nil {
+			return err
+		}
 		for _, found = range status.Sources {
 			if found.Name == "profiler" && found.State == state && strings.Contains(found.Detail, detail) && (found.PID != 0) == running {
 				return nil
 			}
 		}
-		return fmt.Errorf("the sources are %+v (%w), want the profiler %s (%s)", status.Sources, err, state, detail)
+		return fmt.Errorf("the sources are %+v, want the profiler %s (%s)", status.Sources, state, detail)
 	})
 	return found
 }
@@ -154,6 +156,19 @@ func agentsOf(t *testing.T, host string, partitioned bool) (agents []device.Devi
 	return agents
 }
 
+func valuesByDevice(lines []line) map[string]string {
+	values := map[string]string{}
+	for _, l := range lines {
+		if l.Partition != nil {
+			l.PCI += fmt.Sprint("/", *l.Partition)
+		}
+		if l.Value != nil {
+			values[l.PCI] = string(l.Value)
+		}
+	}
+	return values
+}
+
 func TestEachCapturedDeviceGetsItsOwnCounters(t *testing.T) {
 	for capture, count := range map[string]int{"mi308x-cpx": 32, "mi210-8x": 8} {
 		for _, release := range []int{604, 700, 714} {
@@ -165,18 +180,10 @@ func TestEachCapturedDeviceGetsItsOwnCounters(t *testing.T) {
 				d := start(t, "--host-root", host, "--rocm-path", root.Path)
 				d.awaitProfiler("ready", "", false)
 
-				got := map[string]string{}
-				for _, l := range d.dmon("802") {
-					if l.Partition != nil {
-						l.PCI += fmt.Sprint("/", *l.Partition)
-					}
-					if l.Value != nil {
-						got[l.PCI] = string(l.Value)
-					}
-				}
+				got := valuesByDevice(d.dmon("802"))
 				for _, agent := range agents {
-					if want := fmt.Sprint(moduletest.Value(agent, 802)); got[agent.Key.String()] != want {
-						t.Errorf("%v has %q, want %s", agent.Key, got[agent.Key.String()], want)
+					if want := fmt.Sprint(moduletest.Value(agent, 802)); got[agent.String()] != want {
+						t.Errorf("%v has %q, want %s", agent.Key, got[agent.String()], want)
 					}
 				}
 				if len(got) != count {

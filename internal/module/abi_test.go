@@ -24,7 +24,7 @@ func TestLayoutsAreThoseOfTheCCompiler(t *testing.T) {
 		v gpuFieldValue
 		k kfdInfo
 	)
-	program := "#include <stddef.h>\n#include \"abi.h\"\n"
+	program := []byte("#include <stddef.h>\n#include \"abi.h\"\n")
 	const value = "offsetof(rdc_gpu_field_value_t, "
 	for expression, ours := range map[string]uintptr{
 		"sizeof(rdc_gpu_field_t)":              unsafe.Sizeof(f),
@@ -43,11 +43,11 @@ func TestLayoutsAreThoseOfTheCCompiler(t *testing.T) {
 		"offsetof(amdsmi_kfd_info_t, kfd_id)":  unsafe.Offsetof(k.GPUID),
 		"offsetof(amdsmi_kfd_info_t, node_id)": unsafe.Offsetof(k.Node),
 	} {
-		program += fmt.Sprintf("_Static_assert(%s == %d, %q);\n", expression, ours, expression)
+		program = fmt.Appendf(program, "_Static_assert(%s == %d, %q);\n", expression, ours, expression)
 	}
-	program += fmt.Sprintf("_Static_assert(sizeof(amdsmi_kfd_info_t) <= %d, \"room\");\n", unsafe.Sizeof(k))
+	program = fmt.Appendf(program, "_Static_assert(sizeof(amdsmi_kfd_info_t) <= %d, \"room\");\n", unsafe.Sizeof(k))
 	file := filepath.Join(moduletest.Sources(t), "layout.c")
-	if err := os.WriteFile(file, []byte(program), 0o644); err != nil {
+	if err := os.WriteFile(file, program, 0o644); err != nil {
 		t.Fatal(err)
 	}
 	testenv.Run(t, "cc", "-fsyntax-only", file)

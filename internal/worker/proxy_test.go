@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
@@ -142,6 +143,23 @@ func TestRestartsBackOffToACeilingUntilAWorkerLasts(t *testing.T) {
 	}
 }
 
+func TestAWorkerThatCannotBeReapedHoldsBackItsSuccessorButNotAShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(Spec{Name: "test"}, zap.NewNop())
+		s := supervisor{Proxy: p, timings: p.spec.Timings}
+		stuck := &process{reaped: make(chan struct{})}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		if s.outwait(ctx, stuck) || p.Describe().State != source.Restarting || !strings.Contains(p.Describe().Detail, "still in the kernel") {
+			t.Errorf("an hour later the source is %+v", p.Describe())
+		}
+		time.AfterFunc(time.Hour, func() { close(stuck.reaped) })
+		if !s.outwait(t.Context(), stuck) {
+			t.Error("its end was not noticed")
+		}
+	})
+}
+
 func impatient(s *Spec) { s.Timings.Call, s.Timings.FirstCall = time.Second, 1 }
 
 func TestAHangIsNoticedAfterItsCallerHasLeftAndNothingPilesUp(t *testing.T) {
@@ -232,6 +250,9 @@ func TestALargeRequestIsServedInParts(t *testing.T) {
 func BenchmarkRead512(b *testing.B) {
 	r, many := newRig(b, source.Ready, nil).run().watch(100), manyPairs(512)
 	samples, err := r.Read(b.Context(), many, nil)
+	if err != nil {
+		b.Fatal(err)
+	}
 	b.ReportAllocs()
 	for b.Loop() {
 		if samples, err = r.Read(b.Context(), many, samples[:0]); err != nil {
