@@ -11,6 +11,7 @@ import (
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/module"
+	"github.com/rdcd/rdcd/internal/nvml"
 	"github.com/rdcd/rdcd/internal/sim"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/worker"
@@ -19,41 +20,38 @@ import (
 // openers makes each kind of source inside a worker.
 var openers = map[string]opener{
 	"module": configured(module.Open),
-	"sim":    configured(func(c sim.Config, _ []device.Device) source.Source { return sim.New(c) }),
+	"nvml":   configured(nvml.Open),
+	"sim":    configured(sim.Open),
 }
 
 // sources lists the daemon's sources, the most preferred first, and names those
 // whose devices are numbered together at start.
 func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited []string) {
-	w := workers{memory: uint64(cfg.WorkerMemory), log: log}
+	add := func(spec worker.Spec) {
+		spec.MemoryLimit = uint64(cfg.WorkerMemory)
+		all = append(all, worker.New(spec, log))
+	}
 	if cfg.Demo {
 		boot := time.Now()
-		return []source.Source{
-			inWorker(w, "sim", "sim", leavesGPUs, sim.Config{Name: "sim", Boot: boot}),
-			inWorker(w, "sim-profiler", "sim", holdsGPUs, sim.Config{Name: "sim-profiler", Boot: boot, Profiler: true}),
-		}, []string{"sim"}
+		add(worker.Spec{Name: "sim", Kind: "sim", Config: encode(sim.Config{Name: "sim", Boot: boot})})
+		add(worker.Spec{Name: "sim-profiler", Kind: "sim", HoldsGPUs: true, Config: encode(sim.Config{Name: "sim-profiler", Boot: boot, Profiler: true})})
+		return all, []string{"sim"}
 	}
 	all = append(all, amdgpu.New(cfg.HostRoot, log))
+	add(worker.Spec{Name: nvml.Name, Kind: "nvml", HoldsGPUs: true, Discovers: true, ListsProcesses: true, Config: encode(nvml.Config{})})
 	for _, m := range append([]config.Module{{Name: module.DefaultName}}, cfg.Modules...) {
 		c := module.Config{Name: m.Name, Path: m.Path, ROCmPath: cfg.ROCmPath, RateUnit: string(cfg.ProfilerRateUnit)}
-		all = append(all, inWorker(w, m.Name, "module", holdsGPUs, c))
+		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Config: encode(c)})
 	}
-	return all, []string{amdgpu.Name}
+	return all, []string{amdgpu.Name, nvml.Name}
 }
 
-const holdsGPUs, leavesGPUs = true, false
-
-type workers struct {
-	memory uint64
-	log    *zap.Logger
-}
-
-func inWorker[C any](w workers, name, kind string, holds bool, c C) source.Source {
+func encode[C any](c C) []byte {
 	encoded, err := json.Marshal(c)
 	if err != nil {
 		panic(err) // a source's settings are plain data
 	}
-	return worker.New(worker.Spec{Name: name, Kind: kind, Config: encoded, HoldsGPUs: holds, MemoryLimit: w.memory}, w.log)
+	return encoded
 }
 
 type opener func(config []byte, devices []device.Device) (source.Source, error)

@@ -72,6 +72,9 @@ type Device struct {
 	KFDGPUID    uint32
 	RenderMinor Optional
 
+	NVIDIAMinor Optional // N of /dev/nvidiaN
+	MIGInstance Optional // the GPU instance of a MIG partition
+
 	// Suspended is set while the GPU sleeps, when opening it would wake it.
 	Suspended bool
 	// Problem says why a device that exists cannot be read or identified.

@@ -111,6 +111,8 @@ func (d *Device) fill(o Device) {
 	d.KFDNode = cmp.Or(d.KFDNode, o.KFDNode)
 	d.KFDGPUID = cmp.Or(d.KFDGPUID, o.KFDGPUID)
 	d.RenderMinor = cmp.Or(d.RenderMinor, o.RenderMinor)
+	d.NVIDIAMinor = cmp.Or(d.NVIDIAMinor, o.NVIDIAMinor)
+	d.MIGInstance = cmp.Or(d.MIGInstance, o.MIGInstance)
 }
 
 // printable makes firmware's bytes fit for a label or a protobuf string, either

@@ -58,6 +58,7 @@ func (x *Exporter) Close() { x.watch.Close() }
 func (x *Exporter) Gather() ([]*dto.MetricFamily, error) {
 	p := newPage()
 	x.addDevices(p)
+	x.addEvents(p)
 	x.addDaemon(p)
 	own, err := x.process.Gather()
 	return p.finish(own), err

@@ -39,6 +39,7 @@ var (
 	lanes            = Unit{Symbol: "lanes"}
 	pages            = Unit{Symbol: "pages"}
 	ticks            = Unit{Symbol: "ticks"}
+	nanoseconds      = Unit{"ns", 1, 1e9}
 	cycles           = Unit{Symbol: "cycles"}
 	waves            = Unit{Symbol: "waves"}
 )

@@ -38,8 +38,8 @@ type Source struct {
 	description source.Description
 }
 
-// New returns a source of the simulated node.
-func New(c Config) *Source {
+// Open returns a source of the simulated node.
+func Open(c Config, _ []device.Device) source.Source {
 	s := &Source{boot: c.Boot, formulas: sensors()}
 	s.description = source.Description{Name: c.Name, State: source.Ready, Vendor: device.AMD, Detail: "simulated: no value comes from hardware"}
 	if c.Profiler {

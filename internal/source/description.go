@@ -1,6 +1,8 @@
 package source
 
 import (
+	"time"
+
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 )
@@ -15,6 +17,11 @@ type Description struct {
 	// field, its reads are absent as Unsupported.
 	Vendor device.Vendor
 	Fields []field.ID
+	// Dear gives a longer default interval than the catalogue's to fields that
+	// cost this source more than they cost others.
+	Dear map[field.ID]time.Duration
+	// Libraries are those that the source looked for, found or not.
+	Libraries []Library
 	// Devices are those that this source discovered, if it discovers any.
 	Devices []device.Device
 	// Restarts counts the times that its worker was started again after a failure.

@@ -56,6 +56,7 @@ type Engine struct {
 	stopped chan struct{}
 	tasks   sync.WaitGroup
 	pause   pauseControl
+	events  eventLog
 
 	// mu guards the rest, and every series, lane and watch. It is never held
 	// across a call into a source that can block.
@@ -93,6 +94,9 @@ func New(opts Options, sources ...source.Source) *Engine {
 	}
 	for _, src := range sources {
 		e.inputs = append(e.inputs, newInput(src))
+		if notifier, ok := src.(source.Notifier); ok {
+			notifier.SendEventsTo(e.Notify)
+		}
 	}
 	e.pause.init(opts, sources)
 	return e

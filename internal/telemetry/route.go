@@ -61,6 +61,7 @@ func (e *Engine) move(s *series, in *input, now time.Duration) {
 	e.park(s, now, pending)
 	s.due, s.expires, s.lastCycle = now, never, never
 	e.joinLane(s, in)
+	s.merge()
 }
 
 // nextReady returns the first source that can read s, among those after the

@@ -71,10 +71,14 @@ func (s *series) merge() {
 	firm, weak := never, never
 	s.retentions = s.retentions[:0]
 	for _, l := range s.links {
+		interval := l.interval
+		if in := s.source(); in != nil && l.watch.spec.Relaxed {
+			interval = max(interval, in.desc.Dear[s.pair.Field])
+		}
 		if l.watch.weak {
-			weak = min(weak, l.interval)
+			weak = min(weak, interval)
 		} else {
-			firm = min(firm, l.interval)
+			firm = min(firm, interval)
 		}
 		if r := l.watch.retention; r.count > 0 && !slices.Contains(s.retentions, r) {
 			s.retentions = append(s.retentions, r)

@@ -25,6 +25,7 @@ type conn struct {
 	end     context.CancelCauseFunc
 	pipes   pipes
 	timings Timings
+	notify  func(source.Event) // may be nil
 
 	descriptions chan source.Description // holds the newest only
 	replies      chan []byte
@@ -68,6 +69,8 @@ func (c *conn) listen() {
 			reply, err = c.takeReply(&frames, reply)
 		case frameDescription:
 			err = c.takeDescription(&frames)
+		case frameEvent:
+			err = c.takeEvent(&frames)
 		case frameProgress:
 			c.extend()
 			_, err = frames.payload(nil)

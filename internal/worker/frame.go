@@ -29,12 +29,13 @@ type frameKind uint8
 
 // From the daemon. Each call is answered by one frameReply before the next is sent.
 const (
-	frameOpen    frameKind = iota + 1 // opening, as JSON
-	frameDevices                      // call: the devices, as JSON
-	frameWatch                        // call: pairs
-	frameUnwatch                      // call: pairs
-	frameRead                         // call: pairs
-	frameStop                         // at any time
+	frameOpen      frameKind = iota + 1 // opening, as JSON
+	frameDevices                        // call: the devices, as JSON
+	frameWatch                          // call: pairs
+	frameUnwatch                        // call: pairs
+	frameRead                           // call: pairs
+	frameProcesses                      // call: nothing; its reply is a processList, as JSON
+	frameStop                           // at any time
 )
 
 // From the worker.
@@ -42,6 +43,7 @@ const (
 	frameReply       frameKind = iota + 0x81 // an error text and samples
 	frameDescription                         // unasked: source.Description, as JSON
 	frameProgress                            // unasked: the present call is getting on
+	frameEvent                               // unasked: source.Event, as JSON
 )
 
 // opening tells a new worker what to run.
@@ -88,7 +90,7 @@ func (f *frameReader) payload(buf []byte) ([]byte, error) {
 }
 
 // jsonFrame starts a frame that holds one of the protocol's rare messages.
-func jsonFrame[T opening | source.Description | []device.Device](buf []byte, kind frameKind, message T) []byte {
+func jsonFrame[T opening | source.Description | []device.Device | source.Event | processList](buf []byte, kind frameKind, message T) []byte {
 	payload, _ := json.Marshal(message) // these types hold nothing that JSON cannot
 	return append(beginFrame(buf, kind), payload...)
 }

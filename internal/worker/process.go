@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdcd/rdcd/internal/source"
 )
 
 // lastWords is how long the output of a dead worker is read, in case a program
@@ -34,7 +36,7 @@ type process struct {
 	exited bool // its id may be another's by now
 }
 
-func startProcess(spec Spec, output outputLog) (*process, error) {
+func startProcess(spec Spec, output outputLog, notify func(source.Event)) (*process, error) {
 	cmd, pipes, err := spawn(spec.Name)
 	if err != nil {
 		return nil, err
@@ -42,6 +44,7 @@ func startProcess(spec Spec, output outputLog) (*process, error) {
 	p := &process{cmd: cmd, reaped: make(chan struct{})}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.conn = newConn(p.life, p.end, pipes, spec.Timings)
+	p.notify = notify
 
 	signal := make(chan string, 1)
 	go func() { signal <- output.drain(pipes.output) }()

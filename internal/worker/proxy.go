@@ -19,6 +19,7 @@ type Proxy struct {
 	spec   Spec
 	log    *zap.Logger
 	output outputLog
+	notify func(source.Event)
 
 	mu       sync.Mutex
 	news     chan struct{} // closed and replaced whenever anything below changes
@@ -38,6 +39,8 @@ var _ interface {
 	source.Runner
 	source.DeviceFollower
 	source.Pauser
+	source.Notifier
+	source.ProcessLister
 } = (*Proxy)(nil)
 
 // New returns the proxy of a worker.
@@ -91,7 +94,7 @@ func (p *Proxy) Unwatch(_ context.Context, pairs []source.Pair) error {
 func (p *Proxy) SetDevices(devices []device.Device) {
 	devices = slices.Clone(devices)
 	p.update(func() {
-		if p.spec.HoldsGPUs && !sameTopology(p.want.devices, devices) {
+		if p.spec.HoldsGPUs && !p.spec.Discovers && !sameTopology(p.want.devices, devices) {
 			p.topology++
 			p.serving = nil // its indexes may name other devices now
 		}

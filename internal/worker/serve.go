@@ -106,6 +106,9 @@ func (s *server) serve(ctx context.Context, devices []device.Device, requests <-
 	if p, ok := s.source.(Progressive); ok {
 		p.ReportProgressTo(s.progress)
 	}
+	if n, ok := s.source.(source.Notifier); ok {
+		n.SendEventsTo(s.sendEvent)
+	}
 	if f, ok := s.source.(source.DeviceFollower); ok {
 		f.SetDevices(devices)
 	}
@@ -146,15 +149,19 @@ func (s *server) follow(ctx context.Context, r source.Runner, background *sync.W
 }
 
 func (s *server) answer(ctx context.Context, r request) {
-	s.samples = s.samples[:0]
-	err := s.call(ctx, r)
-	s.reply = appendReply(beginFrame(s.reply, frameReply), s.samples, err)
+	if r.kind == frameProcesses {
+		s.reply = jsonFrame(s.reply, frameReply, s.listProcesses(ctx))
+	} else {
+		s.samples = s.samples[:0]
+		err := s.call(ctx, r)
+		s.reply = appendReply(beginFrame(s.reply, frameReply), s.samples, err)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A source that is no Runner has no other way to tell what a call taught it.
 	if _, tells := s.source.(source.Runner); !tells {
-		if d := s.source.Describe(); d.State != s.announced.State || d.Detail != s.announced.Detail {
+		if d := s.source.Describe(); !sameDescription(d, s.announced) {
 			s.announceLocked(d)
 		}
 	}

@@ -25,6 +25,11 @@ type Spec struct {
 	// to describe itself, afterwards only while pairs are watched, and never
 	// while paused.
 	HoldsGPUs bool
+	// Discovers is set if the source follows its own devices, and so need not
+	// be restarted when they change.
+	Discovers bool
+	// ListsProcesses is set if the source is a ProcessLister.
+	ListsProcesses bool
 	// MemoryLimit is in bytes. Zero means DefaultMemoryLimit.
 	MemoryLimit uint64
 	Timings     Timings

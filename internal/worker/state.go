@@ -77,7 +77,8 @@ func (p *Proxy) logChange(before, after source.Description) {
 func sameDescription(a, b source.Description) bool {
 	return a.State == b.State && a.Detail == b.Detail && a.Vendor == b.Vendor &&
 		a.Restarts == b.Restarts && a.PID == b.PID &&
-		slices.Equal(a.Fields, b.Fields) && slices.Equal(a.Devices, b.Devices)
+		slices.Equal(a.Fields, b.Fields) && slices.Equal(a.Devices, b.Devices) &&
+		slices.EqualFunc(a.Libraries, b.Libraries, source.Library.Equal)
 }
 
 // learn takes in a worker's description. The caller holds the lock.
@@ -91,5 +92,9 @@ func (p *Proxy) learn(d source.Description) {
 func (p *Proxy) learnOffer(d source.Description) {
 	if d.State == source.Ready || len(d.Fields)+len(d.Devices) > 0 {
 		p.known.Vendor, p.known.Fields, p.known.Devices = d.Vendor, d.Fields, d.Devices
+		p.known.Dear = d.Dear
+	}
+	if len(d.Libraries) > 0 {
+		p.known.Libraries = d.Libraries
 	}
 }

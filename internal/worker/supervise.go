@@ -66,7 +66,7 @@ func (s *supervisor) runOnce(ctx context.Context) {
 	if paused {
 		return
 	}
-	w, err := startProcess(s.spec, s.output)
+	w, err := startProcess(s.spec, s.output, s.notify)
 	if err != nil {
 		s.failed(fmt.Errorf("could not be started: %w", err), 0)
 		s.update(func() { s.occupied = false })

@@ -1,0 +1,138 @@
+// Package nvml reads NVIDIA GPUs through libnvidia-ml, under the same fields
+// and metric names as AMD's. It runs in a worker, and changes nothing on a GPU.
+package nvml
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/dl"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// Name is the name of this source.
+const Name = "nvml"
+
+const soname = "libnvidia-ml.so.1"
+
+// containerFolders are where container platforms put the host's driver.
+var containerFolders = dl.Search{"/usr/local/nvidia/lib64", "/run/nvidia/driver/usr/lib64", "/run/nvidia/driver/usr/lib/x86_64-linux-gnu", "/run/nvidia/driver/usr/lib/aarch64-linux-gnu"}
+
+// Config says where to find the library.
+type Config struct {
+	// Folders, if any, are the only ones searched.
+	Folders []string
+}
+
+// Source reads NVML. It is used by one goroutine.
+type Source struct {
+	api         *api
+	gpm         *gpmAPI // nil if the library lacks it
+	description source.Description
+	driver      string
+	units       map[device.Key]*unit
+	scanned     time.Time
+	recipes     map[field.ID]recipe
+	absences    map[status]source.Value
+	events      eventReader
+	ring        []sample
+	processes   []processInfo
+	query       *gpmQuery
+}
+
+// Open loads and starts NVML. Every failure is a state of the source that it returns.
+func Open(c Config, _ []device.Device) source.Source {
+	s := &Source{units: map[device.Key]*unit{}, absences: map[status]source.Value{}}
+	report := source.Library{Name: Name}
+	report.State, report.Detail = s.load(c, &report)
+	s.description = source.Description{Name: Name, State: report.State, Detail: report.Detail, Vendor: device.NVIDIA, Libraries: []source.Library{report}}
+	if report.State == source.Ready {
+		s.recipes = recipes()
+		s.description.Fields = slices.Sorted(maps.Keys(s.recipes))
+		s.description.Dear = dear()
+		s.scan()
+	}
+	return s
+}
+
+func (s *Source) load(c Config, report *source.Library) (source.State, string) {
+	search := dl.Search(c.Folders)
+	if len(search) == 0 {
+		search = slices.Concat(dl.System(), containerFolders)
+	}
+	library, err := search.Load(soname, 0)
+	if _, missing := errors.AsType[*dl.NotFoundError](err); missing {
+		return source.NotInstalled, err.Error() + "; it comes with NVIDIA's driver"
+	} else if err != nil {
+		return source.NotLoadable, err.Error()
+	}
+	report.Path = library.Path
+	if s.api, err = dl.Bind[api](library); err != nil {
+		return source.NoEntryPoint, err.Error() + "; install NVIDIA's driver 450 or later"
+	}
+	if st := s.api.Init(); st != success {
+		return source.InitFailed, strings.TrimSuffix("nvmlInit: "+s.api.ErrorString(st)+"; "+initFixes[st], "; ")
+	}
+	s.driver, report.Version = text(s.api.DriverVersion), text(s.api.Version)
+	report.Facts = []source.Fact{{Name: "driver", Value: s.driver}}
+	// Without these the other fields are still served.
+	s.gpm, _ = dl.Bind[gpmAPI](library)
+	s.events.api, _ = dl.Bind[eventAPI](library)
+	return source.Ready, ""
+}
+
+// Describe reports what the last scan found.
+func (s *Source) Describe() source.Description { return s.description }
+
+// Watch has nothing to prepare.
+func (*Source) Watch(context.Context, []source.Pair) error { return nil }
+
+// Unwatch forgets earlier samples, so that a later watch gets no value that spans
+// the time between the two.
+func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
+	for _, pair := range pairs {
+		u := s.units[pair.Device]
+		if _, isActivity := activities[pair.Field]; u != nil && isActivity {
+			u.activity.taken = time.Time{}
+		} else if u != nil && pair.Field == field.Power {
+			u.ringSeen = 0
+		}
+	}
+	return nil
+}
+
+// Read also takes in events and follows the devices, since all calls into the
+// library come from one thread.
+func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+	if s.description.State == source.Ready && time.Since(s.scanned) >= scanInterval {
+		s.scan()
+	}
+	if s.description.State != source.Ready {
+		return dst, errors.New(s.description.Detail)
+	}
+	s.drainEvents()
+	for _, u := range s.units {
+		u.pass = pass{}
+	}
+	for _, pair := range pairs {
+		u, read := s.units[pair.Device], s.recipes[pair.Field]
+		value := source.Absent(source.Unsupported, "NVML does not list this device or field")
+		if u != nil && read != nil {
+			if pair.Field == field.Power {
+				before := len(dst)
+				if dst = s.appendPowerRing(dst, pair, u); len(dst) > before {
+					continue
+				}
+			}
+			value = read(s, u)
+		}
+		dst = append(dst, source.Sample{Pair: pair, Value: value})
+	}
+	return dst, nil
+}

@@ -1,0 +1,142 @@
+package nvml
+
+import (
+	"time"
+
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// recipe reads one field of one unit.
+type recipe func(*Source, *unit) source.Value
+
+const (
+	thousand = 1000
+	million  = 1000_000
+)
+
+// The arguments that choose a clock, threshold or counter.
+const (
+	graphicsClock, memoryClock, videoClock = 0, 2, 3
+	shutdownThreshold, slowdownThreshold   = 0, 1
+	sent, received                         = 0, 1
+	corrected, uncorrected                 = 0, 1
+)
+
+// NVML_FI_DEV_*: the ids of nvmlDeviceGetFieldValues.
+const (
+	retiredSingleBit, retiredDoubleBit     = 29, 30
+	powerViolation, thermalViolation       = 74, 75
+	memoryTemperature                      = 82
+	replayRollovers                        = 95
+	linkSent, linkReceived                 = 138, 139
+	linkReplays, linkRecoveries, linkCRC   = 161, 162, 163
+	pcieRecoveries, naksReceived, naksSent = 169, 174, 177
+	instantPower                           = 186
+)
+
+// The bits of the clock event reasons.
+const (
+	powerCap, hardwareSlowdown, softwareThermal, hardwareThermal, powerBrake = 0x4, 0x8, 0x20, 0x40, 0x80
+)
+
+func recipes() map[field.ID]recipe {
+	all := map[field.ID]recipe{
+		field.Name:             identity(func(u *unit) string { return u.Name }),
+		field.UUID:             identity(func(u *unit) string { return u.UUID }),
+		field.SerialNumber:     identity(func(u *unit) string { return u.Serial }),
+		field.VBIOSVersion:     identity(func(u *unit) string { return u.VBIOS }),
+		field.ComputePartition: identity(func(u *unit) string { return u.ComputePartition }),
+		field.DeviceID:         known(func(u *unit) int64 { return int64(u.PCIDeviceID) }),
+		field.ComputeUnits:     known(func(u *unit) int64 { return int64(u.ComputeUnits) }),
+		field.PartitionCount:   known(func(u *unit) int64 { return int64(max(u.instances, 1)) }),
+		field.OAMID:            scaled(1, one(func(a *api) getNumber { return a.Module })),
+
+		field.GPUClock:    scaled(million, of(func(a *api) getNumberOf { return a.Clock }, graphicsClock)),
+		field.MemoryClock: scaled(million, of(func(a *api) getNumberOf { return a.Clock }, memoryClock)),
+		field.VideoClock:  scaled(million, of(func(a *api) getNumberOf { return a.Clock }, videoClock)),
+		field.GPUClockMax: scaled(million, of(func(a *api) getNumberOf { return a.MaxClock }, graphicsClock)),
+
+		field.Temperature:            scaled(thousand, of(func(a *api) getNumberOf { return a.Temperature }, 0)),
+		field.MemoryTemperature:      scaled(thousand, nonZero(byID(memoryTemperature, 0))),
+		field.GPUCriticalTemperature: scaled(thousand, nonZero(of(func(a *api) getNumberOf { return a.Threshold }, slowdownThreshold))),
+		field.GPUShutdownTemperature: scaled(thousand, nonZero(of(func(a *api) getNumberOf { return a.Threshold }, shutdownThreshold))),
+		field.FanDuty:                scaled(1, one(func(a *api) getNumber { return a.Fan })),
+
+		field.Power:           scaled(thousand, either(byID(instantPower, 0), one(func(a *api) getNumber { return a.Power }))),
+		field.Energy:          scaled(thousand, energy),
+		field.PowerCap:        scaled(thousand, one(func(a *api) getNumber { return a.Limit })),
+		field.PowerCapDefault: scaled(thousand, one(func(a *api) getNumber { return a.DefaultLimit })),
+		field.PowerCapMin:     scaled(thousand, ofTwo(func(a *api) getTwo { return a.LimitRange }, 0)),
+		field.PowerCapMax:     scaled(thousand, ofTwo(func(a *api) getTwo { return a.LimitRange }, 1)),
+
+		field.Utilization:        scaled(1, busy(func(u utilization) uint32 { return u.GPU })),
+		field.MemoryActivity:     scaled(1, busy(func(u utilization) uint32 { return u.Memory })),
+		field.EncoderUtilization: scaled(1, ofTwo(func(a *api) getTwo { return a.Encoder }, 0)),
+		field.DecoderUtilization: scaled(1, ofTwo(func(a *api) getTwo { return a.Decoder }, 0)),
+		field.ProcessCount:       scaled(1, processCount),
+
+		field.MemoryTotal:    scaled(1, ofMemory(func(m memory) uint64 { return m.Total })),
+		field.MemoryUsed:     scaled(1, ofMemory(func(m memory) uint64 { return m.Used })),
+		field.MemoryFree:     scaled(1, ofMemory(func(m memory) uint64 { return m.Free })),
+		field.MemoryReserved: scaled(1, ofMemory(func(m memory) uint64 { return m.Reserved })),
+		field.MemoryUsable:   scaled(1, ofMemory(func(m memory) uint64 { return m.Total - m.Reserved })),
+
+		field.PCIeSpeed:          scaled(1, transfers(one(func(a *api) getNumber { return a.Generation }))),
+		field.PCIeMaxSpeed:       scaled(1, transfers(one(func(a *api) getNumber { return a.MaxGen }))),
+		field.PCIeWidth:          scaled(1, nonZero(one(func(a *api) getNumber { return a.Width }))),
+		field.PCIeMaxWidth:       scaled(1, nonZero(one(func(a *api) getNumber { return a.MaxWidth }))),
+		field.PCIeReplays:        scaled(1, one(func(a *api) getNumber { return a.Replays })),
+		field.PCIeReplayRollover: scaled(1, byID(replayRollovers, 0)),
+		field.PCIeRecoveries:     scaled(1, byID(pcieRecoveries, 0)),
+		field.PCIeNAKsReceived:   scaled(1, byID(naksReceived, 0)),
+		field.PCIeNAKsSent:       scaled(1, byID(naksSent, 0)),
+		field.PCIeSent:           scaled(1, of(func(a *api) getNumberOf { return a.Throughput }, sent)),
+		field.PCIeReceived:       scaled(1, of(func(a *api) getNumberOf { return a.Throughput }, received)),
+
+		field.XGMIAllRead:    scaled(1, overLinks(linkReceived)),
+		field.XGMIAllWritten: scaled(1, overLinks(linkSent)),
+		field.LinkErrors[0]:  scaled(1, overLinks(linkReplays)),
+		field.LinkErrors[1]:  scaled(1, overLinks(linkRecoveries)),
+		field.LinkErrors[2]:  scaled(1, overLinks(linkCRC)),
+
+		field.ECCCorrectable:   scaled(1, eccErrors(corrected)),
+		field.ECCUncorrectable: scaled(1, eccErrors(uncorrected)),
+		field.RetiredPages:     scaled(1, retiredPages),
+		field.RemappedRows[0]:  scaled(1, remapped(0)),
+		field.RemappedRows[1]:  scaled(1, remapped(1)),
+		field.RemapPending:     scaled(1, remapped(2)),
+		field.RemapFailed:      scaled(1, remapped(3)),
+
+		field.ThrottledPower:   scaled(1, slowed(func(bits uint64) bool { return bits&(powerCap|powerBrake) != 0 })),
+		field.ThrottledThermal: scaled(1, slowed(func(bits uint64) bool { return bits&(softwareThermal|hardwareThermal) != 0 })),
+		field.ThrottledOther:   scaled(1, slowed(func(bits uint64) bool { return bits&(hardwareSlowdown|hardwareThermal|powerBrake) == hardwareSlowdown })),
+		field.ThrottledTime[0]: scaled(1, byID(powerViolation, 0)),
+		field.ThrottledTime[1]: scaled(1, byID(thermalViolation, 0)),
+	}
+	all[field.RetiredPagesAlias] = all[field.RetiredPages]
+	for link := range uint32(len(field.LinkUp)) {
+		all[field.LinkUp[link]] = scaled(1, linkState(link))
+		all[field.LinkRead[link]] = scaled(1, onLink(link, linkReceived))
+		all[field.LinkWritten[link]] = scaled(1, onLink(link, linkSent))
+	}
+	for id := range activities {
+		all[id] = func(s *Source, u *unit) source.Value { return s.readActivity(u, id) }
+	}
+	return all
+}
+
+// dear lists the fields whose calls reach the GPU's firmware, and cost from a
+// fifth of a millisecond to several.
+func dear() map[field.ID]time.Duration {
+	intervals := map[field.ID]time.Duration{field.Energy: 5 * time.Second}
+	for _, ids := range [][]field.ID{
+		{field.PCIeReplays, field.PCIeReplayRollover, field.PCIeRecoveries, field.PCIeNAKsReceived, field.PCIeNAKsSent},
+		{field.XGMIAllRead, field.XGMIAllWritten}, field.LinkUp, field.LinkRead, field.LinkWritten,
+	} {
+		for _, id := range ids {
+			intervals[id] = 10 * time.Second
+		}
+	}
+	return intervals
+}

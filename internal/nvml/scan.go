@@ -1,0 +1,144 @@
+package nvml
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// scanInterval is how often lost GPUs and new MIG instances are looked for.
+const scanInterval = 5 * time.Second
+
+// unit is a GPU or one of its MIG instances.
+type unit struct {
+	device.Device
+	handle handle
+	// parent and instance are set for a MIG instance.
+	parent   *unit
+	instance uint32
+	// instances counts a GPU's MIG instances.
+	instances int
+
+	pass     pass
+	ringSeen uint64 // the time of the newest power sample taken
+	activity activity
+}
+
+// scan lists the devices. A unit that is still there keeps its state.
+func (s *Source) scan() {
+	s.scanned = time.Now()
+	var count uint32
+	if st := s.api.Count(&count); st != success {
+		s.description.State, s.description.Detail = source.InitFailed, "nvmlDeviceGetCount: "+s.api.ErrorString(st)
+		return
+	}
+	found := map[device.Key]*unit{}
+	var troubles []string
+	for index := range min(count, device.MaxDevices) {
+		gpu, st := s.identify(index)
+		if st != success {
+			troubles = append(troubles, fmt.Sprintf("NVML's GPU %d cannot be opened: %s", index, s.api.ErrorString(st)))
+			continue
+		}
+		found[gpu.Key] = gpu
+		s.addInstances(gpu, found)
+	}
+	for key, u := range s.units {
+		if found[key] != u {
+			s.releaseActivity(u)
+		}
+	}
+	devices := make([]device.Device, 0, len(found))
+	for _, u := range found {
+		devices = append(devices, u.Device)
+	}
+	slices.SortFunc(devices, func(a, b device.Device) int { return a.Compare(b.Key) })
+	s.units, s.description.Devices, s.description.Detail = found, devices, strings.Join(troubles, "; ")
+}
+
+func (s *Source) identify(index uint32) (*unit, status) {
+	var h handle
+	if st := s.api.ByIndex(index, &h); st != success {
+		return nil, st
+	}
+	var pci pciInfo
+	if st := s.api.PCI(h, &pci); st != success {
+		return nil, st
+	}
+	// Only the text has the function number.
+	busID, _, _ := strings.Cut(string(pci.BusID[:]), "\x00")
+	address, err := device.ParseAddress(busID)
+	if err != nil {
+		return nil, notFound
+	}
+	if known := s.units[device.GPU(address)]; known != nil && known.handle == h {
+		return known, success
+	}
+	u := s.describe(h, device.GPU(address))
+	u.PCIDeviceID = uint16(pci.DeviceAndVendor >> 16)
+	u.Serial, u.PartNumber, u.VBIOS = textOf(s.api.Serial, h), textOf(s.api.PartNumber, h), textOf(s.api.VBIOS, h)
+	var major, minor uint32
+	if s.api.Capability != nil && s.api.Capability(h, &major, &minor) == success {
+		u.Architecture = fmt.Sprintf("sm_%d%d", major, minor)
+	}
+	if s.api.Minor != nil && s.api.Minor(h, &minor) == success {
+		u.NVIDIAMinor = device.Some(minor)
+	}
+	s.events.follow(h)
+	return u, success
+}
+
+// describe reads what GPUs and MIG instances both have.
+func (s *Source) describe(h handle, key device.Key) *unit {
+	u := &unit{handle: h, Device: device.Device{
+		Key: key, Vendor: device.NVIDIA, Driver: s.driver, Name: textOf(s.api.Name, h), UUID: textOf(s.api.UUID, h),
+	}}
+	if m, st := s.memory(u); st == success {
+		u.MemoryBytes = m.Total
+	}
+	return u
+}
+
+// addInstances adds a GPU's MIG instances as partitions, numbered as nvidia-smi numbers them.
+func (s *Source) addInstances(gpu *unit, found map[device.Key]*unit) {
+	gpu.instances, gpu.ComputePartition = 0, ""
+	var enabled, pending, slots uint32
+	if s.api.MIGMode == nil || s.api.MIGSlots == nil || s.api.MIGByIndex == nil || s.api.MIGInstance == nil ||
+		s.api.MIGMode(gpu.handle, &enabled, &pending) != success || enabled == 0 || s.api.MIGSlots(gpu.handle, &slots) != success {
+		return
+	}
+	gpu.ComputePartition = "MIG"
+	for index := range min(slots, 64) {
+		var h handle
+		if s.api.MIGByIndex(gpu.handle, index, &h) != success {
+			continue // an empty slot
+		}
+		key := device.Key{PCI: gpu.PCI, Partition: int32(index)}
+		u := s.units[key]
+		if u == nil || u.handle != h || u.UUID != textOf(s.api.UUID, h) {
+			u = s.describeInstance(h, key, gpu)
+		}
+		if u != nil {
+			found[key] = u
+			gpu.instances++
+		}
+	}
+}
+
+func (s *Source) describeInstance(h handle, key device.Key, gpu *unit) *unit {
+	u := s.describe(h, key)
+	if s.api.MIGInstance(h, &u.instance) != success {
+		return nil
+	}
+	u.parent, u.Architecture, u.PCIDeviceID, u.MIGInstance = gpu, gpu.Architecture, gpu.PCIDeviceID, device.Some(u.instance)
+	_, u.ComputePartition, _ = strings.Cut(u.Name, " MIG ")
+	var a attributes
+	if s.api.Attributes != nil && s.api.Attributes(h, &a) == success {
+		u.ComputeUnits = a.Multiprocessors
+	}
+	return u
+}
