@@ -45,6 +45,9 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+// systemSources look beyond the ROCm root, and would find this machine's own GPUs.
+const systemSources = "nvml"
+
 // daemon is a running rdcd.
 type daemon struct {
 	t   *testing.T
@@ -82,7 +85,7 @@ func launch(t *testing.T, env []string, args ...string) *daemon {
 		"RDCD_GRPC_SOCKET=" + d.socket, "RDCD_PAUSE_FILE=" + d.pauseFile,
 	}
 	if !strings.Contains(strings.Join(args, " "), "--demo") {
-		defaults = append(defaults, "RDCD_HOST_ROOT="+dir, "RDCD_ROCM_PATH="+dir)
+		defaults = append(defaults, "RDCD_HOST_ROOT="+dir, "RDCD_ROCM_PATH="+dir, "RDCD_DISABLED_SOURCES="+systemSources)
 	}
 	d.cmd = exec.Command(binary, args...)
 	d.cmd.Env = append(append(cleanEnviron(), defaults...), env...)

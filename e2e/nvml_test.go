@@ -11,7 +11,7 @@ import (
 
 func startOnNVML(t *testing.T, double nvmltest.Double, args ...string) *daemon {
 	t.Helper()
-	return startWith(t, []string{"LD_LIBRARY_PATH=" + double.Folder}, args...)
+	return startWith(t, []string{"LD_LIBRARY_PATH=" + double.Folder, "RDCD_DISABLED_SOURCES="}, args...)
 }
 
 // killWorker kills a source's worker, which is a child of the test's own daemon.

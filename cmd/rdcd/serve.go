@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/exporter"
 	"github.com/rdcd/rdcd/internal/logging"
 	"github.com/rdcd/rdcd/internal/rpc"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -25,6 +27,10 @@ func serve(ctx context.Context, cfg config.Config) error {
 	defer flush()
 
 	all, awaited := sources(cfg, log)
+	all, err := source.Disable(all, cfg.DisabledSources)
+	if err != nil {
+		return fmt.Errorf("disabled-sources: %w", err)
+	}
 	engine := telemetry.New(telemetry.Options{HistoryBytes: cfg.HistoryMemory, PauseFile: cfg.PauseFile, Awaited: awaited, Log: log}, all...)
 	metrics, err := exporter.New(engine, exporter.Options{Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window, Demo: cfg.Demo, Version: version()})
 	if err != nil {

@@ -19,6 +19,7 @@ type Config struct {
 	HostRoot         string
 	ROCmPath         string
 	Modules          []Module
+	DisabledSources  []string
 	ProfilerRateUnit RateUnit
 	WorkerMemory     int64 // bytes
 	PauseFile        string

@@ -34,6 +34,8 @@ func settings(c *Config) []setting {
 			"ROCm root; when given, the only place searched for ROCm libraries"},
 		{"modules", "", list(&c.Modules, parseModules),
 			"extra libraries with the RDC module ABI, each NAME=PATH or PATH"},
+		{"disabled-sources", "", list(&c.DisabledSources, parseNames),
+			"sources never to start, named as rdcd status names them"},
 		{"profiler-rate-unit", "auto", choice(&c.ProfilerRateUnit, RateAuto, RateSecond, RateMillisecond),
 			"time unit of the profiler module's rates: auto, second or millisecond"},
 		{"worker-memory", "1GiB", size(&c.WorkerMemory, 16*mebibyte),
@@ -89,4 +91,8 @@ func canonical(name string) string {
 
 func parseFields(in input) ([]field.ID, error) {
 	return field.Select(splitList(in.items...))
+}
+
+func parseNames(in input) ([]string, error) {
+	return splitList(strings.ToLower(strings.Join(in.items, ","))), nil
 }

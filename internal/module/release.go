@@ -112,6 +112,8 @@ func (r release) moduleID(f *field.Field, idOf namer, listed []uint32) uint32 {
 		return uint32(f.ID)
 	case !strings.HasPrefix(f.Name, "RDC_FI_PROF_"):
 		return 0
+	case r == rocm63 && f.ID == field.FP64Rate:
+		return 0 // it samples FP64_ACTIVE, which is not known to count operations
 	case idOf(f.Name) != 0:
 		return idOf(f.Name)
 	case r == rocm62:

@@ -22,6 +22,8 @@ type Description struct {
 	Dear map[field.ID]time.Duration
 	// Libraries are those that the source looked for, found or not.
 	Libraries []Library
+	// Findings are what the source noticed about the node.
+	Findings []Finding
 	// Devices are those that this source discovered, if it discovers any.
 	Devices []device.Device
 	// Restarts counts the times that its worker was started again after a failure.

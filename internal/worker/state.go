@@ -77,13 +77,13 @@ func (p *Proxy) logChange(before, after source.Description) {
 func sameDescription(a, b source.Description) bool {
 	return a.State == b.State && a.Detail == b.Detail && a.Vendor == b.Vendor &&
 		a.Restarts == b.Restarts && a.PID == b.PID &&
-		slices.Equal(a.Fields, b.Fields) && slices.Equal(a.Devices, b.Devices) &&
+		slices.Equal(a.Fields, b.Fields) && slices.Equal(a.Devices, b.Devices) && slices.Equal(a.Findings, b.Findings) &&
 		slices.EqualFunc(a.Libraries, b.Libraries, source.Library.Equal)
 }
 
 // learn takes in a worker's description. The caller holds the lock.
 func (p *Proxy) learn(d source.Description) {
-	p.known.State, p.known.Detail = d.State, d.Detail
+	p.known.State, p.known.Detail, p.known.Findings = d.State, d.Detail, d.Findings
 	p.learnOffer(d)
 }
 
