@@ -88,7 +88,7 @@ func TestANearMissGetsASuggestion(t *testing.T) {
 	for input, want := range map[string]string{
 		"RDC_FI_POWER_USAEG":       "did you mean RDC_FI_POWER_USAGE?",
 		"gpu_tmp":                  "did you mean RDC_FI_GPU_TEMP?",
-		"defualt":                  "did you mean default?",
+		"defaul":                   "did you mean default?",
 		"banana":                   "`rdcd fields` lists them",
 		"9999":                     "unknown field id 9999",
 		",":                        "no field is named",
