@@ -46,6 +46,16 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 	return all, []string{amdgpu.Name, nvml.Name}
 }
 
+// surveys lists the workers that are asked once and then end. With active they
+// also allocate a little memory on each GPU.
+func surveys(cfg config.Config, active bool) []worker.Spec {
+	var specs []worker.Spec
+	for i := range specs {
+		specs[i].Kind, specs[i].MemoryLimit = specs[i].Name, uint64(cfg.WorkerMemory)
+	}
+	return specs
+}
+
 func encode[C any](c C) []byte {
 	encoded, err := json.Marshal(c)
 	if err != nil {

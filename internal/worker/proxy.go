@@ -45,8 +45,7 @@ var _ interface {
 
 // New returns the proxy of a worker.
 func New(spec Spec, log *zap.Logger) *Proxy {
-	spec.Timings = spec.Timings.withDefaults()
-	spec.MemoryLimit = cmp.Or(spec.MemoryLimit, DefaultMemoryLimit)
+	spec = spec.withDefaults()
 	log = log.With(zap.String("source", spec.Name))
 	return &Proxy{
 		spec:    spec,

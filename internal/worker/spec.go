@@ -6,6 +6,9 @@ package worker
 import (
 	"cmp"
 	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
 )
 
 // Command is the first argument of a worker's command line. The second is its name.
@@ -25,6 +28,13 @@ type Spec struct {
 	// to describe itself, afterwards only while pairs are watched, and never
 	// while paused.
 	HoldsGPUs bool
+	// Vendor names the GPUs that merely starting the worker opens, if it opens
+	// any. Unless it is asked for, such a worker does not start while one of
+	// them is suspended, or soon after they have changed.
+	Vendor device.Vendor
+	// Expected are fields that the source is likely to offer. Until it has said
+	// what it does offer, a watch on one of these asks for it.
+	Expected []field.ID
 	// Discovers is set if the source follows its own devices, and so need not
 	// be restarted when they change.
 	Discovers bool
@@ -35,6 +45,12 @@ type Spec struct {
 	Timings     Timings
 }
 
+func (s Spec) withDefaults() Spec {
+	s.Timings = s.Timings.withDefaults()
+	s.MemoryLimit = cmp.Or(s.MemoryLimit, DefaultMemoryLimit)
+	return s
+}
+
 // Timings are the supervisor's durations. A zero member takes its default.
 type Timings struct {
 	Start      time.Duration // to load the library and describe the source
@@ -43,6 +59,7 @@ type Timings struct {
 	FirstCall  time.Duration // added until the first read is done, since it starts the GPU runtime
 	Linger     time.Duration // from the last Unwatch to the end of the process
 	Settle     time.Duration // from a change of topology to the next start
+	Still      time.Duration // the same, for a start that nobody asked for
 	Grace      time.Duration // from asking a worker to stop to killing it
 	Backoff    time.Duration // before the first restart; it doubles with each failure
 	MaxBackoff time.Duration // the ceiling, and the life that makes a worker count as sound
@@ -58,6 +75,7 @@ func (t Timings) withDefaults() Timings {
 		FirstCall:  cmp.Or(t.FirstCall, 10*time.Second),
 		Linger:     cmp.Or(t.Linger, 2*time.Second),
 		Settle:     cmp.Or(t.Settle, 500*time.Millisecond),
+		Still:      cmp.Or(t.Still, time.Minute),
 		Grace:      cmp.Or(t.Grace, time.Second),
 		Backoff:    cmp.Or(t.Backoff, 500*time.Millisecond),
 		MaxBackoff: cmp.Or(t.MaxBackoff, time.Minute),
