@@ -22,7 +22,7 @@ generate: ## Regenerate the gRPC code and docs/fields.md
 check-proto: ## Lint the protos, and check that their Go code is current
 	buf lint
 	buf format --diff --exit-code
-	out=$$(mktemp -d) && buf generate -o $$out && diff -r -x '*.proto' $$out/api/proto api/proto && rm -r $$out
+	out=$$(mktemp -d) && buf generate -o $$out && diff -r -x '*.proto' -x doc.go $$out/api/proto api/proto && rm -r $$out
 
 ci: ## Install the tools and run all that CI runs
 	.ci/run
