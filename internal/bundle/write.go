@@ -1,0 +1,115 @@
+package bundle
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Report is what goes into a bundle beside the capture.
+type Report struct {
+	// Version is that of rdcd.
+	Version    string
+	JSON, Text string
+	Private    Private
+}
+
+// CheckDestination says early why Save would not be able to write name.
+func CheckDestination(name string) error {
+	draft, err := newDraft(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(draft.Close(), os.Remove(draft.Name()))
+}
+
+// newDraft creates the file that takes name's place once it is complete.
+func newDraft(name string) (*os.File, error) {
+	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("cannot write %q: it exists and is no regular file; name one, such as node.tar.gz", name)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(name), ".rdcd-bundle-*")
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %q: %s", name, cause(err))
+	}
+	return draft, nil
+}
+
+// Save writes the bundle, less all that is private. If it fails, a file that
+// already has the name is left as it was.
+func (c *Capture) Save(name string, report Report) error {
+	now := time.Now().UTC().Truncate(time.Second)
+	entries, err := c.publish(report, now)
+	if err != nil {
+		return err
+	}
+	draft, err := newDraft(name)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	// Whoever runs doctor under sudo attaches the bundle without it.
+	err = errors.Join(entries.write(draft, now), draft.Chmod(0o644), draft.Sync(), draft.Close())
+	if err == nil {
+		err = os.Rename(draft.Name(), name)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %q: %s", name, cause(err))
+	}
+	return nil
+}
+
+// publish returns the entries as they may be shown to others.
+func (c *Capture) publish(report Report, now time.Time) (tree, error) {
+	s, entries := newScrubber(), maps.Clone(c.entries)
+	names := slices.Sorted(maps.Keys(entries))
+	for _, name := range names {
+		if e := entries[name]; e.kind == file {
+			entries[name] = entry{file, s.file(name, e.data)}
+		}
+	}
+	s.learn(report.Private)
+	for _, name := range names {
+		// Whoever builds a kernel or a driver can put any name in its version.
+		if base := path.Base(name); base == "osrelease" || base == "version" {
+			entries[name] = entry{entries[name].kind, s.text(entries[name].data)}
+		}
+	}
+	about, err := json.MarshalIndent(manifest{Format: Format, Version: report.Version, Created: now, Unread: c.unread}, "", "  ")
+	entries[manifestName] = entry{file, string(about) + "\n"}
+	entries[jsonReportName] = entry{file, s.json(report.JSON)}
+	entries[textReportName] = entry{file, s.text(report.Text)}
+	return entries, err
+}
+
+func (t tree) write(w io.Writer, now time.Time) error {
+	zipped := gzip.NewWriter(w)
+	archive := tar.NewWriter(zipped)
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		header, content := &tar.Header{Name: name, Mode: 0o755, ModTime: now}, ""
+		switch e := t[name]; e.kind {
+		case folder:
+			header.Typeflag, header.Name = tar.TypeDir, name+"/"
+		case link:
+			header.Typeflag, header.Linkname = tar.TypeSymlink, e.data
+		case file:
+			header.Typeflag, header.Mode, header.Size, content = tar.TypeReg, 0o644, int64(len(e.data)), e.data
+		}
+		if err := archive.WriteHeader(header); err != nil {
+			return err
+		}
+		if _, err := io.WriteString(archive, content); err != nil {
+			return err
+		}
+	}
+	return errors.Join(archive.Close(), zipped.Close())
+}
