@@ -42,7 +42,7 @@ func Bind[API any](l *Library) (*API, error) {
 		if names == "" || (option != "" && option != "optional") {
 			panic(fmt.Sprintf("dl: the tag of %s is %q, not NAME[|NAME...][,optional]", member.Name, tag))
 		}
-		if address := l.firstSymbol(names); address != 0 {
+		if address := l.Symbol(names); address != 0 {
 			purego.RegisterFunc(function.Addr().Interface(), address)
 		} else if option == "" {
 			missing = append(missing, strings.ReplaceAll(names, "|", " or "))
@@ -52,15 +52,6 @@ func Bind[API any](l *Library) (*API, error) {
 		return nil, &SymbolError{Path: l.Path, Missing: missing}
 	}
 	return api, nil
-}
-
-func (l *Library) firstSymbol(names string) uintptr {
-	for name := range strings.SplitSeq(names, "|") {
-		if address := l.Symbol(name); address != 0 {
-			return address
-		}
-	}
-	return 0
 }
 
 // LineBufferStdout makes what libraries print reach the log line by line. On a

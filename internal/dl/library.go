@@ -11,16 +11,6 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// Mode says how a library is opened. The zero Mode is local and lazy.
-type Mode int
-
-// The bits of a Mode.
-const (
-	Now    Mode = purego.RTLD_NOW    // resolve its undefined symbols at once, or fail
-	Global Mode = purego.RTLD_GLOBAL // offer its symbols to libraries opened later
-	NoLoad Mode = 0x4                // succeed only if it is already in the process
-)
-
 // Library is an open shared library.
 type Library struct {
 	// Path is the file as it was opened.
@@ -73,10 +63,15 @@ func Open(path string, mode Mode) (*Library, error) {
 func Process() *Library { return &Library{Path: "the process", handle: purego.RTLD_DEFAULT} }
 
 // Symbol returns the address of a symbol of the library or of one that it
-// depends on, or 0 if there is none.
-func (l *Library) Symbol(name string) uintptr {
-	address, _ := purego.Dlsym(l.handle, name)
-	return address
+// depends on, or 0 if there is none. Of several names, apart by "|", the first
+// that exists counts.
+func (l *Library) Symbol(names string) uintptr {
+	for name := range strings.SplitSeq(names, "|") {
+		if address, _ := purego.Dlsym(l.handle, name); address != 0 {
+			return address
+		}
+	}
+	return 0
 }
 
 // Close unloads a library. GPU runtimes do not survive that once they have
