@@ -18,6 +18,8 @@ type Config struct {
 
 	HostRoot         string
 	ROCmPath         string
+	ROCmLibraries    []string
+	ROCmOpenMode     string // in plain words: local,lazy
 	Modules          []Module
 	DisabledSources  []string
 	ProfilerRateUnit RateUnit

@@ -58,6 +58,7 @@ func TestDefaultsNeedNoInput(t *testing.T) {
 	}
 	want := Config{
 		HostRoot: "/", ProfilerRateUnit: RateAuto, WorkerMemory: 1 << 30, PauseFile: "/run/rdcd/pause",
+		ROCmLibraries: []string{"hip", "hsa", "roctx", "rccl", "rocdecode", "rocjpeg"}, ROCmOpenMode: "local,lazy",
 		Fields: fields, Interval: time.Second, Window: time.Minute, HistoryMemory: 64 << 20,
 		MetricsAddress: ":5000", GRPCAddress: "127.0.0.1:50051", LogFormat: LogConsole,
 	}
@@ -73,6 +74,13 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 	if c.Interval != 4*time.Second || c.Window != 30*time.Second || c.HistoryMemory != 2<<20 ||
 		!slices.Equal(c.Fields, []field.ID{300, 201}) || c.Demo || c.LogFormat != LogJSON {
 		t.Errorf("got %+v", c)
+	}
+}
+
+func TestROCmSettingsAreKeptInOneSpelling(t *testing.T) {
+	c := mustLoad(t, []string{"RDCD_ROCM_OPEN_MODE=RTLD_NOW | RTLD_NOLOAD"}, "--rocm-libraries=RCCL, hip,rccl")
+	if !slices.Equal(c.ROCmLibraries, []string{"hip", "rccl"}) || c.ROCmOpenMode != "no-load,now" {
+		t.Errorf("got %q and %q", c.ROCmLibraries, c.ROCmOpenMode)
 	}
 }
 
@@ -174,6 +182,11 @@ func TestSettingsThatCannotTakeEffectAreRefused(t *testing.T) {
 		"--interval=5s --window=2s":                      "--window: 2s is shorter than the interval",
 		"--host-root=PEM":                                "is not a folder",
 		"--modules=/a/libx.so,/b/libx.so":                `two modules are named "x"`,
+		"--modules=HIP=/a/libx.so":                       `"HIP" is the name of a built-in source`,
+		"--modules=/a/librdc_sysman.so":                  `"sysman" is the name of a built-in source`,
+		"--rocm-libraries=hip,rcl":                       "did you mean rccl?",
+		"--rocm-libraries=,":                             "add rocm to disabled-sources",
+		"--rocm-open-mode=RTLD_GLOBL":                    "is not an open mode",
 		"--modules=x=":                                   "has no path",
 		"--config=PEM.gone":                              "no such file",
 	} {

@@ -1,12 +1,17 @@
 package config
 
 import (
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"go.uber.org/zap/zapcore"
 
+	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/rocm"
 )
 
 // DefaultGRPCAddress is where a daemon without TLS listens unless told otherwise.
@@ -32,6 +37,10 @@ func settings(c *Config) []setting {
 			"folder under which the host's sys, proc and dev are found"},
 		{"rocm-path", "", path(&c.ROCmPath, "dir"),
 			"ROCm root; when given, the only place searched for ROCm libraries"},
+		{"rocm-libraries", strings.Join(rocm.Names(), ","), list(&c.ROCmLibraries, parseROCmLibraries),
+			"ROCm libraries whose paths and versions are reported"},
+		{"rocm-open-mode", "local,lazy", scalar(&c.ROCmOpenMode, "mode", parseOpenMode),
+			"how those libraries are opened: local, global or no-load, and lazy or now"},
 		{"modules", "", list(&c.Modules, parseModules),
 			"extra libraries with the RDC module ABI, each NAME=PATH or PATH"},
 		{"disabled-sources", "", list(&c.DisabledSources, parseNames),
@@ -95,4 +104,22 @@ func parseFields(in input) ([]field.ID, error) {
 
 func parseNames(in input) ([]string, error) {
 	return splitList(strings.ToLower(strings.Join(in.items, ","))), nil
+}
+
+func parseROCmLibraries(in input) ([]string, error) {
+	names, known := splitList(strings.ToLower(strings.Join(in.items, ","))), rocm.Names()
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%q is not one of %s%s", name, strings.Join(known, ", "), suggest(name, known))
+		}
+	}
+	if len(names) == 0 {
+		return nil, errors.New("names no library; to open none, add " + rocm.Name + " to disabled-sources")
+	}
+	return slices.DeleteFunc(known, func(name string) bool { return !slices.Contains(names, name) }), nil
+}
+
+func parseOpenMode(s string) (string, error) {
+	mode, err := dl.ParseMode(s)
+	return mode.String(), err
 }
