@@ -1,0 +1,120 @@
+package levelzero
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// wholeGPU is the tile of a part that belongs to none.
+const wholeGPU = -1
+
+// part is a power domain, sensor, clock, memory module or engine.
+type part struct {
+	handle handle
+	kind   uint32
+	tile   int
+	size   uint64 // of a memory module, if the driver knows it
+	meter  meter  // of a power domain or an engine
+}
+
+// family is the parts of one sort, or the reason why they are not all known.
+type family struct {
+	parts  []*part
+	result result
+}
+
+// enumerate fails as a whole, since a sum with a part left out would be untrue.
+func enumerate(owner handle, list enumerator, describe func(*part) result) family {
+	handles, r := listOf(owner, 0, list)
+	if r != success {
+		return family{result: r}
+	}
+	var f family
+	for _, h := range handles {
+		p := &part{handle: h}
+		if r := describe(p); r != success {
+			return family{result: r}
+		}
+		f.parts = append(f.parts, p)
+	}
+	return f
+}
+
+// call makes one of the optional calls.
+func call[T any](function func(handle, *T) result, h handle, into *T) result {
+	if function == nil {
+		return unsupportedFeature
+	}
+	return function(h, into)
+}
+
+func tileOf(onTile bool, tile uint32) int {
+	if onTile {
+		return int(tile)
+	}
+	return wholeGPU
+}
+
+func describeBy(function func(handle, *partProperties) result, structure uint32) func(*part) result {
+	return func(p *part) result {
+		properties := partProperties{Type: structure}
+		r := call(function, p.handle, &properties)
+		p.kind, p.tile = properties.Kind, tileOf(properties.OnTile, properties.Tile)
+		return r
+	}
+}
+
+func (a *sysmanAPI) describeMemory(p *part) result {
+	properties := moduleOfMemory{Type: typeMemoryModule}
+	r := call(a.ModuleProperties, p.handle, &properties)
+	p.kind, p.tile, p.size = properties.Location, tileOf(properties.OnTile, properties.Tile), properties.Size
+	return r
+}
+
+// describeDomain leaves the kind unknown with a driver that ignores the extension.
+func (a *sysmanAPI) describeDomain(p *part) result {
+	domain := &powerDomain{Type: typePowerDomain, Limit: new([16]uint64)}
+	properties := powerProperties{Type: typePower, Next: domain}
+	r := call(a.PowerProperties, p.handle, &properties)
+	p.kind, p.tile = domain.Kind, tileOf(properties.OnTile, properties.Tile)
+	return r
+}
+
+// pick returns the parts of some kinds. What is measured for the whole GPU
+// includes its tiles, whose parts are then left out.
+func (f family) pick(kinds ...uint32) family {
+	var whole, tiles []*part
+	for _, p := range f.parts {
+		if slices.Contains(kinds, p.kind) && p.tile == wholeGPU {
+			whole = append(whole, p)
+		} else if slices.Contains(kinds, p.kind) {
+			tiles = append(tiles, p)
+		}
+	}
+	if whole == nil {
+		return family{tiles, f.result}
+	}
+	return family{whole, f.result}
+}
+
+// widestDomains returns power domains that cover the GPU once: the widest that
+// counts energy for all of it, or else the widest on each of its tiles.
+func (a *sysmanAPI) widestDomains(f family, tiles uint32) family {
+	widest := map[int]*part{}
+	for _, kind := range []uint32{domainCard, domainPackage, domainUnknown, domainStack} {
+		for _, p := range f.parts {
+			if p.kind == kind && widest[p.tile] == nil && call(a.Energy, p.handle, new(tally)).reason() != source.Unsupported {
+				widest[p.tile] = p
+			}
+		}
+	}
+	if p := widest[wholeGPU]; p != nil {
+		return family{parts: []*part{p}}
+	}
+	if len(widest) < int(tiles) {
+		return family{result: f.result}
+	}
+	return family{slices.Collect(maps.Values(widest)), f.result}
+}

@@ -1,0 +1,213 @@
+package levelzero
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// recipe makes a field of a GPU's parts.
+type recipe struct {
+	parts func(*unit) family
+	read  func(*Source, *part) source.Value
+	// join gives the GPU's value from one for each part.
+	join func(parts []*part, values []float64) float64
+	// rate is set if a value needs two readings.
+	rate bool
+}
+
+var recipes = map[field.ID]recipe{
+	field.Power:  {domains, (*Source).power, sum, true},
+	field.Energy: {domains, (*Source).energy, sum, false},
+
+	field.Temperature:       {func(u *unit) family { return u.sensors.pick(sensorGPU) }, (*Source).temperature, highest, false},
+	field.MemoryTemperature: {func(u *unit) family { return u.sensors.pick(sensorMemory) }, (*Source).temperature, highest, false},
+
+	field.GPUClock:    {func(u *unit) family { return u.clocks.pick(clockGPU) }, (*Source).clock, meanOfTiles, false},
+	field.MemoryClock: {func(u *unit) family { return u.clocks.pick(clockMemory) }, (*Source).clock, meanOfTiles, false},
+
+	field.MemoryTotal:  {modules, memorySize(func(p *part, m memoryState) uint64 { return cmp.Or(p.size, m.Size) }), sum, false},
+	field.MemoryUsable: {modules, memorySize(func(_ *part, m memoryState) uint64 { return m.Size }), sum, false},
+	field.MemoryUsed:   {modules, memoryUse(func(m memoryState) uint64 { return m.Size - m.Free }), sum, false},
+	field.MemoryFree:   {modules, memoryUse(func(m memoryState) uint64 { return m.Free }), sum, false},
+
+	field.Utilization:        {workEngines, (*Source).busy, meanOfTiles, true},
+	field.EncoderUtilization: {func(u *unit) family { return u.engines.pick(engineEncode) }, (*Source).busy, meanOfTiles, true},
+	field.DecoderUtilization: {func(u *unit) family { return u.engines.pick(engineDecode) }, (*Source).busy, meanOfTiles, true},
+}
+
+// identities are the fields that the device itself holds.
+var identities = map[field.ID]func(*unit) source.Value{
+	field.Name:         func(u *unit) source.Value { return known(u.Name, source.Text(u.Name)) },
+	field.UUID:         func(u *unit) source.Value { return known(u.UUID, source.Text(u.UUID)) },
+	field.SerialNumber: func(u *unit) source.Value { return known(u.Serial, source.Text(u.Serial)) },
+	field.DeviceID:     func(u *unit) source.Value { return known(u.PCIDeviceID, source.Int(int64(u.PCIDeviceID))) },
+	field.ComputeUnits: func(u *unit) source.Value { return known(u.ComputeUnits, source.Int(int64(u.ComputeUnits))) },
+}
+
+var noReading = source.Absent(source.Unsupported, "Sysman has no such reading for this GPU")
+
+func known[T comparable](raw T, value source.Value) source.Value {
+	var zero T
+	if raw == zero {
+		return noReading
+	}
+	return value
+}
+
+func domains(u *unit) family { return u.domains }
+func modules(u *unit) family { return u.modules.pick(memoryOnDevice) }
+
+// workEngines are those for graphics and compute, or else the group of all engines.
+func workEngines(u *unit) family {
+	f := u.engines.pick(engineAllCompute, engineCompute, engineRender, engine3D, engineAllRenderCompute, engineAllRender, engineAll3D)
+	if f.parts == nil {
+		return u.engines.pick(engineAll)
+	}
+	return f
+}
+
+// value is absent if any part's is. Every part is read even so, to give each meter its base.
+func (r recipe) value(s *Source, u *unit) source.Value {
+	f := r.parts(u)
+	if f.result != success {
+		return f.result.absent()
+	} else if len(f.parts) == 0 {
+		return noReading
+	}
+	var absences []source.Value
+	values := make([]float64, len(f.parts))
+	for i, p := range f.parts {
+		v := r.read(s, p)
+		if !v.Present() {
+			absences = append(absences, v)
+		}
+		values[i], _ = v.Number()
+	}
+	if absences != nil {
+		// Pending is the least of reasons: any other says more.
+		return slices.MaxFunc(absences, func(a, b source.Value) int { return cmp.Compare(a.Reason(), b.Reason()) })
+	}
+	joined := math.Round(r.join(f.parts, values))
+	if joined >= math.MaxInt64 {
+		return source.Absent(source.Invalid, "too large to be true")
+	}
+	return source.Int(int64(joined))
+}
+
+func sum(_ []*part, values []float64) (total float64) {
+	for _, v := range values {
+		total += v
+	}
+	return total
+}
+
+func highest(_ []*part, values []float64) float64 { return slices.Max(values) }
+
+// meanOfTiles takes each tile's highest value, such as its busiest engine's, and gives their mean.
+func meanOfTiles(parts []*part, values []float64) float64 {
+	tiles := map[int]float64{}
+	for i, p := range parts {
+		tiles[p.tile] = max(tiles[p.tile], values[i])
+	}
+	return sum(nil, slices.Collect(maps.Values(tiles))) / float64(len(tiles))
+}
+
+// within scales a reading that lies in its possible range.
+func within(x, least, most, scale float64, unit string) source.Value {
+	if x < least || x > most {
+		return source.Absent(source.Invalid, fmt.Sprintf("Sysman reads %g %s", x, unit))
+	}
+	return source.Float(x * scale)
+}
+
+func rateOf(function func(handle, *tally) result, p *part) source.Value {
+	var t tally
+	if r := call(function, p.handle, &t); r != success {
+		p.meter.forget()
+		return r.absent()
+	}
+	return p.meter.measure(t)
+}
+
+func (s *Source) power(p *part) source.Value {
+	v := rateOf(s.api.Energy, p)
+	if watts, ok := v.Number(); ok {
+		return within(watts, 0, 10_000, 1e6, "W")
+	}
+	return v
+}
+
+func (s *Source) busy(p *part) source.Value {
+	v := rateOf(s.api.Activity, p)
+	if share, ok := v.Number(); ok {
+		// The count and its clock are not read at one instant, so a full engine can pass 1.
+		if share < 1.1 {
+			share = min(share, 1)
+		}
+		return within(share, 0, 1, 100, "times an engine's capacity")
+	}
+	return v
+}
+
+func (s *Source) energy(p *part) source.Value {
+	var t tally
+	if r := call(s.api.Energy, p.handle, &t); r != success {
+		return r.absent()
+	}
+	return source.Float(float64(p.meter.count(t.Count)))
+}
+
+// temperature takes 0 for a sensor that has not answered.
+func (s *Source) temperature(p *part) source.Value {
+	var celsius float64
+	if r := call(s.api.Temperature, p.handle, &celsius); r != success {
+		return r.absent()
+	}
+	return within(celsius, 1, 200, 1e3, "°C")
+}
+
+func (s *Source) clock(p *part) source.Value {
+	state := clockState{Type: typeClockState}
+	if r := call(s.api.Clock, p.handle, &state); r != success {
+		return r.absent()
+	} else if state.Megahertz < 0 {
+		return noReading
+	}
+	return within(state.Megahertz, 0, 100_000, 1e6, "MHz")
+}
+
+func (s *Source) memory(p *part, then func(memoryState) source.Value) source.Value {
+	state := memoryState{Type: typeMemoryState}
+	if r := call(s.api.Memory, p.handle, &state); r != success {
+		return r.absent()
+	} else if state.Size == 0 {
+		return noReading
+	}
+	return then(state)
+}
+
+func memorySize(bytes func(*part, memoryState) uint64) func(*Source, *part) source.Value {
+	return func(s *Source, p *part) source.Value {
+		return s.memory(p, func(m memoryState) source.Value { return source.Float(float64(bytes(p, m))) })
+	}
+}
+
+func memoryUse(bytes func(memoryState) uint64) func(*Source, *part) source.Value {
+	return func(s *Source, p *part) source.Value {
+		return s.memory(p, func(m memoryState) source.Value {
+			switch {
+			case m.Free > m.Size:
+				return source.Absent(source.Invalid, "more memory is free than there is")
+			case m.Free == m.Size && !s.privileged:
+				return source.Absent(source.Denied, "without CAP_PERFMON the kernel calls all memory free")
+			}
+			return source.Float(float64(bytes(m)))
+		})
+	}
+}
