@@ -36,7 +36,7 @@ func gather(address device.Address, b board, nodes []node, t topology) *facts {
 	whole := part{Device: device.Device{
 		Key: device.GPU(address), Vendor: device.AMD, Name: b.name, UUID: b.uuid, Serial: b.serial,
 		PartNumber: b.partNumber, VBIOS: b.vbios, Driver: b.driver, HiveID: hexID(b.hiveID), PCIDeviceID: b.deviceID,
-		ComputePartition: b.computeMode, MemoryPartition: b.memoryMode, Suspended: b.suspended,
+		ComputePartition: b.computeMode, MemoryPartition: b.memoryMode, Suspended: b.suspended, Firmware: b.firmware,
 	}}
 	if len(nodes) > 0 {
 		whole.learnChip(nodes[0])
@@ -60,6 +60,7 @@ func gather(address device.Address, b board, nodes []node, t topology) *facts {
 	for _, n := range nodes {
 		p := whole
 		p.Partition, p.UUID = n.partition, cmp.Or(hexID(n.uniqueID), whole.UUID)
+		p.Firmware = ""
 		p.learnNode(n)
 		f.parts = append(f.parts, p)
 		if len(nodes) == f.partitions {

@@ -27,7 +27,7 @@ type board struct {
 type identity struct {
 	deviceID                              uint16
 	name, uuid, serial, partNumber, vbios string
-	driver                                string
+	driver, firmware                      string
 	hiveID                                uint64
 	// Numbers that are not given are unknown.
 	revision, numaNode, oamID, renderMinor, badPageLimit int64
@@ -98,6 +98,7 @@ func (p *prober) identify(ctx context.Context) {
 	id.numaNode = numberIn(dir.read("numa_node", shortText), span{0, 1 << 16})
 	id.oamID = numberIn(dir.read("xgmi_physical_id", shortText), span{0, 0xfffe})
 	id.hiveID, _ = strconv.ParseUint(string(dir.sub("xgmi_hive_info").read("xgmi_hive_id", shortText).data), 10, 64)
+	id.firmware = readFirmware(dir.sub("fw_version"))
 	id.renderMinor = renderMinor(dir.sub("drm").list())
 	if id.name == "" && id.deviceID != 0 {
 		id.name = nameFromID(p.root, id.deviceID, id.revision)

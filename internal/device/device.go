@@ -59,6 +59,7 @@ type Device struct {
 	Architecture string // gfx942, sm_90
 	VBIOS        string
 	Driver       string // the kernel driver's version
+	Firmware     string // COMPONENT=VERSION, joined by commas; on the whole GPU only
 	HiveID       string // XGMI fabric, in hex
 	PCIDeviceID  uint16
 	ComputeUnits uint32

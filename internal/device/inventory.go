@@ -14,6 +14,8 @@ const MaxDevices = 2048
 type Sighting struct {
 	By      string
 	Devices []Device
+	// Snapshot is set if the discoverer does not follow changes.
+	Snapshot bool
 }
 
 // Slot is a device with its place in the inventory.
@@ -31,12 +33,14 @@ type Slot struct {
 // mode. The zero Inventory is empty.
 type Inventory struct {
 	gpus []Slot
+	// followed holds the GPUs that anything but a snapshot has ever listed.
+	followed map[Address]bool
 }
 
 // Update merges what each discoverer sees, the most trusted first, and returns
 // every GPU followed by its partitions.
 func (inv *Inventory) Update(sightings []Sighting) []Slot {
-	seen := merge(sightings)
+	seen := merge(inv.admit(sightings))
 	byAddress := map[Address][]Slot{}
 	for _, s := range seen {
 		byAddress[s.PCI] = append(byAddress[s.PCI], s)
@@ -100,7 +104,7 @@ func (d *Device) fill(o Device) {
 	}{
 		{&d.Name, o.Name}, {&d.UUID, o.UUID}, {&d.Serial, o.Serial}, {&d.PartNumber, o.PartNumber},
 		{&d.Architecture, o.Architecture}, {&d.VBIOS, o.VBIOS}, {&d.Driver, o.Driver}, {&d.HiveID, o.HiveID},
-		{&d.ComputePartition, o.ComputePartition}, {&d.MemoryPartition, o.MemoryPartition},
+		{&d.Firmware, o.Firmware}, {&d.ComputePartition, o.ComputePartition}, {&d.MemoryPartition, o.MemoryPartition},
 	} {
 		*text.to = cmp.Or(*text.to, printable(text.from))
 	}
@@ -118,6 +122,6 @@ func (d *Device) fill(o Device) {
 // printable makes firmware's bytes fit for a label or a protobuf string, either
 // of which fails as a whole on invalid UTF-8.
 func printable(s string) string {
-	const longest = 512
+	const longest = 1024
 	return strings.ToValidUTF8(s[:min(len(s), longest)], "\uFFFD")
 }

@@ -1,0 +1,57 @@
+package device
+
+import "slices"
+
+// admit drops from each snapshot what a following discoverer knows better. For
+// a GPU that one has ever listed, it alone says whether the GPU is there and
+// how it is divided, so that an old answer neither hides a loss nor adds a phantom.
+func (inv *Inventory) admit(sightings []Sighting) []Sighting {
+	if inv.followed == nil {
+		inv.followed = map[Address]bool{}
+	}
+	live := map[Address][]Device{}
+	for _, s := range sightings {
+		for _, d := range s.Devices {
+			if !s.Snapshot {
+				live[d.PCI] = append(live[d.PCI], d)
+			}
+		}
+	}
+	for a := range live {
+		if len(inv.followed) < MaxDevices {
+			inv.followed[a] = true
+		}
+	}
+	admitted := slices.Clone(sightings)
+	for i, s := range sightings {
+		if !s.Snapshot {
+			continue
+		}
+		admitted[i].Devices = nil
+		for _, d := range s.Devices {
+			if group := live[d.PCI]; group != nil || !inv.followed[d.PCI] {
+				admitted[i].Devices = append(admitted[i].Devices, fit(d, group)...)
+			}
+		}
+	}
+	return admitted
+}
+
+// fit returns what a snapshot's device adds to the live view of its GPU, if there is one.
+func fit(d Device, live []Device) []Device {
+	// Memory, compute units and the KFD node of a part are not the whole GPU's.
+	whole := Device{Key: GPU(d.PCI), Vendor: d.Vendor, Name: d.Name, Architecture: d.Architecture}
+	switch {
+	case !d.IsPartition() && divided(live, d.PCI):
+		return []Device{whole}
+	case !d.IsPartition():
+		return []Device{d}
+	case live == nil || has(live, d.Key):
+		return []Device{whole, d}
+	case len(live) == 1 && live[0].inDividedMode(): // KFD's nodes are hidden
+		d.ComputePartition, d.MemoryPartition, d.Suspended = live[0].ComputePartition, live[0].MemoryPartition, live[0].Suspended
+		return []Device{whole, d}
+	default:
+		return []Device{whole}
+	}
+}
