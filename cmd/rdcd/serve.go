@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/discovery"
 	"github.com/rdcd/rdcd/internal/exporter"
 	"github.com/rdcd/rdcd/internal/logging"
 	"github.com/rdcd/rdcd/internal/rpc"
@@ -27,11 +28,17 @@ func serve(ctx context.Context, cfg config.Config) error {
 	defer flush()
 
 	all, awaited := sources(cfg, log)
+	if err := checkNames(all); err != nil {
+		return err
+	}
 	all, err := source.Disable(all, cfg.DisabledSources)
 	if err != nil {
 		return fmt.Errorf("disabled-sources: %w", err)
 	}
-	engine := telemetry.New(telemetry.Options{HistoryBytes: cfg.HistoryMemory, PauseFile: cfg.PauseFile, Awaited: awaited, Log: log}, all...)
+	engine := telemetry.New(telemetry.Options{
+		HistoryBytes: cfg.HistoryMemory, PauseFile: cfg.PauseFile, Awaited: awaited, Log: log,
+		Inspect: func(all []source.Description) []source.Finding { return discovery.Compare(cfg.HostRoot, all) },
+	}, all...)
 	metrics, err := exporter.New(engine, exporter.Options{Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window, Demo: cfg.Demo, Version: version()})
 	if err != nil {
 		return err
@@ -61,4 +68,17 @@ func serve(ctx context.Context, cfg config.Config) error {
 	tasks.Go(func() error { return grpcServer.Serve(ctx) })
 	defer log.Info("stopped")
 	return tasks.Wait()
+}
+
+// checkNames refuses a module that has the name of one of rdcd's own sources.
+func checkNames(all []source.Source) error {
+	taken := map[string]bool{}
+	for _, s := range all {
+		name := s.Describe().Name
+		if taken[name] {
+			return fmt.Errorf("modules: %q is the name of one of rdcd's own sources; write NAME=PATH to choose another", name)
+		}
+		taken[name] = true
+	}
+	return nil
 }

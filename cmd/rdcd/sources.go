@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -10,6 +11,9 @@ import (
 	"github.com/rdcd/rdcd/internal/amdgpu"
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/hip"
+	"github.com/rdcd/rdcd/internal/hsa"
 	"github.com/rdcd/rdcd/internal/module"
 	"github.com/rdcd/rdcd/internal/nvml"
 	"github.com/rdcd/rdcd/internal/sim"
@@ -19,6 +23,8 @@ import (
 
 // openers makes each kind of source inside a worker.
 var openers = map[string]opener{
+	"hip":    configured(hip.Open),
+	"hsa":    configured(hsa.Open),
 	"module": configured(module.Open),
 	"nvml":   configured(nvml.Open),
 	"sim":    configured(sim.Open),
@@ -41,7 +47,10 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 	add(worker.Spec{Name: nvml.Name, Kind: "nvml", HoldsGPUs: true, Discovers: true, ListsProcesses: true, Config: encode(nvml.Config{})})
 	for _, m := range append([]config.Module{{Name: module.DefaultName}}, cfg.Modules...) {
 		c := module.Config{Name: m.Name, Path: m.Path, ROCmPath: cfg.ROCmPath, RateUnit: string(cfg.ProfilerRateUnit)}
-		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Config: encode(c)})
+		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Vendor: device.AMD, Expected: profilerFields(), Config: encode(c)})
+	}
+	for _, survey := range worker.NewSurveys(surveys(cfg, false), log) {
+		all = append(all, survey)
 	}
 	return all, []string{amdgpu.Name, nvml.Name}
 }
@@ -49,11 +58,23 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 // surveys lists the workers that are asked once and then end. With active they
 // also allocate a little memory on each GPU.
 func surveys(cfg config.Config, active bool) []worker.Spec {
-	var specs []worker.Spec
+	specs := []worker.Spec{
+		{Name: hsa.Name, Vendor: device.AMD, Config: encode(hsa.Config{ROCmPath: cfg.ROCmPath})},
+		{Name: hip.Name, Vendor: device.AMD, Config: encode(hip.Config{ROCmPath: cfg.ROCmPath, Active: active})},
+	}
 	for i := range specs {
 		specs[i].Kind, specs[i].MemoryLimit = specs[i].Name, uint64(cfg.WorkerMemory)
 	}
 	return specs
+}
+
+func profilerFields() (ids []field.ID) {
+	for _, f := range field.All() {
+		if strings.HasPrefix(f.Name, "RDC_FI_PROF_") {
+			ids = append(ids, f.ID)
+		}
+	}
+	return ids
 }
 
 func encode[C any](c C) []byte {

@@ -15,7 +15,7 @@ import (
 // which the caller prints.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		statusCommand(), devicesCommand(), fieldsCommand(), dmonCommand(), pauseCommand(), resumeCommand(),
+		statusCommand(), devicesCommand(), fieldsCommand(), dmonCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
 	}
 }
 

@@ -58,30 +58,33 @@ func writeDeviceTable(w io.Writer, reply *rdcdv1.ListDevicesResponse) error {
 }
 
 type deviceReport struct {
-	GPU              uint32   `json:"gpu"`
-	PCI              string   `json:"pci"`
-	Partition        *uint32  `json:"partition,omitempty"`
-	State            string   `json:"state"`
-	Problem          string   `json:"problem,omitempty"`
-	SeenBy           []string `json:"seen_by,omitempty"`
-	Vendor           string   `json:"vendor,omitempty"`
-	Name             string   `json:"name,omitempty"`
-	UUID             string   `json:"uuid,omitempty"`
-	Serial           string   `json:"serial,omitempty"`
-	PartNumber       string   `json:"part_number,omitempty"`
-	Architecture     string   `json:"architecture,omitempty"`
-	VBIOS            string   `json:"vbios,omitempty"`
-	Driver           string   `json:"driver,omitempty"`
-	HiveID           string   `json:"hive_id,omitempty"`
-	PCIDeviceID      string   `json:"pci_device_id,omitempty"`
-	ComputeUnits     uint32   `json:"compute_units,omitempty"`
-	MemoryBytes      uint64   `json:"memory_bytes,omitempty"`
-	ComputePartition string   `json:"compute_partition,omitempty"`
-	MemoryPartition  string   `json:"memory_partition,omitempty"`
-	KFDNode          *uint32  `json:"kfd_node,omitempty"`
-	KFDGPUID         uint32   `json:"kfd_gpu_id,omitempty"`
-	RenderMinor      *uint32  `json:"render_minor,omitempty"`
-	Simulated        bool     `json:"simulated,omitempty"`
+	GPU              uint32            `json:"gpu"`
+	PCI              string            `json:"pci"`
+	Partition        *uint32           `json:"partition,omitempty"`
+	State            string            `json:"state"`
+	Problem          string            `json:"problem,omitempty"`
+	SeenBy           []string          `json:"seen_by,omitempty"`
+	Vendor           string            `json:"vendor,omitempty"`
+	Name             string            `json:"name,omitempty"`
+	UUID             string            `json:"uuid,omitempty"`
+	Serial           string            `json:"serial,omitempty"`
+	PartNumber       string            `json:"part_number,omitempty"`
+	Architecture     string            `json:"architecture,omitempty"`
+	VBIOS            string            `json:"vbios,omitempty"`
+	Driver           string            `json:"driver,omitempty"`
+	HiveID           string            `json:"hive_id,omitempty"`
+	PCIDeviceID      string            `json:"pci_device_id,omitempty"`
+	ComputeUnits     uint32            `json:"compute_units,omitempty"`
+	MemoryBytes      uint64            `json:"memory_bytes,omitempty"`
+	ComputePartition string            `json:"compute_partition,omitempty"`
+	MemoryPartition  string            `json:"memory_partition,omitempty"`
+	KFDNode          *uint32           `json:"kfd_node,omitempty"`
+	KFDGPUID         uint32            `json:"kfd_gpu_id,omitempty"`
+	RenderMinor      *uint32           `json:"render_minor,omitempty"`
+	NVIDIAMinor      *uint32           `json:"nvidia_minor,omitempty"`
+	MIGInstance      *uint32           `json:"mig_instance,omitempty"`
+	Firmware         map[string]string `json:"firmware,omitempty"`
+	Simulated        bool              `json:"simulated,omitempty"`
 }
 
 func newDeviceReport(d *rdcdv1.Device, simulated bool) deviceReport {
@@ -93,6 +96,7 @@ func newDeviceReport(d *rdcdv1.Device, simulated bool) deviceReport {
 		ComputeUnits: d.GetComputeUnits(), MemoryBytes: d.GetMemoryBytes(),
 		ComputePartition: d.GetComputePartition(), MemoryPartition: d.GetMemoryPartition(),
 		KFDNode: d.KfdNode, KFDGPUID: d.GetKfdGpuId(), RenderMinor: d.RenderMinor, Simulated: simulated,
+		NVIDIAMinor: d.NvidiaMinor, MIGInstance: d.MigInstance, Firmware: d.GetFirmware(),
 	}
 	if d.GetPciDeviceId() != 0 {
 		report.PCIDeviceID = fmt.Sprintf("0x%04x", d.GetPciDeviceId())

@@ -37,9 +37,12 @@ func (x *Exporter) addDaemon(p *page) {
 	p.add(historyBytes, nil, float64(stats.HistoryBytes))
 	p.add(evicted, nil, float64(stats.Evicted))
 	p.add(dropped, nil, float64(stats.Dropped))
-	for _, status := range x.engine.Sources() {
-		addSource(p, &status)
+	sources := x.engine.Sources()
+	for i := range sources {
+		addSource(p, &sources[i])
 	}
+	addLibraries(p, sources)
+	addFindings(p, x.engine.Findings())
 }
 
 func addSource(p *page, s *telemetry.SourceStatus) {

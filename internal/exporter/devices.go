@@ -31,6 +31,7 @@ func (x *Exporter) addDevices(p *page) {
 		if !slot.IsPartition() {
 			p.addFlag(gpuUp, l, !slot.Lost && slot.Problem == "" && !isSilent(readings))
 			p.addFlag(gpuSuspended, l, slot.Suspended && !slot.Lost)
+			addFirmware(p, l, slot)
 		}
 		for i := range readings {
 			if r := &readings[i]; r.Value.Present() {

@@ -45,6 +45,7 @@ var statusCodes = []struct {
 	{telemetry.ErrNotFound, codes.NotFound},
 	{telemetry.ErrLimit, codes.ResourceExhausted},
 	{telemetry.ErrPauseFile, codes.FailedPrecondition},
+	{telemetry.ErrPaused, codes.FailedPrecondition},
 	{telemetry.ErrStopped, codes.Unavailable},
 	{context.DeadlineExceeded, codes.DeadlineExceeded},
 	{context.Canceled, codes.Canceled},

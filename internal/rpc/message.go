@@ -68,6 +68,7 @@ func deviceMessage(slot *device.Slot) *rdcdv1.Device {
 		PciDeviceId: uint32(slot.PCIDeviceID), ComputeUnits: slot.ComputeUnits, MemoryBytes: slot.MemoryBytes,
 		ComputePartition: slot.ComputePartition, MemoryPartition: slot.MemoryPartition,
 		KfdNode: optional(slot.KFDNode), KfdGpuId: slot.KFDGPUID, RenderMinor: optional(slot.RenderMinor),
+		NvidiaMinor: optional(slot.NVIDIAMinor), MigInstance: optional(slot.MIGInstance), Firmware: slot.FirmwareVersions(),
 	}
 }
 
@@ -90,10 +91,34 @@ func fieldMessage(f *field.Field) *rdcdv1.Field {
 }
 
 func sourceMessage(d source.Description) *rdcdv1.Source {
-	return &rdcdv1.Source{
+	m := &rdcdv1.Source{
 		Name: text(d.Name), State: enum[rdcdv1.SourceState](d.State), Detail: text(d.Detail), Vendor: text(string(d.Vendor)),
 		FieldCount: uint32(len(d.Fields)), Restarts: d.Restarts, Pid: uint32(d.PID),
 	}
+	for _, l := range d.Libraries {
+		facts := map[string]string{}
+		for _, fact := range l.Facts {
+			facts[text(fact.Name)] = text(fact.Value)
+		}
+		m.Libraries = append(m.Libraries, &rdcdv1.Library{
+			Name: text(l.Name), State: enum[rdcdv1.SourceState](l.State), Detail: text(l.Detail),
+			Path: text(l.Path), Version: text(l.Version), Facts: facts,
+		})
+	}
+	return m
+}
+
+var severities = map[source.Severity]rdcdv1.FindingSeverity{
+	source.Note:    rdcdv1.FindingSeverity_FINDING_SEVERITY_NOTE,
+	source.Warning: rdcdv1.FindingSeverity_FINDING_SEVERITY_WARNING,
+	source.Fault:   rdcdv1.FindingSeverity_FINDING_SEVERITY_FAULT,
+}
+
+func findingMessages(findings []source.Finding) (messages []*rdcdv1.Finding) {
+	for _, f := range findings {
+		messages = append(messages, &rdcdv1.Finding{Severity: severities[f.Severity], Code: text(f.Code), Text: text(f.Text), Fix: text(f.Fix)})
+	}
+	return messages
 }
 
 func pauseMessage(s telemetry.PauseState) *rdcdv1.PauseState {

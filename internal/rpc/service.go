@@ -30,7 +30,7 @@ func (s *service) GetStatus(ctx context.Context, _ *rdcdv1.GetStatusRequest) (*r
 	who := callerOf(ctx)
 	reply := &rdcdv1.GetStatusResponse{
 		Version: s.version, Simulated: s.simulated, StartTime: timestamppb.New(s.started),
-		Pause: pauseMessage(s.engine.PauseState()), Operator: who.operator,
+		Pause: pauseMessage(s.engine.PauseState()), Operator: who.operator, Findings: findingMessages(s.engine.Findings()),
 	}
 	if who.local {
 		reply.Socket = text(s.socket)
@@ -99,4 +99,12 @@ func (s *service) Resume(ctx context.Context, _ *rdcdv1.ResumeRequest) (*rdcdv1.
 		return nil, err
 	}
 	return &rdcdv1.ResumeResponse{Pause: pauseMessage(s.engine.PauseState())}, nil
+}
+
+func (s *service) Discover(ctx context.Context, _ *rdcdv1.DiscoverRequest) (*rdcdv1.DiscoverResponse, error) {
+	s.log.Info("asked to discover", zap.String("by", callerOf(ctx).name))
+	if err := s.engine.Discover(ctx); err != nil {
+		return nil, err
+	}
+	return &rdcdv1.DiscoverResponse{Findings: findingMessages(s.engine.Findings())}, nil
 }

@@ -42,6 +42,8 @@ type Options struct {
 	// Awaited names the sources whose first device lists are numbered together,
 	// so that indexes follow address order whichever answers first.
 	Awaited []string
+	// Inspect finds what no single source can, whenever one has news.
+	Inspect func([]source.Description) []source.Finding
 	// WallClock is time.Now by default.
 	WallClock func() time.Time
 	Log       *zap.Logger
@@ -57,6 +59,8 @@ type Engine struct {
 	tasks   sync.WaitGroup
 	pause   pauseControl
 	events  eventLog
+	// refreshing keeps an older set of descriptions from overtaking a newer.
+	refreshing sync.Mutex
 
 	// mu guards the rest, and every series, lane and watch. It is never held
 	// across a call into a source that can block.
@@ -69,6 +73,7 @@ type Engine struct {
 	series    map[source.Pair]*series
 	watches   map[*Watch]struct{}
 	leases    map[string]*lease
+	findings  []source.Finding
 	links     int
 	budget    budget
 	dropped   uint64
@@ -187,6 +192,9 @@ func (e *Engine) sweep() {
 	for pair, s := range e.series {
 		if s.isStale(now) {
 			e.record(s, now, stale)
+		}
+		if len(s.links) > 0 && s.lane == nil {
+			e.prompt(s)
 		}
 		s.history.trim(now, s.retentions)
 		s.history.compact(&e.budget)

@@ -15,10 +15,12 @@ import (
 
 // input is the engine's view of one source.
 type input struct {
-	src    source.Source
-	desc   source.Description
-	offers map[field.ID]bool
-	lanes  map[source.Lane]*lane
+	src      source.Source
+	surveyor Surveyor // src, if it is one
+	deferrer Deferrer // likewise
+	desc     source.Description
+	offers   map[field.ID]bool
+	lanes    map[source.Lane]*lane
 
 	reads, failures, missed uint64
 	lastDuration            time.Duration
@@ -27,6 +29,8 @@ type input struct {
 
 func newInput(src source.Source) *input {
 	in := &input{src: src, lanes: map[source.Lane]*lane{}}
+	in.surveyor, _ = src.(Surveyor)
+	in.deferrer, _ = src.(Deferrer)
 	in.adopt(src.Describe())
 	return in
 }
@@ -48,18 +52,21 @@ func (in *input) adopt(d source.Description) bool {
 
 // refresh asks every source to describe itself, and follows what changed.
 func (e *Engine) refresh() {
-	descriptions := make([]source.Description, len(e.inputs))
-	for i, in := range e.inputs {
-		descriptions[i] = in.src.Describe()
+	e.refreshing.Lock()
+	defer e.refreshing.Unlock()
+	descriptions, settled := e.describe()
+	if settled {
+		e.inspect(descriptions)
 	}
 
 	e.mu.Lock()
 	sourcesChanged := false
 	for i, in := range e.inputs {
+		e.logLibraries(in.desc, descriptions[i])
 		sourcesChanged = in.adopt(descriptions[i]) || sourcesChanged
 	}
 	first := !closed(e.ready)
-	if first && e.settling() {
+	if !settled {
 		e.mu.Unlock()
 		return
 	}
@@ -83,16 +90,18 @@ func (e *Engine) refresh() {
 	}
 }
 
-func (e *Engine) settling() bool {
-	return e.clock.now() < settleTimeout && slices.ContainsFunc(e.inputs, func(in *input) bool {
-		return in.desc.State == source.Starting && slices.Contains(e.opts.Awaited, in.desc.Name)
+func (e *Engine) settling(descriptions []source.Description) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.clock.now() < settleTimeout && slices.ContainsFunc(descriptions, func(d source.Description) bool {
+		return d.State == source.Starting && slices.Contains(e.opts.Awaited, d.Name)
 	})
 }
 
 func (e *Engine) updateDevices() (changed bool) {
 	sightings := make([]device.Sighting, len(e.inputs))
 	for i, in := range e.inputs {
-		sightings[i] = device.Sighting{By: in.desc.Name, Devices: in.desc.Devices}
+		sightings[i] = device.Sighting{By: in.desc.Name, Devices: in.desc.Devices, Snapshot: in.surveyor != nil}
 	}
 	slots := e.inventory.Update(sightings)
 	if reflect.DeepEqual(slots, e.slots) {
@@ -121,15 +130,18 @@ func (e *Engine) logDevice(before, now *device.Slot) {
 }
 
 func (e *Engine) announce(slots []device.Slot) {
-	var present []device.Device
+	for _, in := range e.inputs {
+		if follower, ok := in.src.(source.DeviceFollower); ok && in.surveyor == nil {
+			follower.SetDevices(present(slots))
+		}
+	}
+}
+
+func present(slots []device.Slot) (devices []device.Device) {
 	for _, slot := range slots {
 		if !slot.Lost {
-			present = append(present, slot.Device)
+			devices = append(devices, slot.Device)
 		}
 	}
-	for _, in := range e.inputs {
-		if follower, ok := in.src.(source.DeviceFollower); ok {
-			follower.SetDevices(slices.Clone(present))
-		}
-	}
+	return devices
 }

@@ -90,12 +90,15 @@ func (e *Engine) whyUnread(s *series) source.Value {
 	for _, in := range e.inputs {
 		d := in.desc
 		switch {
+		case in.surveyor != nil: // it will never offer a field
 		case in.reaches(s) && d.State == source.Paused:
 			return source.Absent(source.SourcePaused, "`rdcd resume` starts "+d.Name+" again")
 		case in.reaches(s) && d.State != source.Starting:
 			return source.Absent(source.Unavailable, strings.TrimSuffix(d.Name+" is "+d.State.String()+": "+d.Detail, ": "))
 		case d.State == source.Starting:
-			starting = starting || in.mayServe(s.slot.Vendor)
+			if in.mayServe(s.slot.Vendor) && (in.deferrer == nil || in.deferrer.Prompt(s.pair.Field)) {
+				starting = true
+			}
 		case d.State != source.Ready && d.Vendor == s.slot.Vendor && len(d.Fields) == 0:
 			down = append(down, d.Name+" is "+d.State.String())
 		}

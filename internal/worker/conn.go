@@ -38,10 +38,11 @@ type conn struct {
 	hasRead    bool
 	told       demand // what the worker has been told
 
-	mu       sync.Mutex
-	calling  bool
-	began    time.Time
-	deadline time.Time
+	mu        sync.Mutex
+	described bool
+	calling   bool
+	began     time.Time
+	deadline  time.Time
 }
 
 func newConn(life context.Context, end context.CancelCauseFunc, p pipes, t Timings) *conn {
@@ -129,6 +130,9 @@ func (c *conn) takeDescription(frames *frameReader) error {
 	if json.Unmarshal(payload, &d) != nil || !slices.Contains(source.States(), d.State) {
 		return errMalformed
 	}
+	c.mu.Lock()
+	c.described = true
+	c.mu.Unlock()
 	select {
 	case <-c.descriptions:
 	default:

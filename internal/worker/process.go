@@ -49,7 +49,7 @@ func startProcess(spec Spec, output outputLog, notify func(source.Event)) (*proc
 	signal := make(chan string, 1)
 	go func() { signal <- output.drain(pipes.output) }()
 	go p.listen()
-	go p.capMemory(spec.MemoryLimit, spec.Timings.MemoryPoll)
+	go p.capMemory(spec.MemoryLimit)
 	go func() {
 		p.reap()
 		_ = pipes.output.SetReadDeadline(time.Now().Add(lastWords))
@@ -123,13 +123,13 @@ func exitCause(state *os.ProcessState, reported string) error {
 }
 
 // capMemory polls, because GPU runtimes reserve too much address space for RLIMIT_AS.
-func (p *process) capMemory(limit uint64, every time.Duration) {
+func (p *process) capMemory(limit uint64) {
 	statm, err := os.Open(fmt.Sprintf("/proc/%d/statm", p.pid()))
 	if err != nil {
 		return // it has already gone
 	}
 	defer statm.Close()
-	tick := time.NewTicker(every)
+	tick := time.NewTimer(p.timings.MemoryPoll)
 	defer tick.Stop()
 	buf := make([]byte, 128)
 	for {
@@ -142,7 +142,18 @@ func (p *process) capMemory(limit uint64, every time.Duration) {
 		if resident := residentPages(buf[:n]) * uint64(os.Getpagesize()); resident > limit {
 			p.end(fmt.Errorf("outgrew its memory cap of %d MiB", limit>>20))
 		}
+		tick.Reset(p.nextMemoryPoll())
 	}
+}
+
+// nextMemoryPoll is short while the worker starts or has a call in flight.
+func (c *conn) nextMemoryPoll() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.calling || !c.described {
+		return c.timings.MemoryPoll
+	}
+	return c.timings.IdlePoll
 }
 
 // residentPages returns the second number of /proc/PID/statm.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -32,6 +33,10 @@ type Proxy struct {
 	serving  *process           // nil unless it takes reads
 	shown    source.Description
 	changed  func()
+
+	gpus       fleet
+	askedUntil time.Time // a start counts as asked for until then
+	wakes      uint64    // counts the calls of Wake
 }
 
 var _ interface {
@@ -56,6 +61,7 @@ func New(spec Spec, log *zap.Logger) *Proxy {
 		known:   source.Description{Name: spec.Name},
 		shown:   source.Description{Name: spec.Name},
 		changed: func() {},
+		gpus:    fleet{vendor: spec.Vendor},
 	}
 }
 
@@ -97,6 +103,7 @@ func (p *Proxy) SetDevices(devices []device.Device) {
 			p.topology++
 			p.serving = nil // its indexes may name other devices now
 		}
+		p.gpus.follow(devices)
 		p.want.devices = devices
 		p.want.devicesVersion++
 	})

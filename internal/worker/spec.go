@@ -65,6 +65,7 @@ type Timings struct {
 	MaxBackoff time.Duration // the ceiling, and the life that makes a worker count as sound
 	Recheck    time.Duration // between looks for a library that is not installed
 	MemoryPoll time.Duration // between readings of the resident size
+	IdlePoll   time.Duration // the same, while no call is in flight
 }
 
 func (t Timings) withDefaults() Timings {
@@ -81,6 +82,7 @@ func (t Timings) withDefaults() Timings {
 		MaxBackoff: cmp.Or(t.MaxBackoff, time.Minute),
 		Recheck:    cmp.Or(t.Recheck, 10*time.Minute),
 		MemoryPoll: cmp.Or(t.MemoryPoll, 200*time.Millisecond),
+		IdlePoll:   cmp.Or(t.IdlePoll, time.Second),
 	}
 }
 

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -19,12 +20,18 @@ type situation struct {
 	paused, finished, occupied bool
 	// wanted is set if a worker should be running, given that it can.
 	wanted bool
+	// A start is allowed after holdOff, if at all.
+	allowed bool
+	holdOff time.Duration
+	wakes   uint64
 }
 
 func (p *Proxy) look() situation {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	holdOff, allowed := p.holdOff()
 	return situation{
+		holdOff: holdOff, allowed: allowed, wakes: p.wakes,
 		news: p.news, state: p.known.State, detail: p.known.Detail,
 		topology: p.topology, serving: p.serving,
 		paused: p.paused, finished: p.finished, occupied: p.occupied,
@@ -42,9 +49,11 @@ func (p *Proxy) update(change func()) {
 	before, after := p.shown, p.known
 	if p.paused && !slices.Contains(idleStates, after.State) {
 		after.State, after.Detail = source.Paused, "released its GPUs on request"
+	} else if after.State == source.Starting {
+		after.Detail = p.deferral()
 	}
 	p.shown = after
-	p.logChange(before, after)
+	logChange(p.log, before, after)
 	changed := p.changed
 	p.mu.Unlock()
 
@@ -59,8 +68,8 @@ var idleStates = []source.State{source.NotInstalled, source.NotLoadable, source.
 var troubleStates = []source.State{source.NotLoadable, source.NoEntryPoint, source.InitFailed, source.Restarting}
 
 // logChange logs a state once, however often a retry finds it again.
-func (p *Proxy) logChange(before, after source.Description) {
-	if before.State == after.State && before.Detail == after.Detail {
+func logChange(log *zap.Logger, before, after source.Description) {
+	if before.State == after.State && before.Detail == after.Detail || after.State == source.Starting && after.Detail == "" {
 		return
 	}
 	level := zapcore.InfoLevel
@@ -71,7 +80,7 @@ func (p *Proxy) logChange(before, after source.Description) {
 	if after.Detail != "" {
 		fields = append(fields, zap.String("detail", after.Detail))
 	}
-	p.log.Log(level, "source state", fields...)
+	log.Log(level, "source state", fields...)
 }
 
 func sameDescription(a, b source.Description) bool {

@@ -17,6 +17,7 @@ type supervisor struct {
 	notBefore time.Time
 	crashed   bool   // the next start is a restart
 	seen      uint64 // the topology that was last acted on
+	woken     uint64 // likewise for calls of Wake
 }
 
 // Run supervises workers until ctx ends, and leaves none behind.
@@ -41,13 +42,19 @@ func (s *supervisor) awaitNeed(ctx context.Context) bool {
 				s.notBefore = time.Now().Add(s.timings.Settle)
 			}
 		}
+		if now.wakes != s.woken {
+			s.woken, s.notBefore = now.wakes, time.Time{}
+		}
 		var due <-chan time.Time
-		if !now.paused && now.state != source.Disabled && (now.wanted || now.state != source.Ready) {
-			due = time.After(time.Until(s.notBefore))
+		if now.allowed && !now.paused && now.state != source.Disabled && (now.wanted || now.state != source.Ready) {
+			due = time.After(max(time.Until(s.notBefore), now.holdOff))
 		}
 		select {
 		case <-due:
-			return ctx.Err() == nil
+			// The request for a start may have lapsed during a long wait.
+			if now = s.look(); now.allowed && now.holdOff == 0 {
+				return ctx.Err() == nil
+			}
 		case <-now.news:
 		case <-ctx.Done():
 		}

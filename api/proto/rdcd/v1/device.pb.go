@@ -173,8 +173,14 @@ type Device struct {
 	KfdNode         *uint32 `protobuf:"varint,19,opt,name=kfd_node,json=kfdNode,proto3,oneof" json:"kfd_node,omitempty"`
 	KfdGpuId        uint32  `protobuf:"varint,20,opt,name=kfd_gpu_id,json=kfdGpuId,proto3" json:"kfd_gpu_id,omitempty"`
 	RenderMinor     *uint32 `protobuf:"varint,21,opt,name=render_minor,json=renderMinor,proto3,oneof" json:"render_minor,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// N of /dev/nvidiaN.
+	NvidiaMinor *uint32 `protobuf:"varint,22,opt,name=nvidia_minor,json=nvidiaMinor,proto3,oneof" json:"nvidia_minor,omitempty"`
+	// The GPU instance of a MIG partition.
+	MigInstance *uint32 `protobuf:"varint,23,opt,name=mig_instance,json=migInstance,proto3,oneof" json:"mig_instance,omitempty"`
+	// Versions by component, such as "smc". Only a whole GPU has them.
+	Firmware      map[string]string `protobuf:"bytes,24,rep,name=firmware,proto3" json:"firmware,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Device) Reset() {
@@ -354,6 +360,27 @@ func (x *Device) GetRenderMinor() uint32 {
 	return 0
 }
 
+func (x *Device) GetNvidiaMinor() uint32 {
+	if x != nil && x.NvidiaMinor != nil {
+		return *x.NvidiaMinor
+	}
+	return 0
+}
+
+func (x *Device) GetMigInstance() uint32 {
+	if x != nil && x.MigInstance != nil {
+		return *x.MigInstance
+	}
+	return 0
+}
+
+func (x *Device) GetFirmware() map[string]string {
+	if x != nil {
+		return x.Firmware
+	}
+	return nil
+}
+
 var File_rdcd_v1_device_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_device_proto_rawDesc = "" +
@@ -365,7 +392,7 @@ const file_rdcd_v1_device_proto_rawDesc = "" +
 	"\tpartition\x18\x03 \x01(\rH\x01R\tpartition\x88\x01\x01B\x06\n" +
 	"\x04_gpuB\f\n" +
 	"\n" +
-	"_partition\"\xb6\x05\n" +
+	"_partition\"\xa0\a\n" +
 	"\x06Device\x12!\n" +
 	"\x02id\x18\x01 \x01(\v2\x11.rdcd.v1.DeviceIdR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.rdcd.v1.DeviceStateR\x05state\x12\x18\n" +
@@ -390,9 +417,17 @@ const file_rdcd_v1_device_proto_rawDesc = "" +
 	"\bkfd_node\x18\x13 \x01(\rH\x00R\akfdNode\x88\x01\x01\x12\x1c\n" +
 	"\n" +
 	"kfd_gpu_id\x18\x14 \x01(\rR\bkfdGpuId\x12&\n" +
-	"\frender_minor\x18\x15 \x01(\rH\x01R\vrenderMinor\x88\x01\x01B\v\n" +
+	"\frender_minor\x18\x15 \x01(\rH\x01R\vrenderMinor\x88\x01\x01\x12&\n" +
+	"\fnvidia_minor\x18\x16 \x01(\rH\x02R\vnvidiaMinor\x88\x01\x01\x12&\n" +
+	"\fmig_instance\x18\x17 \x01(\rH\x03R\vmigInstance\x88\x01\x01\x129\n" +
+	"\bfirmware\x18\x18 \x03(\v2\x1d.rdcd.v1.Device.FirmwareEntryR\bfirmware\x1a;\n" +
+	"\rFirmwareEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
 	"\t_kfd_nodeB\x0f\n" +
-	"\r_render_minor*x\n" +
+	"\r_render_minorB\x0f\n" +
+	"\r_nvidia_minorB\x0f\n" +
+	"\r_mig_instance*x\n" +
 	"\vDeviceState\x12\x1c\n" +
 	"\x18DEVICE_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14DEVICE_STATE_PRESENT\x10\x01\x12\x1a\n" +
@@ -412,20 +447,22 @@ func file_rdcd_v1_device_proto_rawDescGZIP() []byte {
 }
 
 var file_rdcd_v1_device_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rdcd_v1_device_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_rdcd_v1_device_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_rdcd_v1_device_proto_goTypes = []any{
 	(DeviceState)(0), // 0: rdcd.v1.DeviceState
 	(*DeviceId)(nil), // 1: rdcd.v1.DeviceId
 	(*Device)(nil),   // 2: rdcd.v1.Device
+	nil,              // 3: rdcd.v1.Device.FirmwareEntry
 }
 var file_rdcd_v1_device_proto_depIdxs = []int32{
 	1, // 0: rdcd.v1.Device.id:type_name -> rdcd.v1.DeviceId
 	0, // 1: rdcd.v1.Device.state:type_name -> rdcd.v1.DeviceState
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 2: rdcd.v1.Device.firmware:type_name -> rdcd.v1.Device.FirmwareEntry
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_device_proto_init() }
@@ -441,7 +478,7 @@ func file_rdcd_v1_device_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_device_proto_rawDesc), len(file_rdcd_v1_device_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

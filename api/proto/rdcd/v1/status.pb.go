@@ -116,7 +116,9 @@ type Source struct {
 	// How often its worker was started again after a failure.
 	Restarts uint64 `protobuf:"varint,6,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	// Its worker's process id, or 0 while it has none.
-	Pid           uint32 `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	Pid uint32 `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	// The libraries that it looked for, found or not.
+	Libraries     []*Library `protobuf:"bytes,8,rep,name=libraries,proto3" json:"libraries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -200,6 +202,102 @@ func (x *Source) GetPid() uint32 {
 	return 0
 }
 
+func (x *Source) GetLibraries() []*Library {
+	if x != nil {
+		return x.Libraries
+	}
+	return nil
+}
+
+// Library is a vendor's shared library.
+type Library struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Short and stable, such as "hip".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Ready if it is usable, whether or not it sees a device.
+	State SourceState `protobuf:"varint,2,opt,name=state,proto3,enum=rdcd.v1.SourceState" json:"state,omitempty"`
+	// The cause of any other state, and the fix.
+	Detail  string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Path    string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
+	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// Whatever else it told, such as a capability. A list is joined by commas.
+	Facts         map[string]string `protobuf:"bytes,6,rep,name=facts,proto3" json:"facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Library) Reset() {
+	*x = Library{}
+	mi := &file_rdcd_v1_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Library) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Library) ProtoMessage() {}
+
+func (x *Library) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Library.ProtoReflect.Descriptor instead.
+func (*Library) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Library) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Library) GetState() SourceState {
+	if x != nil {
+		return x.State
+	}
+	return SourceState_SOURCE_STATE_UNSPECIFIED
+}
+
+func (x *Library) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Library) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Library) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Library) GetFacts() map[string]string {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
 // PauseState says whether the daemon keeps off the GPUs, and why.
 type PauseState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -217,7 +315,7 @@ type PauseState struct {
 
 func (x *PauseState) Reset() {
 	*x = PauseState{}
-	mi := &file_rdcd_v1_status_proto_msgTypes[1]
+	mi := &file_rdcd_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +327,7 @@ func (x *PauseState) String() string {
 func (*PauseState) ProtoMessage() {}
 
 func (x *PauseState) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_status_proto_msgTypes[1]
+	mi := &file_rdcd_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +340,7 @@ func (x *PauseState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseState.ProtoReflect.Descriptor instead.
 func (*PauseState) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_rdcd_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PauseState) GetPaused() bool {
@@ -277,7 +375,7 @@ var File_rdcd_v1_status_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14rdcd/v1/status.proto\x12\ardcd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x01\n" +
+	"\x14rdcd/v1/status.proto\x12\ardcd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf7\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.rdcd.v1.SourceStateR\x05state\x12\x16\n" +
@@ -286,7 +384,19 @@ const file_rdcd_v1_status_proto_rawDesc = "" +
 	"\vfield_count\x18\x05 \x01(\rR\n" +
 	"fieldCount\x12\x1a\n" +
 	"\brestarts\x18\x06 \x01(\x04R\brestarts\x12\x10\n" +
-	"\x03pid\x18\a \x01(\rR\x03pid\"\x88\x01\n" +
+	"\x03pid\x18\a \x01(\rR\x03pid\x12.\n" +
+	"\tlibraries\x18\b \x03(\v2\x10.rdcd.v1.LibraryR\tlibraries\"\xfc\x01\n" +
+	"\aLibrary\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x14.rdcd.v1.SourceStateR\x05state\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x12\n" +
+	"\x04path\x18\x04 \x01(\tR\x04path\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x121\n" +
+	"\x05facts\x18\x06 \x03(\v2\x1b.rdcd.v1.Library.FactsEntryR\x05facts\x1a8\n" +
+	"\n" +
+	"FactsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x88\x01\n" +
 	"\n" +
 	"PauseState\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\x12\x1c\n" +
@@ -318,21 +428,26 @@ func file_rdcd_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_rdcd_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rdcd_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_rdcd_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_rdcd_v1_status_proto_goTypes = []any{
 	(SourceState)(0),              // 0: rdcd.v1.SourceState
 	(*Source)(nil),                // 1: rdcd.v1.Source
-	(*PauseState)(nil),            // 2: rdcd.v1.PauseState
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*Library)(nil),               // 2: rdcd.v1.Library
+	(*PauseState)(nil),            // 3: rdcd.v1.PauseState
+	nil,                           // 4: rdcd.v1.Library.FactsEntry
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_rdcd_v1_status_proto_depIdxs = []int32{
 	0, // 0: rdcd.v1.Source.state:type_name -> rdcd.v1.SourceState
-	3, // 1: rdcd.v1.PauseState.until:type_name -> google.protobuf.Timestamp
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 1: rdcd.v1.Source.libraries:type_name -> rdcd.v1.Library
+	0, // 2: rdcd.v1.Library.state:type_name -> rdcd.v1.SourceState
+	4, // 3: rdcd.v1.Library.facts:type_name -> rdcd.v1.Library.FactsEntry
+	5, // 4: rdcd.v1.PauseState.until:type_name -> google.protobuf.Timestamp
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_status_proto_init() }
@@ -346,7 +461,7 @@ func file_rdcd_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_status_proto_rawDesc), len(file_rdcd_v1_status_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -69,7 +69,9 @@ type GetStatusResponse struct {
 	// The daemon's Unix socket. Told only to clients on the same machine.
 	Socket string `protobuf:"bytes,6,opt,name=socket,proto3" json:"socket,omitempty"`
 	// Whether this caller may make the calls that need an operator.
-	Operator      bool `protobuf:"varint,7,opt,name=operator,proto3" json:"operator,omitempty"`
+	Operator bool `protobuf:"varint,7,opt,name=operator,proto3" json:"operator,omitempty"`
+	// What has been noticed about the node, the gravest first.
+	Findings      []*Finding `protobuf:"bytes,8,rep,name=findings,proto3" json:"findings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -151,6 +153,13 @@ func (x *GetStatusResponse) GetOperator() bool {
 		return x.Operator
 	}
 	return false
+}
+
+func (x *GetStatusResponse) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
 }
 
 type ListDevicesRequest struct {
@@ -1301,12 +1310,92 @@ func (x *ResumeResponse) GetPause() *PauseState {
 	return nil
 }
 
+type DiscoverRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiscoverRequest) Reset() {
+	*x = DiscoverRequest{}
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiscoverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiscoverRequest) ProtoMessage() {}
+
+func (x *DiscoverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiscoverRequest.ProtoReflect.Descriptor instead.
+func (*DiscoverRequest) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{22}
+}
+
+type DiscoverResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Findings      []*Finding             `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiscoverResponse) Reset() {
+	*x = DiscoverResponse{}
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiscoverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiscoverResponse) ProtoMessage() {}
+
+func (x *DiscoverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiscoverResponse.ProtoReflect.Descriptor instead.
+func (*DiscoverResponse) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *DiscoverResponse) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
 var File_rdcd_v1_telemetry_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\n" +
-	"\x17rdcd/v1/telemetry.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x13rdcd/v1/field.proto\x1a\x15rdcd/v1/reading.proto\x1a\x14rdcd/v1/status.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x90\x02\n" +
+	"\x17rdcd/v1/telemetry.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x17rdcd/v1/discovery.proto\x1a\x13rdcd/v1/field.proto\x1a\x15rdcd/v1/reading.proto\x1a\x14rdcd/v1/status.proto\"\x12\n" +
+	"\x10GetStatusRequest\"\xbe\x02\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1c\n" +
 	"\tsimulated\x18\x02 \x01(\bR\tsimulated\x129\n" +
@@ -1315,7 +1404,8 @@ const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\x05pause\x18\x04 \x01(\v2\x13.rdcd.v1.PauseStateR\x05pause\x12)\n" +
 	"\asources\x18\x05 \x03(\v2\x0f.rdcd.v1.SourceR\asources\x12\x16\n" +
 	"\x06socket\x18\x06 \x01(\tR\x06socket\x12\x1a\n" +
-	"\boperator\x18\a \x01(\bR\boperator\".\n" +
+	"\boperator\x18\a \x01(\bR\boperator\x12,\n" +
+	"\bfindings\x18\b \x03(\v2\x10.rdcd.v1.FindingR\bfindings\".\n" +
 	"\x12ListDevicesRequest\x12\x18\n" +
 	"\adevices\x18\x01 \x03(\tR\adevices\"^\n" +
 	"\x13ListDevicesResponse\x12)\n" +
@@ -1387,7 +1477,10 @@ const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\x05pause\x18\x01 \x01(\v2\x13.rdcd.v1.PauseStateR\x05pause\"\x0f\n" +
 	"\rResumeRequest\";\n" +
 	"\x0eResumeResponse\x12)\n" +
-	"\x05pause\x18\x01 \x01(\v2\x13.rdcd.v1.PauseStateR\x05pause2\x82\x06\n" +
+	"\x05pause\x18\x01 \x01(\v2\x13.rdcd.v1.PauseStateR\x05pause\"\x11\n" +
+	"\x0fDiscoverRequest\"@\n" +
+	"\x10DiscoverResponse\x12,\n" +
+	"\bfindings\x18\x01 \x03(\v2\x10.rdcd.v1.FindingR\bfindings2\xc3\x06\n" +
 	"\x10TelemetryService\x12B\n" +
 	"\tGetStatus\x12\x19.rdcd.v1.GetStatusRequest\x1a\x1a.rdcd.v1.GetStatusResponse\x12H\n" +
 	"\vListDevices\x12\x1b.rdcd.v1.ListDevicesRequest\x1a\x1c.rdcd.v1.ListDevicesResponse\x12E\n" +
@@ -1401,7 +1494,8 @@ const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\fStreamValues\x12\x1c.rdcd.v1.StreamValuesRequest\x1a\x1d.rdcd.v1.StreamValuesResponse0\x01\x12V\n" +
 	"\x0fStreamSnapshots\x12\x1f.rdcd.v1.StreamSnapshotsRequest\x1a .rdcd.v1.StreamSnapshotsResponse0\x01\x126\n" +
 	"\x05Pause\x12\x15.rdcd.v1.PauseRequest\x1a\x16.rdcd.v1.PauseResponse\x129\n" +
-	"\x06Resume\x12\x16.rdcd.v1.ResumeRequest\x1a\x17.rdcd.v1.ResumeResponseB/Z-github.com/rdcd/rdcd/api/proto/rdcd/v1;rdcdv1b\x06proto3"
+	"\x06Resume\x12\x16.rdcd.v1.ResumeRequest\x1a\x17.rdcd.v1.ResumeResponse\x12?\n" +
+	"\bDiscover\x12\x18.rdcd.v1.DiscoverRequest\x1a\x19.rdcd.v1.DiscoverResponseB/Z-github.com/rdcd/rdcd/api/proto/rdcd/v1;rdcdv1b\x06proto3"
 
 var (
 	file_rdcd_v1_telemetry_proto_rawDescOnce sync.Once
@@ -1415,7 +1509,7 @@ func file_rdcd_v1_telemetry_proto_rawDescGZIP() []byte {
 	return file_rdcd_v1_telemetry_proto_rawDescData
 }
 
-var file_rdcd_v1_telemetry_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_rdcd_v1_telemetry_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_rdcd_v1_telemetry_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),        // 0: rdcd.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),       // 1: rdcd.v1.GetStatusResponse
@@ -1439,64 +1533,71 @@ var file_rdcd_v1_telemetry_proto_goTypes = []any{
 	(*PauseResponse)(nil),           // 19: rdcd.v1.PauseResponse
 	(*ResumeRequest)(nil),           // 20: rdcd.v1.ResumeRequest
 	(*ResumeResponse)(nil),          // 21: rdcd.v1.ResumeResponse
-	(*timestamppb.Timestamp)(nil),   // 22: google.protobuf.Timestamp
-	(*PauseState)(nil),              // 23: rdcd.v1.PauseState
-	(*Source)(nil),                  // 24: rdcd.v1.Source
-	(*Device)(nil),                  // 25: rdcd.v1.Device
-	(*Field)(nil),                   // 26: rdcd.v1.Field
-	(*durationpb.Duration)(nil),     // 27: google.protobuf.Duration
-	(*Reading)(nil),                 // 28: rdcd.v1.Reading
+	(*DiscoverRequest)(nil),         // 22: rdcd.v1.DiscoverRequest
+	(*DiscoverResponse)(nil),        // 23: rdcd.v1.DiscoverResponse
+	(*timestamppb.Timestamp)(nil),   // 24: google.protobuf.Timestamp
+	(*PauseState)(nil),              // 25: rdcd.v1.PauseState
+	(*Source)(nil),                  // 26: rdcd.v1.Source
+	(*Finding)(nil),                 // 27: rdcd.v1.Finding
+	(*Device)(nil),                  // 28: rdcd.v1.Device
+	(*Field)(nil),                   // 29: rdcd.v1.Field
+	(*durationpb.Duration)(nil),     // 30: google.protobuf.Duration
+	(*Reading)(nil),                 // 31: rdcd.v1.Reading
 }
 var file_rdcd_v1_telemetry_proto_depIdxs = []int32{
-	22, // 0: rdcd.v1.GetStatusResponse.start_time:type_name -> google.protobuf.Timestamp
-	23, // 1: rdcd.v1.GetStatusResponse.pause:type_name -> rdcd.v1.PauseState
-	24, // 2: rdcd.v1.GetStatusResponse.sources:type_name -> rdcd.v1.Source
-	25, // 3: rdcd.v1.ListDevicesResponse.devices:type_name -> rdcd.v1.Device
-	26, // 4: rdcd.v1.ListFieldsResponse.fields:type_name -> rdcd.v1.Field
-	27, // 5: rdcd.v1.GetValuesRequest.wait:type_name -> google.protobuf.Duration
-	28, // 6: rdcd.v1.GetValuesResponse.readings:type_name -> rdcd.v1.Reading
-	27, // 7: rdcd.v1.WatchRequest.interval:type_name -> google.protobuf.Duration
-	27, // 8: rdcd.v1.WatchRequest.keep_age:type_name -> google.protobuf.Duration
-	27, // 9: rdcd.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
-	27, // 10: rdcd.v1.WatchResponse.lease:type_name -> google.protobuf.Duration
-	22, // 11: rdcd.v1.GetHistoryRequest.since:type_name -> google.protobuf.Timestamp
-	28, // 12: rdcd.v1.GetHistoryResponse.readings:type_name -> rdcd.v1.Reading
-	27, // 13: rdcd.v1.StreamValuesRequest.interval:type_name -> google.protobuf.Duration
-	28, // 14: rdcd.v1.StreamValuesResponse.readings:type_name -> rdcd.v1.Reading
-	27, // 15: rdcd.v1.StreamSnapshotsRequest.interval:type_name -> google.protobuf.Duration
-	27, // 16: rdcd.v1.StreamSnapshotsRequest.wait:type_name -> google.protobuf.Duration
-	28, // 17: rdcd.v1.StreamSnapshotsResponse.readings:type_name -> rdcd.v1.Reading
-	22, // 18: rdcd.v1.StreamSnapshotsResponse.time:type_name -> google.protobuf.Timestamp
-	27, // 19: rdcd.v1.PauseRequest.duration:type_name -> google.protobuf.Duration
-	23, // 20: rdcd.v1.PauseResponse.pause:type_name -> rdcd.v1.PauseState
-	23, // 21: rdcd.v1.ResumeResponse.pause:type_name -> rdcd.v1.PauseState
-	0,  // 22: rdcd.v1.TelemetryService.GetStatus:input_type -> rdcd.v1.GetStatusRequest
-	2,  // 23: rdcd.v1.TelemetryService.ListDevices:input_type -> rdcd.v1.ListDevicesRequest
-	4,  // 24: rdcd.v1.TelemetryService.ListFields:input_type -> rdcd.v1.ListFieldsRequest
-	6,  // 25: rdcd.v1.TelemetryService.GetValues:input_type -> rdcd.v1.GetValuesRequest
-	8,  // 26: rdcd.v1.TelemetryService.Watch:input_type -> rdcd.v1.WatchRequest
-	10, // 27: rdcd.v1.TelemetryService.Unwatch:input_type -> rdcd.v1.UnwatchRequest
-	12, // 28: rdcd.v1.TelemetryService.GetHistory:input_type -> rdcd.v1.GetHistoryRequest
-	14, // 29: rdcd.v1.TelemetryService.StreamValues:input_type -> rdcd.v1.StreamValuesRequest
-	16, // 30: rdcd.v1.TelemetryService.StreamSnapshots:input_type -> rdcd.v1.StreamSnapshotsRequest
-	18, // 31: rdcd.v1.TelemetryService.Pause:input_type -> rdcd.v1.PauseRequest
-	20, // 32: rdcd.v1.TelemetryService.Resume:input_type -> rdcd.v1.ResumeRequest
-	1,  // 33: rdcd.v1.TelemetryService.GetStatus:output_type -> rdcd.v1.GetStatusResponse
-	3,  // 34: rdcd.v1.TelemetryService.ListDevices:output_type -> rdcd.v1.ListDevicesResponse
-	5,  // 35: rdcd.v1.TelemetryService.ListFields:output_type -> rdcd.v1.ListFieldsResponse
-	7,  // 36: rdcd.v1.TelemetryService.GetValues:output_type -> rdcd.v1.GetValuesResponse
-	9,  // 37: rdcd.v1.TelemetryService.Watch:output_type -> rdcd.v1.WatchResponse
-	11, // 38: rdcd.v1.TelemetryService.Unwatch:output_type -> rdcd.v1.UnwatchResponse
-	13, // 39: rdcd.v1.TelemetryService.GetHistory:output_type -> rdcd.v1.GetHistoryResponse
-	15, // 40: rdcd.v1.TelemetryService.StreamValues:output_type -> rdcd.v1.StreamValuesResponse
-	17, // 41: rdcd.v1.TelemetryService.StreamSnapshots:output_type -> rdcd.v1.StreamSnapshotsResponse
-	19, // 42: rdcd.v1.TelemetryService.Pause:output_type -> rdcd.v1.PauseResponse
-	21, // 43: rdcd.v1.TelemetryService.Resume:output_type -> rdcd.v1.ResumeResponse
-	33, // [33:44] is the sub-list for method output_type
-	22, // [22:33] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	24, // 0: rdcd.v1.GetStatusResponse.start_time:type_name -> google.protobuf.Timestamp
+	25, // 1: rdcd.v1.GetStatusResponse.pause:type_name -> rdcd.v1.PauseState
+	26, // 2: rdcd.v1.GetStatusResponse.sources:type_name -> rdcd.v1.Source
+	27, // 3: rdcd.v1.GetStatusResponse.findings:type_name -> rdcd.v1.Finding
+	28, // 4: rdcd.v1.ListDevicesResponse.devices:type_name -> rdcd.v1.Device
+	29, // 5: rdcd.v1.ListFieldsResponse.fields:type_name -> rdcd.v1.Field
+	30, // 6: rdcd.v1.GetValuesRequest.wait:type_name -> google.protobuf.Duration
+	31, // 7: rdcd.v1.GetValuesResponse.readings:type_name -> rdcd.v1.Reading
+	30, // 8: rdcd.v1.WatchRequest.interval:type_name -> google.protobuf.Duration
+	30, // 9: rdcd.v1.WatchRequest.keep_age:type_name -> google.protobuf.Duration
+	30, // 10: rdcd.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
+	30, // 11: rdcd.v1.WatchResponse.lease:type_name -> google.protobuf.Duration
+	24, // 12: rdcd.v1.GetHistoryRequest.since:type_name -> google.protobuf.Timestamp
+	31, // 13: rdcd.v1.GetHistoryResponse.readings:type_name -> rdcd.v1.Reading
+	30, // 14: rdcd.v1.StreamValuesRequest.interval:type_name -> google.protobuf.Duration
+	31, // 15: rdcd.v1.StreamValuesResponse.readings:type_name -> rdcd.v1.Reading
+	30, // 16: rdcd.v1.StreamSnapshotsRequest.interval:type_name -> google.protobuf.Duration
+	30, // 17: rdcd.v1.StreamSnapshotsRequest.wait:type_name -> google.protobuf.Duration
+	31, // 18: rdcd.v1.StreamSnapshotsResponse.readings:type_name -> rdcd.v1.Reading
+	24, // 19: rdcd.v1.StreamSnapshotsResponse.time:type_name -> google.protobuf.Timestamp
+	30, // 20: rdcd.v1.PauseRequest.duration:type_name -> google.protobuf.Duration
+	25, // 21: rdcd.v1.PauseResponse.pause:type_name -> rdcd.v1.PauseState
+	25, // 22: rdcd.v1.ResumeResponse.pause:type_name -> rdcd.v1.PauseState
+	27, // 23: rdcd.v1.DiscoverResponse.findings:type_name -> rdcd.v1.Finding
+	0,  // 24: rdcd.v1.TelemetryService.GetStatus:input_type -> rdcd.v1.GetStatusRequest
+	2,  // 25: rdcd.v1.TelemetryService.ListDevices:input_type -> rdcd.v1.ListDevicesRequest
+	4,  // 26: rdcd.v1.TelemetryService.ListFields:input_type -> rdcd.v1.ListFieldsRequest
+	6,  // 27: rdcd.v1.TelemetryService.GetValues:input_type -> rdcd.v1.GetValuesRequest
+	8,  // 28: rdcd.v1.TelemetryService.Watch:input_type -> rdcd.v1.WatchRequest
+	10, // 29: rdcd.v1.TelemetryService.Unwatch:input_type -> rdcd.v1.UnwatchRequest
+	12, // 30: rdcd.v1.TelemetryService.GetHistory:input_type -> rdcd.v1.GetHistoryRequest
+	14, // 31: rdcd.v1.TelemetryService.StreamValues:input_type -> rdcd.v1.StreamValuesRequest
+	16, // 32: rdcd.v1.TelemetryService.StreamSnapshots:input_type -> rdcd.v1.StreamSnapshotsRequest
+	18, // 33: rdcd.v1.TelemetryService.Pause:input_type -> rdcd.v1.PauseRequest
+	20, // 34: rdcd.v1.TelemetryService.Resume:input_type -> rdcd.v1.ResumeRequest
+	22, // 35: rdcd.v1.TelemetryService.Discover:input_type -> rdcd.v1.DiscoverRequest
+	1,  // 36: rdcd.v1.TelemetryService.GetStatus:output_type -> rdcd.v1.GetStatusResponse
+	3,  // 37: rdcd.v1.TelemetryService.ListDevices:output_type -> rdcd.v1.ListDevicesResponse
+	5,  // 38: rdcd.v1.TelemetryService.ListFields:output_type -> rdcd.v1.ListFieldsResponse
+	7,  // 39: rdcd.v1.TelemetryService.GetValues:output_type -> rdcd.v1.GetValuesResponse
+	9,  // 40: rdcd.v1.TelemetryService.Watch:output_type -> rdcd.v1.WatchResponse
+	11, // 41: rdcd.v1.TelemetryService.Unwatch:output_type -> rdcd.v1.UnwatchResponse
+	13, // 42: rdcd.v1.TelemetryService.GetHistory:output_type -> rdcd.v1.GetHistoryResponse
+	15, // 43: rdcd.v1.TelemetryService.StreamValues:output_type -> rdcd.v1.StreamValuesResponse
+	17, // 44: rdcd.v1.TelemetryService.StreamSnapshots:output_type -> rdcd.v1.StreamSnapshotsResponse
+	19, // 45: rdcd.v1.TelemetryService.Pause:output_type -> rdcd.v1.PauseResponse
+	21, // 46: rdcd.v1.TelemetryService.Resume:output_type -> rdcd.v1.ResumeResponse
+	23, // 47: rdcd.v1.TelemetryService.Discover:output_type -> rdcd.v1.DiscoverResponse
+	36, // [36:48] is the sub-list for method output_type
+	24, // [24:36] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_telemetry_proto_init() }
@@ -1505,6 +1606,7 @@ func file_rdcd_v1_telemetry_proto_init() {
 		return
 	}
 	file_rdcd_v1_device_proto_init()
+	file_rdcd_v1_discovery_proto_init()
 	file_rdcd_v1_field_proto_init()
 	file_rdcd_v1_reading_proto_init()
 	file_rdcd_v1_status_proto_init()
@@ -1514,7 +1616,7 @@ func file_rdcd_v1_telemetry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_telemetry_proto_rawDesc), len(file_rdcd_v1_telemetry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,6 +30,7 @@ const (
 	TelemetryService_StreamSnapshots_FullMethodName = "/rdcd.v1.TelemetryService/StreamSnapshots"
 	TelemetryService_Pause_FullMethodName           = "/rdcd.v1.TelemetryService/Pause"
 	TelemetryService_Resume_FullMethodName          = "/rdcd.v1.TelemetryService/Resume"
+	TelemetryService_Discover_FullMethodName        = "/rdcd.v1.TelemetryService/Discover"
 )
 
 // TelemetryServiceClient is the client API for TelemetryService service.
@@ -71,6 +72,10 @@ type TelemetryServiceClient interface {
 	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error)
 	// Resume ends the pause that Pause began. It needs an operator.
 	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
+	// Discover asks the vendor libraries again what they see, even if that wakes a
+	// GPU, and returns once GetStatus and ListDevices have their answers. It needs
+	// an operator, and fails during a pause.
+	Discover(ctx context.Context, in *DiscoverRequest, opts ...grpc.CallOption) (*DiscoverResponse, error)
 }
 
 type telemetryServiceClient struct {
@@ -209,6 +214,16 @@ func (c *telemetryServiceClient) Resume(ctx context.Context, in *ResumeRequest, 
 	return out, nil
 }
 
+func (c *telemetryServiceClient) Discover(ctx context.Context, in *DiscoverRequest, opts ...grpc.CallOption) (*DiscoverResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiscoverResponse)
+	err := c.cc.Invoke(ctx, TelemetryService_Discover_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // TelemetryServiceServer is the server API for TelemetryService service.
 // All implementations must embed UnimplementedTelemetryServiceServer
 // for forward compatibility.
@@ -248,6 +263,10 @@ type TelemetryServiceServer interface {
 	Pause(context.Context, *PauseRequest) (*PauseResponse, error)
 	// Resume ends the pause that Pause began. It needs an operator.
 	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
+	// Discover asks the vendor libraries again what they see, even if that wakes a
+	// GPU, and returns once GetStatus and ListDevices have their answers. It needs
+	// an operator, and fails during a pause.
+	Discover(context.Context, *DiscoverRequest) (*DiscoverResponse, error)
 	mustEmbedUnimplementedTelemetryServiceServer()
 }
 
@@ -290,6 +309,9 @@ func (UnimplementedTelemetryServiceServer) Pause(context.Context, *PauseRequest)
 }
 func (UnimplementedTelemetryServiceServer) Resume(context.Context, *ResumeRequest) (*ResumeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
+}
+func (UnimplementedTelemetryServiceServer) Discover(context.Context, *DiscoverRequest) (*DiscoverResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Discover not implemented")
 }
 func (UnimplementedTelemetryServiceServer) mustEmbedUnimplementedTelemetryServiceServer() {}
 func (UnimplementedTelemetryServiceServer) testEmbeddedByValue()                          {}
@@ -496,6 +518,24 @@ func _TelemetryService_Resume_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TelemetryService_Discover_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiscoverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TelemetryServiceServer).Discover(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TelemetryService_Discover_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TelemetryServiceServer).Discover(ctx, req.(*DiscoverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // TelemetryService_ServiceDesc is the grpc.ServiceDesc for TelemetryService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -538,6 +578,10 @@ var TelemetryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Resume",
 			Handler:    _TelemetryService_Resume_Handler,
+		},
+		{
+			MethodName: "Discover",
+			Handler:    _TelemetryService_Discover_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

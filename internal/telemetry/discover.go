@@ -1,0 +1,163 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// ErrPaused is why Discover fails during a pause.
+var ErrPaused = errors.New("the daemon is paused, and discovery would open its GPUs; end the pause first")
+
+// maxFindings bounds what Findings returns.
+const maxFindings = 256
+
+// Surveyor is a source without fields that only looks now and then, so its
+// devices are a snapshot. It is told the devices of the other sources alone.
+type Surveyor interface {
+	source.DeviceFollower
+	// Survey looks now, and returns once Describe has the answer.
+	Survey(ctx context.Context) error
+}
+
+// Deferrer is a source that puts off a start which nobody asked for. Neither
+// call blocks.
+type Deferrer interface {
+	// Prompt is called, each second, for a watched field that no running source
+	// serves. It reports whether to wait for this one.
+	Prompt(field.ID) bool
+	// Wake asks for a start.
+	Wake()
+}
+
+// Discover has every Surveyor look again, and returns once Devices, Sources and
+// Findings have their answers. It may wake a suspended GPU.
+func (e *Engine) Discover(ctx context.Context) error {
+	if err := e.WaitReady(ctx); err != nil {
+		return err
+	}
+	if e.PauseState().Paused {
+		return ErrPaused
+	}
+	errs := make([]error, len(e.inputs))
+	var all sync.WaitGroup
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.ctx, cancel)()
+	for i, in := range e.inputs {
+		if in.surveyor != nil {
+			all.Go(func() { errs[i] = in.surveyor.Survey(asking) })
+		} else if in.deferrer != nil {
+			in.deferrer.Wake()
+		}
+	}
+	all.Wait()
+	switch err := errors.Join(errs...); {
+	case e.ctx.Err() != nil:
+		return ErrStopped
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil:
+		return ErrPaused // nothing else fails a survey
+	}
+	e.refresh()
+	return nil
+}
+
+// Findings returns what the sources and Options.Inspect have noticed, the
+// gravest first. Callers do not modify the result.
+func (e *Engine) Findings() []source.Finding {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.findings
+}
+
+// describe asks every source to describe itself. Surveyors first hear what the
+// others see, so that no answer about an earlier topology gets through.
+func (e *Engine) describe() (descriptions []source.Description, settled bool) {
+	descriptions = make([]source.Description, len(e.inputs))
+	var live []device.Sighting
+	for i, in := range e.inputs {
+		if in.surveyor == nil {
+			descriptions[i] = in.src.Describe()
+			live = append(live, device.Sighting{By: descriptions[i].Name, Devices: descriptions[i].Devices})
+		}
+	}
+	settled = closed(e.ready) || !e.settling(descriptions)
+	devices := present(new(device.Inventory).Update(live))
+	for i, in := range e.inputs {
+		if in.surveyor != nil {
+			if settled {
+				in.surveyor.SetDevices(devices)
+			}
+			descriptions[i] = in.src.Describe()
+		}
+	}
+	return descriptions, settled
+}
+
+// prompt tells sources that are not running of a series that waits for one.
+func (e *Engine) prompt(s *series) {
+	if s.latest.Present() || s.latest.Reason() != source.Pending && s.latest.Reason() != source.Unavailable {
+		return
+	}
+	for _, in := range e.inputs {
+		if in.deferrer != nil && in.desc.State != source.Ready && s.slot != nil && in.mayServe(s.slot.Vendor) {
+			in.deferrer.Prompt(s.pair.Field)
+		}
+	}
+}
+
+var (
+	gravity       = []source.Severity{source.Fault, source.Warning, source.Note}
+	findingLevels = map[source.Severity]zapcore.Level{source.Fault: zap.ErrorLevel, source.Warning: zap.WarnLevel}
+)
+
+// inspect gathers the findings, and logs each when it appears.
+func (e *Engine) inspect(descriptions []source.Description) {
+	var all, findings []source.Finding
+	if e.opts.Inspect != nil {
+		all = e.opts.Inspect(descriptions)
+	}
+	for _, d := range descriptions {
+		all = append(all, d.Findings...)
+	}
+	slices.SortStableFunc(all, func(a, b source.Finding) int {
+		return slices.Index(gravity, a.Severity) - slices.Index(gravity, b.Severity)
+	})
+	for _, f := range all {
+		if len(findings) < maxFindings && !slices.Contains(findings, f) {
+			findings = append(findings, f)
+		}
+	}
+	for _, f := range findings {
+		if !slices.Contains(e.Findings(), f) {
+			e.opts.Log.Log(findingLevels[f.Severity], "finding", zap.String("code", f.Code), zap.String("text", f.Text), zap.String("fix", f.Fix))
+		}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.findings = findings
+}
+
+// logLibraries logs each library that is there, once for each thing that it says.
+func (e *Engine) logLibraries(before, after source.Description) {
+	for _, l := range after.Libraries {
+		if l.State == source.NotInstalled || slices.ContainsFunc(before.Libraries, l.Equal) {
+			continue
+		}
+		fields := []zap.Field{zap.String("source", after.Name), zap.String("library", l.Name), zap.Stringer("state", l.State), zap.String("path", l.Path), zap.String("version", l.Version)}
+		if l.Detail != "" && l.Detail != after.Detail {
+			fields = append(fields, zap.String("detail", l.Detail))
+		}
+		e.opts.Log.Info("library", fields...)
+	}
+}
