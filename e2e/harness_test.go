@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 }
 
 // systemSources look beyond the ROCm root, and would find this machine's own GPUs.
-const systemSources = "nvml"
+const systemSources = "nvml,levelzero,sysman"
 
 // daemon is a running rdcd.
 type daemon struct {

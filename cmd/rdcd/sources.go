@@ -14,8 +14,11 @@ import (
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/hip"
 	"github.com/rdcd/rdcd/internal/hsa"
+	"github.com/rdcd/rdcd/internal/hsail"
+	"github.com/rdcd/rdcd/internal/levelzero"
 	"github.com/rdcd/rdcd/internal/module"
 	"github.com/rdcd/rdcd/internal/nvml"
+	"github.com/rdcd/rdcd/internal/rocm"
 	"github.com/rdcd/rdcd/internal/sim"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/worker"
@@ -23,11 +26,16 @@ import (
 
 // openers makes each kind of source inside a worker.
 var openers = map[string]opener{
-	"hip":    configured(hip.Open),
-	"hsa":    configured(hsa.Open),
-	"module": configured(module.Open),
-	"nvml":   configured(nvml.Open),
-	"sim":    configured(sim.Open),
+	"hip":       configured(hip.Open),
+	"hsa":       configured(hsa.Open),
+	"comgr":     configured(hsail.OpenComgr),
+	"hsail":     configured(hsail.Open),
+	"levelzero": configured(levelzero.Open),
+	"rocm":      configured(rocm.Open),
+	"sysman":    configured(levelzero.OpenSysman),
+	"module":    configured(module.Open),
+	"nvml":      configured(nvml.Open),
+	"sim":       configured(sim.Open),
 }
 
 // sources lists the daemon's sources, the most preferred first, and names those
@@ -45,6 +53,7 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 	}
 	all = append(all, amdgpu.New(cfg.HostRoot, log))
 	add(worker.Spec{Name: nvml.Name, Kind: "nvml", HoldsGPUs: true, Discovers: true, ListsProcesses: true, Config: encode(nvml.Config{})})
+	add(worker.Spec{Name: levelzero.SysmanName, Kind: "sysman", HoldsGPUs: true, Discovers: true, Config: encode(levelzero.Config{})})
 	for _, m := range append([]config.Module{{Name: module.DefaultName}}, cfg.Modules...) {
 		c := module.Config{Name: m.Name, Path: m.Path, ROCmPath: cfg.ROCmPath, RateUnit: string(cfg.ProfilerRateUnit)}
 		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Vendor: device.AMD, Expected: profilerFields(), Config: encode(c)})
@@ -52,7 +61,7 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 	for _, survey := range worker.NewSurveys(surveys(cfg, false), log) {
 		all = append(all, survey)
 	}
-	return all, []string{amdgpu.Name, nvml.Name}
+	return all, []string{amdgpu.Name, nvml.Name, levelzero.SysmanName}
 }
 
 // surveys lists the workers that are asked once and then end. With active they
@@ -61,6 +70,10 @@ func surveys(cfg config.Config, active bool) []worker.Spec {
 	specs := []worker.Spec{
 		{Name: hsa.Name, Vendor: device.AMD, Config: encode(hsa.Config{ROCmPath: cfg.ROCmPath})},
 		{Name: hip.Name, Vendor: device.AMD, Config: encode(hip.Config{ROCmPath: cfg.ROCmPath, Active: active})},
+		{Name: levelzero.Name, Vendor: device.Intel, Config: encode(levelzero.Config{Active: active})},
+		{Name: rocm.Name, Vendor: device.AMD, Config: encode(rocm.Config{ROCmPath: cfg.ROCmPath, Libraries: cfg.ROCmLibraries, OpenMode: cfg.ROCmOpenMode})},
+		{Name: hsail.ComgrName, Vendor: device.AMD, Config: encode(hsail.Config{ROCmPath: cfg.ROCmPath})},
+		{Name: hsail.Name, Config: encode(hsail.Config{ROCmPath: cfg.ROCmPath})},
 	}
 	for i := range specs {
 		specs[i].Kind, specs[i].MemoryLimit = specs[i].Name, uint64(cfg.WorkerMemory)

@@ -28,7 +28,7 @@ func (s *survey) exercise(index int32, address device.Address) source.Finding {
 	where := fmt.Sprintf("HIP device %d (%s)", index, address)
 	m, err := dl.Bind[memoryAPI](s.library)
 	if err != nil {
-		return source.Finding{Severity: source.Warning, Code: "allocation_untested", Text: where + " was not tried: " + err.Error(), Fix: "install ROCm 5 or later"}
+		return source.Finding{Severity: source.Warning, Code: "allocation_untried", Text: where + " was not tried: " + err.Error(), Fix: "install ROCm 5 or later"}
 	}
 	if failures := s.allocate(m, index); failures != nil {
 		return source.Finding{

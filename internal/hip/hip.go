@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"unsafe"
 
@@ -83,7 +81,7 @@ func (s *survey) enumerate(active bool) (source.State, string) {
 		call, st = "hipGetDeviceCount", s.DeviceCount(&count)
 	}
 	// Some releases tell their version only when they have a GPU.
-	s.report.Version = cmp.Or(version(s.RuntimeVersion), fileVersion(s.library.Path))
+	s.report.Version = cmp.Or(version(s.RuntimeVersion), dl.FileVersion(s.library.Path))
 	if driver := version(s.DriverVersion); driver != "" {
 		s.report.Facts = []source.Fact{{Name: "driver", Value: driver}}
 	}
@@ -154,14 +152,4 @@ func (s *survey) chip(index int32) (architecture string, computeUnits uint32) {
 		return architecture, 0
 	}
 	return architecture, uint32(multiprocessors)
-}
-
-var versionedName = regexp.MustCompile(`\.so\.(\d+\.\d+\.\d+)`)
-
-func fileVersion(path string) string {
-	file, _ := filepath.EvalSymlinks(path)
-	if m := versionedName.FindStringSubmatch(filepath.Base(file)); m != nil {
-		return m[1]
-	}
-	return ""
 }

@@ -5,8 +5,6 @@ package hsa
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unsafe"
@@ -53,9 +51,6 @@ func Open(c Config, kernel []device.Device) source.Source {
 	}
 }
 
-// The runtime reports only the version of the HSA standard, which never changes.
-var versionedName = regexp.MustCompile(`\.so\.(\d+\.\d+\.\d+)`)
-
 func (s *survey) load(root string) (source.State, string) {
 	library, err := dl.ROCm(root).Load(soname, 0)
 	if _, missing := errors.AsType[*dl.NotFoundError](err); missing {
@@ -63,11 +58,8 @@ func (s *survey) load(root string) (source.State, string) {
 	} else if err != nil {
 		return source.NotLoadable, err.Error()
 	}
-	s.report.Path = library.Path
-	file, _ := filepath.EvalSymlinks(library.Path)
-	if m := versionedName.FindStringSubmatch(filepath.Base(file)); m != nil {
-		s.report.Version = m[1]
-	}
+	// The runtime itself tells only which version of the HSA standard it follows.
+	s.report.Path, s.report.Version = library.Path, dl.FileVersion(library.Path)
 	if s.api, err = dl.Bind[api](library); err != nil {
 		_ = library.Close() // nothing was started, and the bind's error says more
 		return source.NoEntryPoint, err.Error() + "; install ROCm 5 or later"
