@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -23,10 +24,30 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "rdcd:", strings.Join(strings.Fields(err.Error()), " "))
-		os.Exit(1)
+	if err == nil {
+		return
 	}
+	exit, ok := errors.AsType[exitError](err)
+	if !ok {
+		exit = exitError{code: 1, cause: err}
+	}
+	if exit.cause != nil {
+		fmt.Fprintln(os.Stderr, "rdcd:", strings.Join(strings.Fields(exit.Error()), " "))
+	}
+	os.Exit(exit.code)
+}
+
+// exitError ends a command with a chosen status, and a message if it has a cause.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string {
+	if e.cause == nil {
+		return fmt.Sprintf("exit status %d", e.code)
+	}
+	return e.cause.Error()
 }
 
 func rootCommand() *cobra.Command {
@@ -43,6 +64,11 @@ func rootCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			cfg, cleanup, err := replayed(cfg)
+			if err != nil {
+				return err
+			}
+			defer cleanup()
 			return serve(cmd.Context(), cfg)
 		},
 	}
@@ -52,6 +78,6 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(cli.Commands()...)
-	root.AddCommand(versionCommand())
+	root.AddCommand(doctorCommand(), versionCommand())
 	return root
 }

@@ -55,7 +55,7 @@ func check(c Config, given origins) error {
 func checkPaths(c Config, given origins) error {
 	for _, p := range []struct {
 		name, path string
-		folder     bool
+		folder     bool // or a bundle of one
 	}{
 		{"host-root", c.HostRoot, true},
 		{"web-config-file", c.WebConfigFile, false},
@@ -71,11 +71,26 @@ func checkPaths(c Config, given origins) error {
 			return given.errorf(p.name, "%q does not exist", p.path)
 		case err != nil:
 			return given.errorf(p.name, "%w", err)
-		case p.folder && !info.IsDir():
-			return given.errorf(p.name, "%q is not a folder", p.path)
+		case p.folder && !info.IsDir() && !mayBeBundle(p.path, info):
+			return given.errorf(p.name, "%q is not a folder, nor a .tar.gz such as rdcd doctor --bundle writes", p.path)
 		case !p.folder && info.IsDir():
 			return given.errorf(p.name, "%q is a folder, not a file", p.path)
 		}
 	}
 	return nil
+}
+
+// mayBeBundle looks for gzip's mark. Whoever unpacks the file reports any other fault.
+func mayBeBundle(path string, info fs.FileInfo) bool {
+	if !info.Mode().IsRegular() {
+		return false
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	var mark [2]byte
+	_, _ = f.ReadAt(mark[:], 0) // a shorter file has no mark
+	return mark == [2]byte{0x1f, 0x8b}
 }

@@ -1,0 +1,299 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/discovery"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/worker"
+)
+
+const (
+	// scanPatience and startPatience exceed the sources' own limits, whose
+	// messages say more.
+	scanPatience  = 15 * time.Second
+	startPatience = 25 * time.Second
+	stopPatience  = 3 * time.Second
+	pausePoll     = 100 * time.Millisecond
+)
+
+// Options say what to examine.
+type Options struct {
+	Version  string
+	HostRoot string
+	// Bundle is the file that HostRoot was unpacked from, if any.
+	Bundle    string
+	PauseFile string
+	// Active allows what disturbs: waking a GPU, and reading the dear fields.
+	Active bool
+	// Sources have not been run yet. The most trusted comes first.
+	Sources []source.Source
+	// Opens names the vendor whose GPUs a source's worker opens.
+	Opens   func(name string) device.Vendor
+	Surveys []worker.Spec
+	Log     *zap.Logger
+}
+
+// examination is the state of one call of Examine.
+type examination struct {
+	Options
+	cards []card
+	// unpaused ends when the pause file appears.
+	unpaused context.Context
+	running  sync.WaitGroup
+
+	// descriptions has one entry for each source, and then one for each survey.
+	descriptions []source.Description
+	slots        []device.Slot
+	// trials has one entry for each source.
+	trials []*trial
+}
+
+var errPaused = errors.New("the pause file exists")
+
+// Examine inspects the node. Whatever hangs, it returns in bounded time, with
+// every worker ended. It fails only if ctx ends.
+func Examine(ctx context.Context, o Options) (*Result, error) {
+	work, finish := context.WithCancel(ctx)
+	e := &examination{Options: o, cards: findCards(ctx, o.HostRoot)}
+	e.followPause(work)
+	e.describe(work)
+	e.slots = e.merge()
+	e.try(work)
+	result := &Result{Report: e.report(), descriptions: e.descriptions}
+	finish()
+	within(context.WithoutCancel(ctx), stopPatience, func(context.Context) struct{} { e.running.Wait(); return struct{}{} })
+	return result, ctx.Err()
+}
+
+// Result is a report, and what it was made from.
+type Result struct {
+	*Report
+	descriptions []source.Description
+}
+
+// Identifiers lists the UUIDs, hive ids and serial numbers that any discoverer gave.
+func (r *Result) Identifiers() (ids, serials []string) {
+	for _, d := range r.descriptions {
+		for _, seen := range d.Devices {
+			ids, serials = append(ids, seen.UUID, seen.HiveID), append(serials, seen.Serial)
+		}
+	}
+	return ids, serials
+}
+
+// within stops waiting for a call that may be stuck in the kernel.
+func within[T any](ctx context.Context, limit time.Duration, call func(context.Context) T) (result T, answered bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	done := make(chan T, 1)
+	go func() { done <- call(ctx) }()
+	select {
+	case result = <-done:
+	case <-ctx.Done():
+	}
+	return result, ctx.Err() == nil
+}
+
+func (e *examination) followPause(ctx context.Context) {
+	unpaused, pause := context.WithCancelCause(ctx)
+	e.unpaused = unpaused
+	look := func() {
+		if _, err := os.Lstat(e.PauseFile); err == nil && e.Bundle == "" {
+			pause(errPaused)
+		}
+	}
+	look()
+	e.running.Go(func() {
+		for tick := time.Tick(pausePoll); ; look() {
+			select {
+			case <-tick:
+			case <-unpaused.Done():
+				return
+			}
+		}
+	})
+}
+
+func (e *examination) paused() bool { return errors.Is(context.Cause(e.unpaused), errPaused) }
+
+// wouldWake reports whether opening a vendor's GPUs would wake one without leave.
+func (e *examination) wouldWake(vendor device.Vendor) bool {
+	return !e.Active && slices.ContainsFunc(e.cards, func(c card) bool { return c.sleeps() && c.vendor == vendor })
+}
+
+// sleeps leaves out a GPU that no library can reach, and so none can wake.
+func (c card) sleeps() bool { return c.asleep && c.driver != "" && c.driver != passthroughDriver }
+
+// guard keeps a worker from starting when it must not.
+func (e *examination) guard(name string, vendor device.Vendor, start func(context.Context) source.Description) source.Description {
+	held := source.Description{Name: name, State: source.Paused, Detail: errPaused.Error()}
+	if e.paused() {
+		return held
+	}
+	if e.wouldWake(vendor) {
+		held.Detail = "it would wake a suspended GPU"
+		return held
+	}
+	d := start(e.unpaused)
+	if e.paused() && d.State != source.Ready {
+		return held
+	}
+	return d
+}
+
+// describe starts the sources that read files, and then, with the devices that
+// those found, every worker at once.
+func (e *examination) describe(ctx context.Context) {
+	e.descriptions = make([]source.Description, len(e.Sources)+len(e.Surveys))
+	for i, s := range e.Sources {
+		if !opensGPUs(s) {
+			e.descriptions[i] = e.start(ctx, s, scanPatience)
+		}
+	}
+	var devices []device.Device
+	for _, slot := range e.merge() {
+		devices = append(devices, slot.Device)
+	}
+	var asked sync.WaitGroup
+	for i, s := range e.Sources {
+		if follower, ok := s.(source.DeviceFollower); ok {
+			follower.SetDevices(devices)
+		}
+		if name := s.Describe().Name; opensGPUs(s) {
+			asked.Go(func() {
+				e.descriptions[i] = e.guard(name, e.Opens(name), func(ctx context.Context) source.Description {
+					if proxy, ok := s.(*worker.Proxy); ok && e.Active {
+						proxy.Wake()
+					}
+					return e.start(ctx, s, startPatience)
+				})
+			})
+		}
+	}
+	for i, spec := range e.Surveys {
+		asked.Go(func() {
+			e.descriptions[len(e.Sources)+i] = e.guard(spec.Name, spec.Vendor, func(ctx context.Context) source.Description {
+				return worker.Ask(ctx, spec, devices, e.Log)
+			})
+		})
+	}
+	asked.Wait()
+}
+
+func opensGPUs(s source.Source) bool {
+	_, ok := s.(source.Pauser)
+	return ok
+}
+
+// start runs a source until it knows its state, and on until ctx ends if that is Ready.
+func (e *examination) start(ctx context.Context, s source.Source, patience time.Duration) source.Description {
+	runner, ok := s.(source.Runner)
+	if !ok {
+		return s.Describe()
+	}
+	ctx, stop := context.WithCancel(ctx)
+	changed := make(chan struct{}, 1)
+	e.running.Go(func() {
+		defer stop()
+		runner.Run(ctx, func() {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
+	})
+	late := time.After(patience)
+	for d := s.Describe(); ; d = s.Describe() {
+		if d.State == source.Ready {
+			return d
+		}
+		if d.State != source.Starting {
+			stop() // it would try again
+			return d
+		}
+		select {
+		case <-changed:
+			continue
+		case <-late:
+		case <-ctx.Done():
+		}
+		stop()
+		d.State, d.Detail = source.InitFailed, fmt.Sprintf("no answer in %v", patience)
+		return d
+	}
+}
+
+func (e *examination) merge() []device.Slot {
+	sightings := make([]device.Sighting, len(e.descriptions))
+	for i, d := range e.descriptions {
+		sightings[i] = device.Sighting{By: d.Name, Devices: d.Devices}
+	}
+	return new(device.Inventory).Update(sightings)
+}
+
+// try reads from every source that is ready.
+func (e *examination) try(ctx context.Context) {
+	var tried sync.WaitGroup
+	for i, s := range e.Sources {
+		t := &trial{source: s, description: e.descriptions[i], active: e.Active, gpus: map[device.Address]outcome{}}
+		e.trials = append(e.trials, t)
+		switch {
+		case t.description.State != source.Ready:
+		case opensGPUs(s):
+			tried.Go(func() { t.run(e.unpaused, e.slots) })
+		default:
+			tried.Go(func() { t.run(ctx, e.slots) })
+		}
+	}
+	tried.Wait()
+}
+
+func (e *examination) report() *Report {
+	r := &Report{
+		Version: e.Version, HostRoot: e.HostRoot, Active: e.Active,
+		Kernel: readLine(e.HostRoot, "proc/sys/kernel/osrelease"), Drivers: drivers(e.HostRoot, e.cards),
+		Libraries: []Library{}, Devices: []Device{}, Costs: []Cost{}, Findings: []Finding{},
+	}
+	if e.Bundle == "" {
+		r.Access = findAccess(e.HostRoot)
+	} else {
+		r.HostRoot, r.Replay = e.Bundle, true
+	}
+	for _, d := range e.descriptions {
+		r.addDescription(d)
+		r.addFindings(d.Findings...)
+	}
+	for _, slot := range e.slots {
+		r.addDevice(slot, e.outcomeOf(slot.Key).readings)
+	}
+	for _, t := range e.trials {
+		r.Costs = append(r.Costs, t.costs...)
+		r.addFindings(t.findings...)
+	}
+	r.addFindings(slices.Concat(
+		e.judgeGPUs(), e.judgeCards(), discovery.Compare(e.HostRoot, e.descriptions), e.judgeAccess(r.Access),
+		e.judgeStates(), e.judgeRestraint(),
+	)...)
+	r.Monitorable = r.count(source.Fault) == 0
+	return r
+}
+
+// outcomeOf gives the best that any source made of a GPU.
+func (e *examination) outcomeOf(key device.Key) (best outcome) {
+	for _, t := range e.trials {
+		if o, tried := t.gpus[key.PCI]; tried && !key.IsPartition() && (o.readings > best.readings || !best.tried) {
+			best = o
+		}
+	}
+	return best
+}

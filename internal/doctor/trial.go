@@ -1,0 +1,267 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+const (
+	readPatience = 5 * time.Second
+	// timingBudget is for all fields of one source.
+	timingBudget = 15 * time.Second
+	// A read is timed this often, unless it is slow.
+	repeats  = 3
+	slowRead = 20 * time.Millisecond
+)
+
+// trial reads from one source: whether each GPU answers, and what each field costs.
+type trial struct {
+	source      source.Source
+	description source.Description
+	active      bool
+
+	gpus     map[device.Address]outcome
+	costs    []Cost
+	findings []source.Finding
+}
+
+// outcome is what one read of a GPU's default fields gave.
+type outcome struct {
+	tried, hung, suspended bool
+	readings               int
+	// absence is the most telling reason for a missing value.
+	absence string
+}
+
+func (t *trial) run(ctx context.Context, slots []device.Slot) {
+	gpus := slices.DeleteFunc(slices.Clone(slots), func(s device.Slot) bool {
+		discovers := len(t.description.Devices) > 0
+		return s.IsPartition() || s.Vendor != t.description.Vendor || discovers && !slices.Contains(s.SeenBy, t.description.Name)
+	})
+	t.readDefaults(ctx, gpus)
+	pairs := t.pairsToTime(gpus, slots)
+	if len(pairs) == 0 || ctx.Err() != nil {
+		return
+	}
+	t.watch(ctx, pairs)
+	t.timeAll(ctx, pairs)
+	if t.active && ctx.Err() == nil {
+		t.judgeProfiler()
+	}
+}
+
+func (t *trial) fields(wanted func(*field.Field) bool) (ids []field.ID) {
+	for _, id := range t.description.Fields {
+		if f, ok := field.ByID(id); ok && f.Kind != field.Event && wanted(f) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (t *trial) watch(ctx context.Context, pairs []source.Pair) {
+	// A refusal does not keep pairs from being read.
+	within(ctx, readPatience, func(ctx context.Context) error { return t.source.Watch(ctx, pairs) })
+}
+
+// firstPatience allows for the start of a worker.
+func (t *trial) firstPatience() time.Duration {
+	if opensGPUs(t.source) {
+		return startPatience
+	}
+	return readPatience
+}
+
+// reading is the answer to one call of Read.
+type reading struct {
+	values map[source.Pair]source.Value
+	took   time.Duration
+}
+
+func (t *trial) read(ctx context.Context, patience time.Duration, pairs ...source.Pair) (reading, bool) {
+	return within(ctx, patience, func(ctx context.Context) reading {
+		room, began := make([]source.Sample, 0, len(pairs)), time.Now()
+		samples, err := t.source.Read(ctx, pairs, room)
+		r := reading{took: time.Since(began), values: map[source.Pair]source.Value{}}
+		if err != nil {
+			for _, pair := range pairs {
+				r.values[pair] = source.Absent(source.Failed, err.Error())
+			}
+		}
+		for _, sample := range samples {
+			r.values[sample.Pair] = sample.Value
+		}
+		return r
+	})
+}
+
+// readDefaults reads all GPUs at once if the source has lanes, so that one that
+// hangs costs the others nothing. Otherwise it reads them in one call.
+func (t *trial) readDefaults(ctx context.Context, gpus []device.Slot) {
+	ids := t.fields(func(f *field.Field) bool {
+		return f.Set == field.Default && f.Kind != field.Constant && f.ID != field.GPUCount
+	})
+	if len(ids) == 0 || len(gpus) == 0 {
+		return
+	}
+	lanes := map[source.Lane][]source.Pair{}
+	for _, gpu := range gpus {
+		for _, id := range ids {
+			pair := source.Pair{Device: gpu.Key, Field: id}
+			lanes[t.lane(pair)] = append(lanes[t.lane(pair)], pair)
+		}
+	}
+	var mu sync.Mutex
+	var reads sync.WaitGroup
+	for _, pairs := range lanes {
+		reads.Go(func() {
+			t.watch(ctx, pairs)
+			r, answered := t.read(ctx, t.firstPatience(), pairs...)
+			mu.Lock()
+			defer mu.Unlock()
+			for _, pair := range pairs {
+				if ctx.Err() == nil {
+					t.gpus[pair.Device.PCI] = t.gpus[pair.Device.PCI].with(r.values[pair], answered)
+				}
+			}
+		})
+	}
+	reads.Wait()
+}
+
+func (t *trial) lane(pair source.Pair) source.Lane {
+	if laned, ok := t.source.(source.Laned); ok {
+		return laned.Lane(pair)
+	}
+	return source.Lane{}
+}
+
+func (o outcome) with(v source.Value, answered bool) outcome {
+	switch o.tried = true; {
+	case !answered:
+		o.hung = true
+	case v.Present():
+		o.readings++
+	case v.Reason() == source.Suspended:
+		o.suspended = true
+	case v.Reason() != source.Unsupported && v.Reason() != source.Pending && o.absence == "":
+		o.absence = v.String()
+	}
+	return o
+}
+
+// pairsToTime takes every field on the first GPU of each model that is fit for it.
+func (t *trial) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
+	ids := t.fields(func(f *field.Field) bool { return t.active || !disturbs(f.ID) })
+	timed := map[string]bool{}
+	for _, gpu := range gpus {
+		if o := t.gpus[gpu.PCI]; timed[gpu.Name] || o.hung || o.suspended || gpu.Problem != "" || gpu.Suspended && !t.active {
+			continue
+		}
+		timed[gpu.Name] = true
+		part := slices.IndexFunc(slots, func(s device.Slot) bool { return s.PCI == gpu.PCI && s.IsPartition() })
+		for _, id := range ids {
+			pair := source.Pair{Device: gpu.Key, Field: id}
+			if part >= 0 && inSet(id, field.Profiler) {
+				pair.Device = slots[part].Key // a divided GPU has its counters on its partitions
+			}
+			pairs = append(pairs, pair)
+		}
+	}
+	return pairs
+}
+
+func inSet(id field.ID, set field.Set) bool {
+	f, ok := field.ByID(id)
+	return ok && f.Set == set
+}
+
+func disturbs(id field.ID) bool { return inSet(id, field.Profiler) || inSet(id, field.ByName) }
+
+func (t *trial) timeAll(ctx context.Context, pairs []source.Pair) {
+	// The first read of a worker starts it, which is no field's cost.
+	if len(t.gpus) == 0 {
+		if _, answered := t.read(ctx, t.firstPatience(), pairs[0]); !answered {
+			t.hung(ctx, pairs[0], t.firstPatience())
+			return
+		}
+	}
+	began, stuck := time.Now(), map[source.Lane]bool{}
+	for i, pair := range pairs {
+		if time.Since(began) > timingBudget {
+			t.findings = append(t.findings, source.Finding{Severity: source.Note, Code: codeTimingCut, Text: fmt.Sprintf(
+				"%s is slow: %s not timed in the %v allowed", t.description.Name, plural(len(pairs)-i, "field"), timingBudget)})
+			return
+		}
+		if !stuck[t.lane(pair)] && !t.timeOne(ctx, pair) {
+			stuck[t.lane(pair)] = true
+			t.hung(ctx, pair, readPatience)
+		}
+	}
+}
+
+// timeOne records the median of a few reads, and reports whether they all returned.
+func (t *trial) timeOne(ctx context.Context, pair source.Pair) bool {
+	var times []time.Duration
+	var value source.Value
+	for len(times) < repeats {
+		r, answered := t.read(ctx, readPatience, pair)
+		if !answered {
+			return false
+		}
+		times, value = append(times, r.took), r.values[pair]
+		needsSecond := len(times) == 1 && value == source.Value{} // a rate has no first value
+		if (r.took > slowRead || disturbs(pair.Field)) && !needsSecond {
+			break
+		}
+	}
+	slices.Sort(times)
+	cost := Cost{
+		Source: t.description.Name, Device: pair.Device.String(), Field: pair.Field.String(), ID: uint32(pair.Field),
+		Seconds: times[len(times)/2].Seconds(),
+	}
+	if !value.Present() {
+		cost.Absent = value.String()
+	}
+	t.costs = append(t.costs, cost)
+	return true
+}
+
+func (t *trial) hung(ctx context.Context, pair source.Pair, patience time.Duration) {
+	if ctx.Err() == nil {
+		t.findings = append(t.findings, source.Finding{
+			Severity: source.Warning, Code: codeReadHangs, Fix: fixHungGPU,
+			Text: fmt.Sprintf("%s gave no answer in %v for %s of %s", t.description.Name, patience, pair.Field, pair.Device),
+		})
+	}
+}
+
+func (t *trial) judgeProfiler() {
+	sampled, present, absence := 0, 0, ""
+	for _, c := range t.costs {
+		if !inSet(field.ID(c.ID), field.Profiler) {
+			continue
+		}
+		if sampled++; c.Absent == "" {
+			present++
+		} else if absence == "" {
+			absence = c.Absent
+		}
+	}
+	switch name := t.description.Name; {
+	case present > 0:
+		t.findings = append(t.findings, source.Finding{Severity: source.Note, Code: codeProfilerSample,
+			Text: fmt.Sprintf("%s gave a sample of %d of its %d profiler fields", name, present, sampled)})
+	case sampled > 0:
+		t.findings = append(t.findings, source.Finding{Severity: source.Warning, Code: codeProfilerFailed,
+			Text: fmt.Sprintf("%s gave no profiler value: %s", name, absence),
+			Fix:  "check that the GPU has these counters, that rdcd has CAP_PERFMON, and that no other profiler runs"})
+	}
+}
