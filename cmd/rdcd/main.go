@@ -64,11 +64,6 @@ func rootCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			cfg, cleanup, err := replayed(cfg)
-			if err != nil {
-				return err
-			}
-			defer cleanup()
 			return serve(cmd.Context(), cfg)
 		},
 	}

@@ -27,11 +27,18 @@ func serve(ctx context.Context, cfg config.Config) error {
 	log, flush := logging.New(os.Stderr, cfg.LogLevel, cfg.LogFormat == config.LogJSON)
 	defer flush()
 
+	givenRoot := cfg.HostRoot
+	cfg, cleanup, err := replayed(cfg)
+	if err != nil {
+		return err
+	}
+	defer cleanup()
+
 	all, awaited := sources(cfg, log)
 	if err := checkNames(all); err != nil {
 		return err
 	}
-	all, err := source.Disable(all, cfg.DisabledSources)
+	all, err = source.Disable(all, cfg.DisabledSources)
 	if err != nil {
 		return fmt.Errorf("disabled-sources: %w", err)
 	}
@@ -61,6 +68,9 @@ func serve(ctx context.Context, cfg config.Config) error {
 		zap.String("socket", grpcServer.Socket()), zap.String("version", version()))
 	if cfg.Demo {
 		log.Warn("this is the demo: every GPU and value is simulated")
+	}
+	if cfg.HostRoot != givenRoot {
+		log.Warn("this is a replay: every value is a recorded one", zap.String("bundle", givenRoot))
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { engine.Run(ctx); return nil })
