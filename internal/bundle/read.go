@@ -84,8 +84,11 @@ func readTar(r io.Reader) (tree, error) {
 		case total+header.Size > maxTotalBytes:
 			return nil, errTooLarge
 		}
-		content, err := io.ReadAll(archive)
-		if err != nil {
+		var content []byte
+		if header.Typeflag == tar.TypeReg {
+			content = make([]byte, header.Size)
+		}
+		if _, err := io.ReadFull(archive, content); err != nil {
 			return nil, damaged(err)
 		}
 		total += int64(len(content))

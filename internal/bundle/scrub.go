@@ -43,6 +43,8 @@ const (
 	firstStandIn = 0x1d00_0000_0000_0001
 	// Shorter identifiers are replaced only as whole words.
 	shortestFragment = 8
+	// Anything shorter is filler, such as 0 or N/A, and occurs in other text too.
+	shortestSerial = 4
 )
 
 var (
@@ -115,6 +117,9 @@ func (s *scrubber) number(text string, base int) string {
 }
 
 func (s *scrubber) serial(text string) string {
+	if len(text) < shortestSerial {
+		return text
+	}
 	key := strings.ToLower(text)
 	if s.secrets[key] == "" {
 		s.serials++
@@ -141,9 +146,7 @@ func (s *scrubber) learn(p Private) {
 		}
 	}
 	for _, serial := range p.Serials {
-		if serial != "" {
-			s.serial(serial)
-		}
+		s.serial(serial)
 	}
 	for _, host := range p.Hosts {
 		short, _, _ := strings.Cut(host, ".")

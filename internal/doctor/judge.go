@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
@@ -161,7 +160,7 @@ func (e *examination) judgeAccess(a *Access) []source.Finding {
 		g.add(n.Path, source.Warning, codeNodeDenied, "%s cannot be opened: "+n.Denied, fix)
 	}
 	for _, d := range e.descriptions {
-		counts := slices.ContainsFunc(d.Fields, func(id field.ID) bool { return inSet(id, field.Profiler) })
+		counts := slices.ContainsFunc(d.Fields, isProfiled)
 		if counts && d.Vendor == device.AMD && d.State == source.Ready && !a.mayProfile() {
 			g.add(d.Name, source.Warning, codeNoPerfmon, "the counters of %s need CAP_PERFMON, which this process lacks",
 				"give the daemon AmbientCapabilities=CAP_PERFMON, or its container --cap-add PERFMON")

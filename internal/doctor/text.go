@@ -244,7 +244,7 @@ func (r *Report) costLines() (lines []string) {
 		line := fmt.Sprintf("%s: median %s; dearest", s.Name, duration(costs[len(costs)/2].Seconds))
 		for i, c := range costs {
 			item := " " + c.Field + " " + duration(c.Seconds) + ","
-			if len(line)+len(item) > width-labelWidth {
+			if i > 0 && len(line)+len(item) > width-labelWidth {
 				break
 			}
 			if !slices.ContainsFunc(costs[:i], func(o Cost) bool { return o.ID == c.ID }) {

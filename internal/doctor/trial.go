@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -169,7 +170,7 @@ func (t *trial) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
 		part := slices.IndexFunc(slots, func(s device.Slot) bool { return s.PCI == gpu.PCI && s.IsPartition() })
 		for _, id := range ids {
 			pair := source.Pair{Device: gpu.Key, Field: id}
-			if part >= 0 && inSet(id, field.Profiler) {
+			if part >= 0 && isProfiled(id) {
 				pair.Device = slots[part].Key // a divided GPU has its counters on its partitions
 			}
 			pairs = append(pairs, pair)
@@ -178,12 +179,13 @@ func (t *trial) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
 	return pairs
 }
 
-func inSet(id field.ID, set field.Set) bool {
-	f, ok := field.ByID(id)
-	return ok && f.Set == set
-}
+// isProfiled goes by name, since the set "profiler" leaves out the raw counters.
+func isProfiled(id field.ID) bool { return strings.Contains(id.String(), "_FI_PROF_") }
 
-func disturbs(id field.ID) bool { return inSet(id, field.Profiler) || inSet(id, field.ByName) }
+func disturbs(id field.ID) bool {
+	f, ok := field.ByID(id)
+	return isProfiled(id) || ok && f.Set == field.ByName
+}
 
 func (t *trial) timeAll(ctx context.Context, pairs []source.Pair) {
 	// The first read of a worker starts it, which is no field's cost.
@@ -217,7 +219,7 @@ func (t *trial) timeOne(ctx context.Context, pair source.Pair) bool {
 			return false
 		}
 		times, value = append(times, r.took), r.values[pair]
-		needsSecond := len(times) == 1 && value == source.Value{} // a rate has no first value
+		needsSecond := len(times) == 1 && !value.Present() && value.Reason() == source.Pending // a rate has no first value
 		if (r.took > slowRead || disturbs(pair.Field)) && !needsSecond {
 			break
 		}
@@ -246,7 +248,7 @@ func (t *trial) hung(ctx context.Context, pair source.Pair, patience time.Durati
 func (t *trial) judgeProfiler() {
 	sampled, present, absence := 0, 0, ""
 	for _, c := range t.costs {
-		if !inSet(field.ID(c.ID), field.Profiler) {
+		if id := field.ID(c.ID); !isProfiled(id) || id == field.ProfilerKFDID {
 			continue
 		}
 		if sampled++; c.Absent == "" {
