@@ -75,7 +75,7 @@ func (a *sysmanAPI) describeMemory(p *part) result {
 
 // describeDomain leaves the kind unknown with a driver that ignores the extension.
 func (a *sysmanAPI) describeDomain(p *part) result {
-	domain := &powerDomain{Type: typePowerDomain, Limit: new([16]uint64)}
+	domain := &powerDomain{Type: typePowerDomain, Limit: new(powerLimit)}
 	properties := powerProperties{Type: typePower, Next: domain}
 	r := call(a.PowerProperties, p.handle, &properties)
 	p.kind, p.tile = domain.Kind, tileOf(properties.OnTile, properties.Tile)

@@ -117,12 +117,14 @@ type powerProperties struct {
 }
 
 type powerDomain struct {
-	Type uint32
-	Next unsafe.Pointer
-	Kind uint32
-	// Limit is room for a zes_power_limit_ext_desc_t, which the driver fills.
-	Limit *[16]uint64
+	Type  uint32
+	Next  unsafe.Pointer
+	Kind  uint32
+	Limit *powerLimit
 }
+
+// powerLimit is room for a zes_power_limit_ext_desc_t, which the driver fills.
+type powerLimit [16]uint64
 
 type clockState struct {
 	Type      uint32
