@@ -40,16 +40,15 @@ func place(d Device, taken, kernel []Device) (Key, bool) {
 	}
 	first := d.PCI
 	first.Function = 0
-	// Every PCI device but a virtual function has a function 0.
 	canDivide := divisible(d.Architecture) || divided(kernel, first)
 	if canDivide && !has(kernel, GPU(d.PCI)) {
 		key = Key{PCI: first, Partition: max(key.Partition, int32(d.PCI.Function))}
 	}
-	if !has(taken, key) {
+	if !has(taken, key) && (has(kernel, GPU(key.PCI)) || key.PCI.Function != 0) {
 		return key, true
 	}
 	// Older releases of HIP print function 0 for every device.
-	if !divided(kernel, key.PCI) {
+	if key.Partition == 0 && !divided(kernel, key.PCI) {
 		for _, k := range kernel {
 			if sibling := (Key{PCI: k.PCI}); sameSlot(k.PCI, key.PCI) && !has(taken, sibling) {
 				return sibling, true
@@ -59,7 +58,7 @@ func place(d Device, taken, kernel []Device) (Key, bool) {
 	for canDivide && has(taken, key) {
 		key.Partition++
 	}
-	return key, canDivide
+	return key, !has(taken, key)
 }
 
 // divisible reports whether chips of an architecture may have compute partitions.
