@@ -85,7 +85,11 @@ func (c *copier) copySet(ctx context.Context, set amdgpu.CaptureSet) {
 func (c *copier) match(dir string, patterns []string) (names []string) {
 	host := os.DirFS(c.root)
 	for _, pattern := range patterns {
-		found, _ := fs.Glob(host, path.Join(dir, pattern)) // it fails only for a malformed pattern
+		pattern = path.Join(dir, pattern)
+		found, _ := fs.Glob(host, pattern) // it fails only for a malformed pattern
+		if _, err := fs.Lstat(host, pattern); err == nil {
+			found = []string{pattern} // Glob skips a dangling link, such as one to a driver
+		}
 		names = append(names, found...)
 	}
 	return names

@@ -135,7 +135,7 @@ func TestDeniedNodesAndAMissingCapabilityHaveTheirFixes(t *testing.T) {
 	if len(got) != 2 || got[0].Fix != "add rdcd's user to group 109 (render)" || got[1].Code != codeNoPerfmon {
 		t.Errorf("got %+v", got)
 	}
-	if got := a.nodesLine(); got != "2 of /dev/dri/renderD* DENIED (0660, group 109 (render))" {
+	if got := a.nodesLine(); got != "2 of /dev/dri/renderD* DENIED: mode 0660, group 109 (render)" {
 		t.Errorf("got %q", got)
 	}
 	a.Groups, a.Capabilities = []int{109}, []string{capPerfmon}

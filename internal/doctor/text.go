@@ -47,7 +47,7 @@ func (r *Report) Text() string {
 	s.section("Compiler", r.compilerLines()...)
 	s.section("Read cost", r.costLines()...)
 	s.WriteString("\n")
-	for _, f := range r.Findings {
+	for _, f := range r.foldedFindings() {
 		s.section(strings.ToUpper(string(f.Severity)), f.Text)
 		if f.Fix != "" {
 			s.section("  fix", f.Fix)
@@ -58,6 +58,25 @@ func (r *Report) Text() string {
 	}
 	s.WriteString(r.verdict() + "\n")
 	return s.String()
+}
+
+// foldedFindings gives one note of each kind, since a check passes once for each GPU.
+func (r *Report) foldedFindings() (shown []Finding) {
+	notes := map[string]int{}
+	for _, f := range r.Findings {
+		if f.Severity == source.Note {
+			notes[f.Code]++
+		}
+		if f.Severity != source.Note || notes[f.Code] == 1 {
+			shown = append(shown, f)
+		}
+	}
+	for i, f := range shown {
+		if f.Severity == source.Note && notes[f.Code] > 1 {
+			shown[i].Text += fmt.Sprintf(" (and %d more like it)", notes[f.Code]-1)
+		}
+	}
+	return shown
 }
 
 func (r *Report) nodeLine() string {
@@ -105,7 +124,7 @@ func (a *Access) nodesLine() string {
 			count = strconv.Itoa(counts[n]) + " of"
 		}
 		if n.Denied != "" {
-			verdict = "DENIED (" + n.Mode + ", " + n.owner() + ")"
+			verdict = "DENIED: mode " + n.Mode + ", " + n.owner()
 		}
 		parts = append(parts, join(" ", count, n.Path, verdict))
 	}

@@ -69,7 +69,7 @@ func (t *trial) fields(wanted func(*field.Field) bool) (ids []field.ID) {
 
 func (t *trial) watch(ctx context.Context, pairs []source.Pair) {
 	// A refusal does not keep pairs from being read.
-	within(ctx, readPatience, func(ctx context.Context) error { return t.source.Watch(ctx, pairs) })
+	_, _ = within(ctx, readPatience, func(ctx context.Context) error { return t.source.Watch(ctx, pairs) })
 }
 
 // firstPatience allows for the start of a worker.
