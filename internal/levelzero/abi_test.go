@@ -30,7 +30,7 @@ func TestStructsMatchIntelsHeaders(t *testing.T) {
 	part := []string{"Kind=type", "OnTile=onSubdevice", "Tile=subdeviceId"}
 	testenv.CheckLayouts(t, "level_zero/loader/ze_loader.h", []testenv.Layout{
 		layout[component]("zel_component_version_t", "Name=component_name", "Major=component_lib_version.major", "Minor=component_lib_version.minor", "Patch=component_lib_version.patch"),
-	})
+	}, "-include", "stdbool.h")
 	testenv.CheckLayouts(t, "level_zero/zes_api.h", []testenv.Layout{
 		layout[extension]("ze_driver_extension_properties_t", "Name=name", "Version=version"),
 		layout[driverProperties]("ze_driver_properties_t", "Version=driverVersion"),

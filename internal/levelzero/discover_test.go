@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/dl/dltest"
 	"github.com/rdcd/rdcd/internal/levelzero/zetest"
 	"github.com/rdcd/rdcd/internal/source"
@@ -225,27 +224,5 @@ func TestACrashOrHangInInitCostsOnlyTheWorker(t *testing.T) {
 		if d := w.Await(source.Ready, ""); len(d.Devices) != 3 {
 			t.Errorf("after a crash %s has %+v", name, d)
 		}
-	}
-}
-
-// Each runs in a worker, since two builds of the loader do not share a process.
-func TestRealLoadersGiveTheirVersionsAndNoDevice(t *testing.T) {
-	if files, _ := dl.System().Find("libze_intel_gpu.so"); files != nil {
-		t.Skip("this machine has Intel's driver")
-	}
-	for name, root := range map[string]func(*testing.T) string{
-		"Debian":      func(t *testing.T) string { return dltest.Debian(t, "libze_loader.so") },
-		"conda-forge": func(t *testing.T) string { return dltest.Conda(t, "libze_loader.so") },
-	} {
-		t.Run(name, func(t *testing.T) {
-			folder := filepath.Join(root(t), "lib")
-			version := dl.FileVersion(filepath.Join(folder, "libze_loader.so.1"))
-			for kind, state := range map[string]source.State{Name: source.Ready, SysmanName: source.NotInstalled} {
-				d := dltest.Start(t, kind, in(folder), 0).Await(state, "no device")
-				if l := d.Libraries[0]; l.State != source.Ready || version == "" || l.Version != version || len(d.Devices)+len(d.Findings)+len(d.Fields) != 0 {
-					t.Errorf("got %+v, want version %s", d, version)
-				}
-			}
-		})
 	}
 }

@@ -3,8 +3,11 @@
 package zetest
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,12 +27,37 @@ func Build(t testing.TB, without ...string) Double {
 	t.Helper()
 	testenv.Header(t, "level_zero/zes_api.h")
 	d := Double{t, t.TempDir()}
-	args := []string{"-Werror", "-DFOLDER=" + strconv.Quote(d.Folder), filepath.Join(testenv.Root(), "internal/levelzero/zetest/testdata/loader.c")}
+	args := []string{"-Werror", "-DFOLDER=" + strconv.Quote(d.Folder), testdata("loader.c")}
 	for _, symbol := range without {
 		args = append(args, "-D"+symbol+"=renamed_"+symbol)
 	}
 	testenv.CompileLibrary(t, filepath.Join(d.Folder, "libze_loader.so.1"), args...)
 	return d
+}
+
+func testdata(name string) string {
+	return filepath.Join(testenv.Root(), "internal/levelzero/zetest/testdata", name)
+}
+
+var tableGetter = regexp.MustCompile(`\bze[st]?Get\w+ProcAddrTable\b`)
+
+// Driver compiles the double as a driver of the headers' age, and returns the
+// path to put in ZE_ENABLE_ALT_DRIVERS for a real loader.
+func Driver(t testing.TB) string {
+	t.Helper()
+	testenv.Header(t, "level_zero/zes_ddi.h")
+	folder := t.TempDir()
+	declared := testenv.Run(t, "cc", "-E", "-include", "level_zero/zet_ddi.h", "-DFOLDER", testdata("driver.c"))
+	var empty strings.Builder
+	for _, getter := range slices.Compact(slices.Sorted(slices.Values(tableGetter.FindAllString(declared, -1)))) {
+		fmt.Fprintf(&empty, "__attribute__((weak)) int %s(void) { return 0; }\n", getter)
+	}
+	tables, path := filepath.Join(folder, "tables.c"), filepath.Join(folder, "libze_test_gpu.so.1")
+	if err := os.WriteFile(tables, []byte(empty.String()), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	testenv.CompileLibrary(t, path, "-Wl,-Bsymbolic", "-DFOLDER="+strconv.Quote(folder), testdata("driver.c"), tables)
+	return path
 }
 
 // Set writes a control file.

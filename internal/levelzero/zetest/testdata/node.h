@@ -10,6 +10,8 @@
 //   lost         the card is lost
 //   all_free     all memory is called free
 //   nonsense     sensors give readings that cannot be true
+#include <stdbool.h> // newer releases of the next header need it
+
 #include <level_zero/loader/ze_loader.h>
 #include <level_zero/zes_api.h>
 #include <math.h>
