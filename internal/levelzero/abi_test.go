@@ -61,7 +61,7 @@ func TestStructsMatchIntelsHeaders(t *testing.T) {
 // The double checks the other constants by using the header's.
 func TestConstantsMatchIntelsHeaders(t *testing.T) {
 	testenv.Header(t, "level_zero/zes_api.h")
-	program := "#include <level_zero/zes_api.h>\n"
+	program := []byte("#include <level_zero/zes_api.h>\n")
 	for name, ours := range map[string]result{
 		"ZE_RESULT_ERROR_DEVICE_LOST": deviceLost, "ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY": outOfHostMemory,
 		"ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY": outOfDeviceMemory, "ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET": needsReset,
@@ -74,10 +74,10 @@ func TestConstantsMatchIntelsHeaders(t *testing.T) {
 		"ZES_ENGINE_GROUP_3D_SINGLE": engine3D, "ZES_ENGINE_GROUP_3D_RENDER_COMPUTE_ALL": engineAllRenderCompute,
 		"ZES_ENGINE_GROUP_RENDER_ALL": engineAllRender, "ZES_ENGINE_GROUP_3D_ALL": engineAll3D,
 	} {
-		program += fmt.Sprintf("_Static_assert(%s == %d, %[1]q);\n", name, uint32(ours))
+		program = fmt.Appendf(program, "_Static_assert(%s == %d, %[1]q);\n", name, uint32(ours))
 	}
 	file := filepath.Join(t.TempDir(), "constants.c")
-	if err := os.WriteFile(file, []byte(program), 0o600); err != nil {
+	if err := os.WriteFile(file, program, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	testenv.Run(t, "cc", "-fsyntax-only", file)

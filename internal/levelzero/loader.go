@@ -116,7 +116,7 @@ func answered(err error, r result) bool {
 	return ok && failure.result == r
 }
 
-// version is the loader's own word, which it has only after an attempt to start, or else its file's.
+// version is the loader's own word, which an old one gives only once started, or else its file's.
 func (l *loader) version() string {
 	var count uintptr
 	if l.api.Components != nil && l.api.Components(&count, nil) == success && count > 0 && count <= maxListed {

@@ -23,12 +23,8 @@ func TestRealLoadersGiveTheirVersionsAndNoDevice(t *testing.T) {
 	}
 	withRealLoaders(t, func(t *testing.T, folder string) {
 		version := dl.FileVersion(filepath.Join(folder, "libze_loader.so.1"))
-		// A copy whose name tells nothing shows that the version is the loader's own word.
-		nameless := t.TempDir()
-		testenv.Run(t, "cp", "-L", filepath.Join(folder, "libze_loader.so.1"), nameless)
-		t.Setenv("LD_LIBRARY_PATH", folder)
 		for kind, state := range map[string]source.State{Name: source.Ready, SysmanName: source.NotInstalled} {
-			d := dltest.Start(t, kind, in(nameless), 0).Await(state, "no device")
+			d := dltest.Start(t, kind, in(folder), 0).Await(state, "no device")
 			if l := d.Libraries[0]; l.State != source.Ready || version == "" || l.Version != version || len(d.Devices)+len(d.Findings)+len(d.Fields) != 0 {
 				t.Errorf("got %+v, want version %s", d, version)
 			}
@@ -46,6 +42,19 @@ func TestRealLoadersReachADriverThatIsOlderThanZesInit(t *testing.T) {
 		d = dltest.Start(t, SysmanName, in(folder), 0).Await(source.Ready, "")
 		if len(d.Devices) != 3 || d.Devices[2].MemoryBytes != 128<<30 || dltest.Facts(d.Libraries[0])["started_by"] != "ZES_ENABLE_SYSMAN" {
 			t.Errorf("got %+v", d)
+		}
+	})
+}
+
+func TestRealLoadersWithADriverTellTheirOwnVersions(t *testing.T) {
+	t.Setenv("ZE_ENABLE_ALT_DRIVERS", zetest.Driver(t))
+	withRealLoaders(t, func(t *testing.T, folder string) {
+		// The copy's name tells nothing.
+		file, nameless := filepath.Join(folder, "libze_loader.so.1"), t.TempDir()
+		testenv.Run(t, "cp", "-L", file, nameless)
+		t.Setenv("LD_LIBRARY_PATH", folder)
+		if l := dltest.Start(t, Name, in(nameless), 0).Await(source.Ready, "").Libraries[0]; l.Version != dl.FileVersion(file) {
+			t.Errorf("got %q, want %q", l.Version, dl.FileVersion(file))
 		}
 	})
 }
