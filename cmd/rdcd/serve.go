@@ -35,9 +35,6 @@ func serve(ctx context.Context, cfg config.Config) error {
 	defer cleanup()
 
 	all, awaited := sources(cfg, log)
-	if err := checkNames(all); err != nil {
-		return err
-	}
 	all, err = source.Disable(all, cfg.DisabledSources)
 	if err != nil {
 		return fmt.Errorf("disabled-sources: %w", err)
@@ -78,17 +75,4 @@ func serve(ctx context.Context, cfg config.Config) error {
 	tasks.Go(func() error { return grpcServer.Serve(ctx) })
 	defer log.Info("stopped")
 	return tasks.Wait()
-}
-
-// checkNames refuses a module that has the name of one of rdcd's own sources.
-func checkNames(all []source.Source) error {
-	taken := map[string]bool{}
-	for _, s := range all {
-		name := s.Describe().Name
-		if taken[name] {
-			return fmt.Errorf("modules: %q is the name of one of rdcd's own sources; write NAME=PATH to choose another", name)
-		}
-		taken[name] = true
-	}
-	return nil
 }
