@@ -26,7 +26,7 @@ func listed(t *testing.T, architecture, text string) (devices []Device) {
 func spell(slots []Slot) string {
 	var words []string
 	for _, s := range slots {
-		words = append(words, strings.TrimPrefix(s.Key.String(), "0000:")+map[bool]string{true: "=lost"}[s.Lost])
+		words = append(words, strings.TrimPrefix(s.String(), "0000:")+map[bool]string{true: "=lost"}[s.Lost])
 	}
 	return strings.Join(words, " ")
 }

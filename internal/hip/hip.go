@@ -46,10 +46,8 @@ func Open(c Config, kernel []device.Device) source.Source {
 	state, detail := s.load(c.ROCmPath)
 	if state == source.Ready {
 		state, detail = s.enumerate(c.Active)
-	} else {
-		s.report.Detail = detail
 	}
-	if s.report.State = state; state == source.InitFailed {
+	if s.report.State = state; state != source.Ready {
 		s.report.Detail = detail
 	}
 	return source.Report{

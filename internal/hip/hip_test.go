@@ -61,7 +61,7 @@ func TestEveryReleaseGivesTheSameGPUsAndPartitions(t *testing.T) {
 }
 
 func TestAMissingSymbolIsNamedAndLeavesNothingOpen(t *testing.T) {
-	for _, symbol := range strings.Fields(`hipInit hipGetDeviceCount hipDeviceGetName hipDeviceGetPCIBusId
+	for symbol := range strings.FieldsSeq(`hipInit hipGetDeviceCount hipDeviceGetName hipDeviceGetPCIBusId
 		hipDeviceTotalMem hipGetDeviceProperties hipRuntimeGetVersion hipDriverGetVersion`) {
 		root := double(t, discoverytest.Without(symbol))
 		d := ask(root)

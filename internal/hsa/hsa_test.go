@@ -53,7 +53,7 @@ func TestANewerRuntimeAlsoGivesTheKFDID(t *testing.T) {
 }
 
 func TestAMissingSymbolIsNamedAndLeavesNothingOpen(t *testing.T) {
-	for _, symbol := range strings.Fields(`hsa_init hsa_iterate_agents hsa_agent_get_info hsa_isa_get_info_alt
+	for symbol := range strings.FieldsSeq(`hsa_init hsa_iterate_agents hsa_agent_get_info hsa_isa_get_info_alt
 		hsa_amd_agent_iterate_memory_pools hsa_amd_memory_pool_get_info`) {
 		root := double(t, discoverytest.Without(symbol))
 		d := ask(root)
