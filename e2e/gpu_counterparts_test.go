@@ -25,7 +25,9 @@ func at(path string) func(smi) (float64, bool) {
 	return func(s smi) (float64, bool) { return s.number(path) }
 }
 
-func exact(path string, scale float64) counterpart { return counterpart{number: at(path), scale: scale} }
+func exact(path string, scale float64) counterpart {
+	return counterpart{number: at(path), scale: scale}
+}
 
 func near(path string, scale, slack, share float64) counterpart {
 	return counterpart{number: at(path), scale: scale, slack: slack, share: share}

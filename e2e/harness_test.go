@@ -28,6 +28,10 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	// A machine with a GPU may have no Go.
+	if binary = os.Getenv("RDCD_TEST_BINARY"); binary != "" {
+		os.Exit(m.Run())
+	}
 	dir, err := os.MkdirTemp("", "rdcd-e2e")
 	if err == nil {
 		binary = filepath.Join(dir, "rdcd")

@@ -113,7 +113,7 @@ func TestEachModuleStateShowsEverywhereWhileTheRestIsServed(t *testing.T) {
 			d.awaitProfiler(state, c.detail, false)
 			d.awaitMetric(1, "rdcd_source_state", "source", "profiler", "state", state)
 			n.awaitPowerAlone(d)
-			if log := d.log.String(); strings.Count(log, `"state": "`+state+`", "detail"`) != 1 || !strings.Contains(log, c.detail) {
+			if log := d.log.String(); strings.Count(log, `"source": "profiler", "state": "`+state+`", "detail"`) != 1 || !strings.Contains(log, c.detail) {
 				t.Errorf("the log does not name the state and %q once", c.detail)
 			}
 			if gets := n.Calls("get"); gets != nil {

@@ -34,7 +34,7 @@ type setting struct {
 func settings(c *Config) []setting {
 	return []setting{
 		{"host-root", "/", path(&c.HostRoot, "dir"),
-			"folder under which the host's sys, proc and dev are found"},
+			"folder under which the host's sys, proc and dev are found, or a bundle to replay"},
 		{"rocm-path", "", path(&c.ROCmPath, "dir"),
 			"ROCm root; when given, the only place searched for ROCm libraries"},
 		{"rocm-libraries", strings.Join(rocm.Names(), ","), list(&c.ROCmLibraries, parseROCmLibraries),

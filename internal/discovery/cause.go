@@ -21,7 +21,7 @@ var (
 		"mount the node's /sys, and check --host-root"}
 	unresponsive = cause{source.Fault, "the GPU does not answer the driver either",
 		"look for amdgpu in dmesg; the GPU may need a reset, or the node a power cycle"}
-	unsupportedByHIP = cause{source.Fault, "HSA sees it, so this HIP does not support its architecture",
+	unsupportedByHIP = cause{source.Fault, "HSA sees it, so HIP alone fails on it, as one that does not support its architecture would",
 		"install a ROCm release that supports the GPU, with HIP and HSA from the same one"}
 	runtimeFailed = cause{source.Fault, "the runtime could not start it: ROCm is older than the GPU, the GPU is hung, or a device cgroup denies it",
 		"look for amdgpu in dmesg, and check that this ROCm release supports the GPU"}
