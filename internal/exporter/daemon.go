@@ -29,14 +29,14 @@ var (
 
 func (x *Exporter) addDaemon(p *page) {
 	stats := x.engine.Stats()
-	p.add(buildInfo, labels{}.with("version", x.opts.Version).with("goversion", runtime.Version()), 1)
-	p.addFlag(demo, nil, x.opts.Demo)
-	p.addFlag(paused, nil, x.engine.PauseState().Paused)
-	p.add(windowSpan, nil, x.opts.Window.Seconds())
-	p.add(watches, nil, float64(stats.Watches))
-	p.add(historyBytes, nil, float64(stats.HistoryBytes))
-	p.add(evicted, nil, float64(stats.Evicted))
-	p.add(dropped, nil, float64(stats.Dropped))
+	p.add(buildInfo, x.fixed.with("version", x.opts.Version).with("goversion", runtime.Version()), 1)
+	p.addFlag(demo, x.fixed, x.opts.Demo)
+	p.addFlag(paused, x.fixed, x.engine.PauseState().Paused)
+	p.add(windowSpan, x.fixed, x.opts.Window.Seconds())
+	p.add(watches, x.fixed, float64(stats.Watches))
+	p.add(historyBytes, x.fixed, float64(stats.HistoryBytes))
+	p.add(evicted, x.fixed, float64(stats.Evicted))
+	p.add(dropped, x.fixed, float64(stats.Dropped))
 	sources := x.engine.Sources()
 	for i := range sources {
 		addSource(p, &sources[i])

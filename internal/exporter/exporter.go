@@ -1,9 +1,12 @@
-// Package exporter serves the engine's readings to Prometheus, with the
-// daemon's own health and the probes. A scrape touches memory only.
+// Package exporter serves the engine's readings to Prometheus, under rdcd's own
+// names or those of other exporters, with the daemon's health and the probes. A
+// scrape touches memory only.
 package exporter
 
 import (
 	"fmt"
+	"reflect"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,6 +15,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
 )
 
 // Options say what is exported.
@@ -19,47 +23,83 @@ type Options struct {
 	Fields   []field.ID
 	Interval time.Duration
 	Window   time.Duration
+	// Profiles name the sets of metric names to serve; none means "rdcd".
+	Profiles []string
+	// Labels go on every series of rdcd's.
+	Labels map[string]string
+	// WorkloadLabels puts a device's workload on each of its series.
+	WorkloadLabels bool
+	// NodeName is the host name in the profiles that have a label for it.
+	NodeName string
 	// Demo marks every GPU series as simulated.
 	Demo    bool
 	Version string
+	// Workloads, if set, says who uses the devices. It must not block.
+	Workloads func() []workload.Use
 }
 
 // Exporter keeps its fields watched, and is a prometheus.Gatherer of them.
 type Exporter struct {
-	opts    Options
 	engine  *telemetry.Engine
-	watch   *telemetry.Watch
-	metrics map[field.ID]*fieldMetric
 	process *prometheus.Registry
+
+	mu sync.RWMutex // held for reading through a scrape
+	*plan
+	watch *telemetry.Watch
 }
 
 // New starts to watch the exported fields on every device.
 func New(engine *telemetry.Engine, opts Options) (*Exporter, error) {
-	metrics, ids, err := describeFields(opts.Fields)
-	if err != nil {
-		return nil, err
-	}
-	watch, err := engine.Watch(telemetry.Spec{Fields: ids, Interval: opts.Interval, Relaxed: true, Window: opts.Window})
-	if err != nil {
-		return nil, fmt.Errorf("watching the exported fields: %w", err)
-	}
-	process := prometheus.NewRegistry()
-	process.MustRegister(
+	x := &Exporter{engine: engine, process: prometheus.NewRegistry()}
+	x.process.MustRegister(
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collectors.NewGoCollector(collectors.WithGoCollectorMemStatsMetricsDisabled()),
 	)
-	return &Exporter{opts: opts, engine: engine, watch: watch, metrics: metrics, process: process}, nil
+	return x, x.Configure(opts)
 }
 
-// Close ends the exporter's watch.
-func (x *Exporter) Close() { x.watch.Close() }
+// Configure changes what is exported. After an error nothing has changed.
+func (x *Exporter) Configure(opts Options) error {
+	next, err := newPlan(opts)
+	if err != nil {
+		return err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	// A watch that can stay keeps its windows.
+	if x.plan == nil || !reflect.DeepEqual(next.spec, x.spec) {
+		watch, err := x.engine.Watch(next.spec)
+		if err != nil {
+			return fmt.Errorf("watching the exported fields: %w", err)
+		}
+		if x.watch != nil {
+			x.watch.Close()
+		}
+		x.watch = watch
+	}
+	x.plan = next
+	return nil
+}
 
 // Gather builds one scrape.
 func (x *Exporter) Gather() ([]*dto.MetricFamily, error) {
-	p := newPage()
-	x.addDevices(p)
-	x.addEvents(p)
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	buffer := readingBuffers.Get().(*[]telemetry.Reading)
+	defer readingBuffers.Put(buffer)
+	*buffer = x.watch.Latest((*buffer)[:0])
+
+	p, subjects := newPage(), x.subjects(*buffer)
+	if x.own != nil {
+		x.addDevices(p, subjects)
+		x.addEvents(p)
+	}
+	for _, peer := range x.peers {
+		peer.add(p, x.plan, subjects)
+	}
 	x.addDaemon(p)
-	own, err := x.process.Gather()
-	return p.finish(own), err
+	process, err := x.process.Gather()
+	return p.finish(process), err
 }
+
+var readingBuffers = sync.Pool{New: func() any { return new([]telemetry.Reading) }}

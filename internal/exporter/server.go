@@ -102,7 +102,10 @@ func (x *Exporter) awaitFirstPass(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, firstPassTimeout)
 	defer cancel()
-	err := x.watch.Wait(ctx)
+	x.mu.RLock()
+	watch := x.watch
+	x.mu.RUnlock()
+	err := watch.Wait(ctx)
 	return err == nil || errors.Is(err, context.DeadlineExceeded)
 }
 

@@ -67,6 +67,12 @@ func sensors() map[field.ID]formula {
 	} {
 		formulas[id] = fixed(0)
 	}
+	for _, id := range field.DieBusy {
+		formulas[id] = scaled(0, 100)
+	}
+	for _, id := range field.HBMTemperature[:8] {
+		formulas[id] = temperature(32, 65)
+	}
 	// Seven of the eight ports lead to the other GPUs.
 	for link := 1; link < len(buses); link++ {
 		formulas[field.XGMIUp[link]] = fixed(1)

@@ -1,0 +1,183 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// census finds the owner of each process on a GPU. It remembers no process id
+// from one poll to the next, so an id that is reused cannot mislead it.
+type census struct {
+	root    string
+	listers []source.ProcessLister
+	users   users
+	// jobIDs maps the SLUIDs of the last poll to job ids.
+	jobIDs map[string]string
+}
+
+func newCensus(root string, listers []source.ProcessLister) *census {
+	return &census{root: root, listers: listers, users: users{root: root}}
+}
+
+func (c *census) poll(ctx context.Context, _ []device.Device) findings {
+	var listed []source.Process
+	var failures error
+	for _, lister := range c.listers {
+		processes, err := lister.Processes(ctx)
+		listed, failures = append(listed, processes...), errors.Join(failures, err)
+	}
+	found := findings{state: source.Ready}
+	if failures != nil && len(listed) == 0 {
+		return findings{state: source.InitFailed, detail: strings.ReplaceAll(failures.Error(), "\n", "; ")}
+	} else if failures != nil {
+		found.detail = strings.ReplaceAll(failures.Error(), "\n", "; ")
+	}
+	visible := c.seesHostPIDs()
+	if !visible {
+		found.detail = "the host's processes are hidden, so jobs and users are not shown; use hostPID (the workloads tier)"
+	}
+	r := round{census: c, known: map[int]sighting{}, jobIDs: map[string]string{}}
+	for _, p := range listed[:min(len(listed), maxUses)] {
+		s, ours := sighting{}, false
+		if visible {
+			s, ours = r.identify(ctx, p.PID)
+		}
+		if !ours {
+			s.device, s.PID, s.MemoryBytes, s.HasMemory = p.Device, p.PID, p.MemoryBytes, p.HasMemory
+			found.processes = append(found.processes, s)
+		}
+	}
+	c.jobIDs = r.jobIDs
+	return found
+}
+
+// seesHostPIDs reports whether a host's process id means the same process in our
+// proc folder. In another PID namespace it would name a stranger.
+func (c *census) seesHostPIDs() bool {
+	const initialNamespace = "pid:[4026531836]"
+	proc := filepath.Join(c.root, "proc")
+	var fs unix.Statfs_t
+	if unix.Statfs(proc, &fs) != nil || fs.Type != unix.PROC_SUPER_MAGIC {
+		return true // a capture or nothing, and so no stranger
+	}
+	namespace, _ := os.Readlink(filepath.Join(proc, "self/ns/pid"))
+	return namespace == initialNamespace || c.read(2, "comm") == "kthreadd\n"
+}
+
+func (c *census) read(pid int, name string) string {
+	text, _ := os.ReadFile(filepath.Join(c.root, "proc", strconv.Itoa(pid), name)) // it may have ended, or be hidden
+	return string(text)
+}
+
+// statusOf gives the first word of a line of /proc/PID/status.
+func statusOf(status, key string) string {
+	_, rest, _ := strings.Cut("\n"+status, "\n"+key+":")
+	line, _, _ := strings.Cut(rest, "\n")
+	word, _, _ := strings.Cut(strings.TrimSpace(line), "\t")
+	return word
+}
+
+// round is one poll's memory.
+type round struct {
+	*census
+	known  map[int]sighting
+	jobIDs map[string]string
+	pods   map[string]Workload // by UID; read when first needed
+}
+
+// identify also reports whether the process is one of the daemon's own workers.
+func (r *round) identify(ctx context.Context, pid int) (s sighting, ours bool) {
+	if s, ok := r.known[pid]; ok {
+		return s, false
+	}
+	status := r.read(pid, "status")
+	if statusOf(status, "Name") == "rdcd-worker" && statusOf(status, "PPid") == strconv.Itoa(os.Getpid()) {
+		return s, true
+	}
+	if s.Name = statusOf(status, "Name"); s.Name == "" {
+		s.Name = strings.TrimSpace(r.read(pid, "comm"))
+	}
+	s.Name = clean(s.Name)
+	place := parseCgroups(r.read(pid, "cgroup"))
+	if place.job != "" && !place.daemon {
+		s.owner.JobID = r.jobID(place, status)
+	} else if s.podUID = place.podUID; s.podUID != "" {
+		s.owner = r.pod(s.podUID)
+	}
+	// A user id in a pod is the image's, and says nothing of who ran it.
+	if s.podUID == "" {
+		uid, _, _ := strings.Cut(statusOf(status, "Uid"), " ")
+		s.owner.User = r.users.name(ctx, uid)
+	}
+	r.known[pid] = s
+	return s, false
+}
+
+// pod names a pod from the folder in which the kubelet keeps its logs, if that is mounted.
+func (r *round) pod(uid string) Workload {
+	if r.pods == nil {
+		r.pods = map[string]Workload{}
+		entries, _ := os.ReadDir(filepath.Join(r.root, "var/log/pods"))
+		for _, entry := range entries {
+			if parts := strings.Split(entry.Name(), "_"); len(parts) == 3 {
+				r.pods[parts[2]] = Workload{Namespace: parts[0], Pod: parts[1]}
+			}
+		}
+	}
+	return r.pods[uid]
+}
+
+var stepDaemon = regexp.MustCompile(`^slurmstepd: \[(\d+)\.`)
+
+// jobID turns a SLUID into the id that users know, which only the command line
+// of the step's slurmstepd has. Failing that, the SLUID names the job.
+func (r *round) jobID(place placement, status string) string {
+	if place.step == "" {
+		return place.job
+	}
+	id := r.census.jobIDs[place.job]
+	if id == "" {
+		id = r.askStepDaemon(place, status)
+	}
+	if id == "" {
+		return place.job
+	}
+	r.jobIDs[place.job] = id
+	return id
+}
+
+// askStepDaemon looks in the step's own group and then, should the cgroup
+// folder not be the host's, among the process's ancestors.
+func (r *round) askStepDaemon(place placement, status string) string {
+	members, _ := os.ReadFile(filepath.Join(r.root, "sys/fs/cgroup", filepath.Clean("/"+place.step), "slurm/cgroup.procs"))
+	candidates := strings.Fields(string(members))
+	for range 32 {
+		parent, err := strconv.Atoi(statusOf(status, "PPid"))
+		if err != nil || parent <= 1 {
+			break
+		}
+		// A job can give its own processes any command line, but not Slurm's group.
+		if theirs := parseCgroups(r.read(parent, "cgroup")); theirs.daemon && theirs.job == place.job {
+			candidates = append(candidates, strconv.Itoa(parent))
+		}
+		status = r.read(parent, "status")
+	}
+	for _, candidate := range candidates {
+		if pid, err := strconv.Atoi(candidate); err == nil {
+			if id := stepDaemon.FindStringSubmatch(r.read(pid, "cmdline")); id != nil {
+				return id[1]
+			}
+		}
+	}
+	return ""
+}

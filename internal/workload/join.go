@@ -1,0 +1,110 @@
+package workload
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/rdcd/rdcd/internal/device"
+)
+
+const (
+	// maxUses bounds the series that attribution can add.
+	maxUses = 4096
+	maxName = 253 // the longest name of a pod
+)
+
+// sighting is a process on a device, with what its own files say of its owner.
+type sighting struct {
+	device device.Key
+	Process
+	owner Workload
+	// podUID is set if it runs in a pod, whose name owner may lack.
+	podUID string
+}
+
+// join puts each process under the allocation that it belongs to, or else under its own owner.
+func join(f findings) []Use {
+	byDevice := map[device.Key][]Use{}
+	for _, a := range f.allocations {
+		if a.Workload = a.clean(); !slices.ContainsFunc(byDevice[a.Device], func(u Use) bool { return u.Workload == a.Workload }) {
+			byDevice[a.Device] = append(byDevice[a.Device], a)
+		}
+	}
+	pods := podsByDevice(f.processes)
+	for _, s := range f.processes {
+		s.owner = s.owner.clean()
+		key, at := s.device, allocationOf(s, byDevice[s.device], pods)
+		if whole := device.GPU(key.PCI); at < 0 && key.IsPartition() {
+			if at = allocationOf(s, byDevice[whole], pods); at >= 0 {
+				key = whole
+			}
+		}
+		if at < 0 {
+			at = slices.IndexFunc(byDevice[key], func(u Use) bool { return u.Workload == s.owner })
+		}
+		if at < 0 {
+			at, byDevice[key] = len(byDevice[key]), append(byDevice[key], Use{Device: key, Workload: s.owner})
+		}
+		use := &byDevice[key][at]
+		if use.Processes = append(use.Processes, s.Process); use.JobID != "" {
+			use.User = cmp.Or(use.User, s.owner.User)
+		}
+	}
+	var uses []Use
+	for _, group := range byDevice {
+		uses = append(uses, group...)
+	}
+	slices.SortFunc(uses, func(a, b Use) int { return cmp.Or(a.Device.Compare(b.Device), a.compare(b.Workload)) })
+	uses = slices.CompactFunc(uses, func(a, b Use) bool { return a.Device == b.Device && a.Workload == b.Workload })
+	return uses[:min(len(uses), maxUses)]
+}
+
+// podsByDevice collects the UIDs of the pods that have a process on each device.
+func podsByDevice(processes []sighting) map[device.Key][]string {
+	pods := map[device.Key][]string{}
+	for _, s := range processes {
+		for _, key := range []device.Key{s.device, device.GPU(s.device.PCI)} {
+			if s.podUID != "" && !slices.Contains(pods[key], s.podUID) {
+				pods[key] = append(pods[key], s.podUID)
+			}
+		}
+	}
+	return pods
+}
+
+// allocationOf returns the one allocation that a process can belong to, or -1.
+// The kubelet gives a pod's name and a cgroup its UID, so without the name they
+// are joined only where one pod holds the device and one pod runs on it.
+func allocationOf(s sighting, uses []Use, pods map[device.Key][]string) int {
+	belongs := func(u Use) bool {
+		switch {
+		case !u.Allocated:
+			return false
+		case s.owner.JobID != "":
+			return u.JobID == s.owner.JobID
+		case s.owner.Pod != "":
+			return u.Pod == s.owner.Pod && u.Namespace == s.owner.Namespace
+		default:
+			return s.podUID != "" && u.Pod != "" && len(pods[u.Device]) == 1
+		}
+	}
+	first := slices.IndexFunc(uses, belongs)
+	if first < 0 || slices.ContainsFunc(uses[first+1:], belongs) {
+		return -1
+	}
+	return first
+}
+
+func (w Workload) compare(o Workload) int {
+	return slices.Compare(
+		[]string{w.Namespace, w.Pod, w.Container, w.JobID, w.JobPartition, w.User},
+		[]string{o.Namespace, o.Pod, o.Container, o.JobID, o.JobPartition, o.User})
+}
+
+func (w Workload) clean() Workload {
+	return Workload{clean(w.Namespace), clean(w.Pod), clean(w.Container), clean(w.JobID), clean(w.JobPartition), clean(w.User)}
+}
+
+// clean makes text from a user's process or file fit for a label or a protobuf string.
+func clean(s string) string { return strings.ToValidUTF8(s[:min(len(s), maxName)], "?") }

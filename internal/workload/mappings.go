@@ -1,0 +1,148 @@
+package workload
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+const maxMappingBytes = 64 << 10
+
+var (
+	mappingName = regexp.MustCompile(`^(\d+)(?:\.(\d+))?$`)
+	jobID       = regexp.MustCompile(`^[[:graph:]]{1,64}$`)
+)
+
+// mappings reads the files that a prolog writes for each GPU that it hands out.
+// Only they show a GPU that a job holds and has never opened.
+type mappings struct {
+	root    string
+	folders []string
+}
+
+func (m mappings) poll(_ context.Context, devices []device.Device) findings {
+	folders := m.folders
+	if len(folders) == 0 {
+		// Under a host root, var/run may be a link that leads out of it.
+		folders = []string{filepath.Join(m.root, "run/exporter"), filepath.Join(m.root, "var/run/exporter")}
+	}
+	found := findings{state: source.NotInstalled, detail: "no folder " + strings.Join(folders, " or ") + ", so a Slurm job shows only once it uses a GPU"}
+	var troubles []error
+	for _, folder := range folders {
+		entries, err := os.ReadDir(folder)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		found.state, found.detail, troubles = source.Ready, "", append(troubles, err)
+		for _, entry := range entries[:min(len(entries), device.MaxDevices)] {
+			uses, err := readMapping(filepath.Join(folder, entry.Name()), resolver{m.root, devices})
+			found.allocations, troubles = append(found.allocations, uses...), append(troubles, err)
+		}
+	}
+	if at := slices.IndexFunc(troubles, func(err error) bool { return err != nil }); at >= 0 && len(devices) > 0 {
+		found.detail = troubles[at].Error()
+	}
+	return found
+}
+
+func readMapping(path string, r resolver) ([]Use, error) {
+	name := mappingName.FindStringSubmatch(filepath.Base(path))
+	if name == nil {
+		return nil, nil
+	}
+	text, err := readSmallFile(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
+		return nil, nil // an epilog or a prolog is at work on it
+	} else if err != nil {
+		return nil, err
+	}
+	jobs, err := parseMapping(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	key, ok := r.mapped(name[1], name[2], text[0] == '{')
+	if !ok {
+		return nil, fmt.Errorf("%s: the node has no GPU of that number", path)
+	}
+	uses := make([]Use, len(jobs))
+	for i, job := range jobs {
+		uses[i] = Use{Device: key, Workload: job, Allocated: true}
+	}
+	return uses, nil
+}
+
+// parseMapping reads device-metrics-exporter's JSON object, or dcgm-exporter's job id on each line.
+func parseMapping(text string) (jobs []Workload, err error) {
+	if strings.HasPrefix(text, "{") {
+		var job struct {
+			ID        json.RawMessage `json:"SLURM_JOB_ID"`
+			User      string          `json:"SLURM_JOB_USER"`
+			Partition string          `json:"SLURM_JOB_PARTITION"`
+		}
+		if err := json.Unmarshal([]byte(text), &job); err != nil {
+			return nil, fmt.Errorf("not a JSON object of strings: %w", err)
+		}
+		id := strings.TrimSpace(strings.Trim(string(job.ID), `"`))
+		if !jobID.MatchString(id) || id == "null" {
+			return nil, errors.New("SLURM_JOB_ID is missing or empty")
+		}
+		return []Workload{{JobID: id, User: job.User, JobPartition: job.Partition}}, nil
+	}
+	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if id := strings.TrimSpace(line); jobID.MatchString(id) {
+			jobs = append(jobs, Workload{JobID: id})
+		} else if id != "" {
+			return nil, fmt.Errorf("%.80q is no job id; write one on each line", id)
+		}
+	}
+	return jobs, nil
+}
+
+// mapped resolves a file's name. AMD's exporter numbers partitions in place of
+// their GPU; NVIDIA's numbers GPUs, and adds the instance after a dot.
+func (r resolver) mapped(number, instance string, byAMD bool) (device.Key, bool) {
+	if byAMD {
+		return nth(slices.DeleteFunc(slices.Clone(r.devices), func(d device.Device) bool {
+			_, partitioned := r.find(func(p device.Device) bool { return p.PCI == d.PCI && p.IsPartition() })
+			return d.Vendor != device.AMD || partitioned && !d.IsPartition()
+		}), number)
+	}
+	gpus := r.gpus(device.NVIDIA)
+	if len(gpus) == 0 {
+		gpus = r.gpus(device.AMD)
+	}
+	gpu, ok := nth(gpus, number)
+	if ok && instance != "" {
+		return r.instanceOf(gpu, instance)
+	}
+	return gpu, ok
+}
+
+// readSmallFile follows no link and waits for no pipe, since others may write the folder.
+func readSmallFile(path string) (string, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxMappingBytes {
+		return "", fmt.Errorf("%s is not a plain file of at most %d KiB", path, maxMappingBytes>>10)
+	}
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxMappingBytes), unicode.BOMOverride(transform.Nop)))
+	return strings.TrimSpace(string(text)), err
+}

@@ -1,0 +1,171 @@
+package workload
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// The names under which the tracker's feeds show among the sources.
+const (
+	KubeletSource   = "kubelet"
+	ProcessesSource = "processes"
+	PrologSource    = "prolog"
+)
+
+// Options say where to look.
+type Options struct {
+	HostRoot string
+	// KubeletSocket is empty for the usual places under HostRoot.
+	KubeletSocket string
+	// MappingDirs hold the files that a Slurm prolog writes for other exporters.
+	// If there is none, device-metrics-exporter's folder under HostRoot is read.
+	MappingDirs []string
+	Listers     []source.ProcessLister
+	Log         *zap.Logger
+}
+
+// Tracker joins what its feeds report. Each feed polls on its own, so a slow
+// kubelet delays neither the others nor a reader.
+type Tracker struct {
+	feeds []*feed
+
+	mu      sync.Mutex
+	devices []device.Device
+}
+
+// New returns a tracker. It learns nothing until its Sources are run.
+func New(opts Options) *Tracker {
+	t := &Tracker{}
+	add := func(name string, interval time.Duration, poll poller) {
+		t.feeds = append(t.feeds, &feed{
+			tracker: t, interval: interval, poll: poll, wake: make(chan struct{}, 1),
+			log: opts.Log.With(zap.String("source", name)), Report: source.Report{Name: name},
+		})
+	}
+	add(KubeletSource, 5*time.Second, kubelet{root: opts.HostRoot, socket: opts.KubeletSocket}.poll)
+	add(PrologSource, 2*time.Second, mappings{root: opts.HostRoot, folders: opts.MappingDirs}.poll)
+	add(ProcessesSource, 2*time.Second, newCensus(opts.HostRoot, opts.Listers).poll)
+	return t
+}
+
+// Sources returns the feeds as sources without fields, so that the engine runs
+// them and their states show wherever a source's do.
+func (t *Tracker) Sources() []source.Source {
+	sources := make([]source.Source, len(t.feeds))
+	for i, f := range t.feeds {
+		sources[i] = f
+	}
+	return sources
+}
+
+// Uses returns who holds or uses each device, in device order. It never waits for a feed.
+func (t *Tracker) Uses() []Use {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var all findings
+	for _, f := range t.feeds {
+		if time.Since(f.updated) <= memory {
+			all.allocations = append(all.allocations, f.found.allocations...)
+			all.processes = append(all.processes, f.found.processes...)
+		}
+	}
+	return join(all)
+}
+
+const (
+	pollTimeout = 10 * time.Second
+	// memory is how long a feed's last answer stands in for it: long enough for
+	// a kubelet to restart, and too short to go on naming a pod that has left.
+	memory = 30 * time.Second
+)
+
+// findings is one answer of a feed.
+type findings struct {
+	allocations []Use
+	processes   []sighting
+	// state is Ready if the answer counts. Detail may explain either.
+	state  source.State
+	detail string
+}
+
+type poller func(context.Context, []device.Device) findings
+
+type feed struct {
+	source.Report // guarded, as what follows it, by the tracker's lock
+	found         findings
+	updated       time.Time
+
+	tracker  *Tracker
+	interval time.Duration
+	poll     poller
+	wake     chan struct{}
+	log      *zap.Logger
+}
+
+func (f *feed) Describe() source.Description {
+	f.tracker.mu.Lock()
+	defer f.tracker.mu.Unlock()
+	return f.Report.Describe()
+}
+
+func (f *feed) SetDevices(devices []device.Device) {
+	f.tracker.mu.Lock()
+	defer f.tracker.mu.Unlock()
+	f.tracker.devices = slices.SortedFunc(slices.Values(devices), func(a, b device.Device) int { return a.Compare(b.Key) })
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (f *feed) Run(ctx context.Context, changed func()) {
+	tick := time.NewTicker(f.interval)
+	defer tick.Stop()
+	for {
+		if f.pollOnce(ctx) {
+			changed()
+		}
+		select {
+		case <-tick.C:
+		case <-f.wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (f *feed) pollOnce(ctx context.Context) (changed bool) {
+	t := f.tracker
+	t.mu.Lock()
+	devices := t.devices
+	t.mu.Unlock()
+
+	bounded, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	found := f.poll(bounded, devices)
+	if ctx.Err() != nil {
+		return false
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if found.state == source.Ready {
+		f.found, f.updated = found, time.Now()
+	}
+	if f.State == found.state && f.Detail == found.detail {
+		return false
+	}
+	if f.State, f.Detail = found.state, found.detail; f.State == source.InitFailed {
+		f.log.Warn("source state", zap.Stringer("state", f.State), zap.String("detail", f.Detail))
+	} else {
+		f.log.Info("source state", zap.Stringer("state", f.State), zap.String("detail", f.Detail))
+	}
+	return true
+}
