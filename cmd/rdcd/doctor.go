@@ -37,7 +37,7 @@ const (
 // readingSettings are those of the daemon that doctor has flags for.
 var readingSettings = []string{
 	"config", "host-root", "rocm-path", "rocm-libraries", "rocm-open-mode", "modules", "disabled-sources",
-	"profiler-rate-unit", "worker-memory", "pause-file", "log-level",
+	"profiler-rate-unit", "worker-memory", "pause-file", "kubelet-socket", "job-mapping-dirs", "log-level",
 }
 
 // otherVendors has the sources whose workers open GPUs that are not AMD's.
@@ -162,11 +162,11 @@ func examine(ctx context.Context, given config.Config, flags doctorFlags) (*doct
 }
 
 func doctorOptions(cfg config.Config, active bool, log *zap.Logger) (doctor.Options, error) {
-	all, _ := sources(cfg, log)
-	all, err := source.Disable(all, cfg.DisabledSources)
+	n, err := newNode(cfg, log)
 	if err != nil {
-		return doctor.Options{}, fmt.Errorf("disabled-sources: %w", err)
+		return doctor.Options{}, err
 	}
+	all := n.sources
 	return doctor.Options{
 		Version: version(), HostRoot: cfg.HostRoot, PauseFile: cfg.PauseFile, Active: active, Log: log,
 		// The daemon's surveys are never active, so doctor asks its own.

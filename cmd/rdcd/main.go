@@ -60,11 +60,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(cmd.Flags(), os.Environ())
-			if err != nil {
-				return err
-			}
-			return serve(cmd.Context(), cfg)
+			return serve(cmd.Context(), func() (config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) })
 		},
 	}
 	config.Register(root.Flags())

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -11,68 +11,124 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/discovery"
 	"github.com/rdcd/rdcd/internal/exporter"
 	"github.com/rdcd/rdcd/internal/logging"
 	"github.com/rdcd/rdcd/internal/rpc"
-	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/service"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
+// daemon is the parts of a running rdcd.
+type daemon struct {
+	// given is the settings as loaded at the start, and cfg those with a bundle unpacked.
+	given, cfg config.Config
+	load       func() (config.Config, error)
+	level      zap.AtomicLevel
+	log        *zap.Logger
+
+	node    node
+	engine  *telemetry.Engine
+	metrics *exporter.Exporter
+	http    *exporter.Server
+	grpc    *rpc.Server
+}
+
 // serve runs the daemon until ctx ends. Whatever can fail does so before the
 // first source starts and the first line is logged.
-func serve(ctx context.Context, cfg config.Config) error {
+func serve(ctx context.Context, load func() (config.Config, error)) error {
+	given, err := load()
+	if err != nil {
+		return err
+	}
 	// Unless it is asked for, a closed log pipe kills the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	log, flush := logging.New(os.Stderr, cfg.LogLevel, cfg.LogFormat == config.LogJSON)
+	level := zap.NewAtomicLevelAt(given.LogLevel)
+	log, flush := logging.New(os.Stderr, level, given.LogFormat == config.LogJSON)
 	defer flush()
+	manager := service.New(log)
 
-	givenRoot := cfg.HostRoot
-	cfg, cleanup, err := replayed(cfg)
+	cfg, cleanup, err := replayed(given)
 	if err != nil {
 		return err
 	}
 	defer cleanup()
+	d := &daemon{given: given, cfg: cfg, load: load, level: level, log: log}
+	if err := d.assemble(); err != nil {
+		return err
+	}
+	if err := d.listen(); err != nil {
+		return err
+	}
+	defer log.Info("stopped")
+	return d.run(ctx, manager)
+}
 
-	all, awaited := sources(cfg, log)
-	all, err = source.Disable(all, cfg.DisabledSources)
-	if err != nil {
-		return fmt.Errorf("disabled-sources: %w", err)
-	}
-	engine := telemetry.New(telemetry.Options{
-		HistoryBytes: cfg.HistoryMemory, PauseFile: cfg.PauseFile, Awaited: awaited, Log: log,
-		Inspect: func(all []source.Description) []source.Finding { return discovery.Compare(cfg.HostRoot, all) },
-	}, all...)
-	metrics, err := exporter.New(engine, exporter.Options{Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window, Demo: cfg.Demo, Version: version()})
-	if err != nil {
+func (d *daemon) assemble() (err error) {
+	if d.node, err = newNode(d.cfg, d.log); err != nil {
 		return err
 	}
-	httpServer, err := exporter.Listen(cfg.MetricsAddress, cfg.WebConfigFile, log)
-	if err != nil {
+	d.engine = d.node.engine(d.cfg, d.log)
+	d.metrics, err = exporter.New(d.engine, d.exported(d.cfg))
+	return err
+}
+
+func (d *daemon) exported(cfg config.Config) exporter.Options {
+	hostname, _ := os.Hostname() // without one the label is left out
+	return exporter.Options{
+		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
+		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
+		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Demo: d.cfg.Demo, Version: version(),
+	}
+}
+
+func (d *daemon) listen() (err error) {
+	cfg := d.cfg
+	if d.http, err = exporter.Listen(cfg.MetricsAddress, cfg.WebConfigFile, d.log); err != nil {
 		return err
 	}
-	defer httpServer.Close()
-	grpcServer, err := rpc.Listen(rpc.Options{
-		Engine: engine, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
+	d.grpc, err = rpc.Listen(rpc.Options{
+		Engine: d.engine, Workloads: d.node.uses, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext,
-		Version: version(), Simulated: cfg.Demo, Log: log,
+		Version: version(), Simulated: cfg.Demo, Log: d.log,
 	})
 	if err != nil {
+		d.http.Close()
 		return err
 	}
-
-	log.Info("listening", zap.Stringer("metrics", httpServer.Addr()), zap.Stringer("grpc", grpcServer.Addr()),
-		zap.String("socket", grpcServer.Socket()), zap.String("version", version()))
+	d.log.Info("listening", zap.Stringer("metrics", d.http.Addr()), zap.Stringer("grpc", d.grpc.Addr()),
+		zap.String("socket", d.grpc.Socket()), zap.String("version", version()))
 	if cfg.Demo {
-		log.Warn("this is the demo: every GPU and value is simulated")
+		d.log.Warn("this is the demo: every GPU and value is simulated")
 	}
-	if cfg.HostRoot != givenRoot {
-		log.Warn("this is a replay: every value is a recorded one", zap.String("bundle", givenRoot))
+	if cfg.HostRoot != d.given.HostRoot {
+		d.log.Warn("this is a replay: every value is a recorded one", zap.String("bundle", d.given.HostRoot))
 	}
+	return nil
+}
+
+func (d *daemon) run(ctx context.Context, manager *service.Service) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { engine.Run(ctx); return nil })
-	tasks.Go(func() error { return httpServer.Serve(ctx, metrics) })
-	tasks.Go(func() error { return grpcServer.Serve(ctx) })
-	defer log.Info("stopped")
+	tasks.Go(func() error { d.engine.Run(ctx); return nil })
+	tasks.Go(func() error { return d.http.Serve(ctx, d.metrics) })
+	tasks.Go(func() error { return d.grpc.Serve(ctx) })
+	tasks.Go(func() error {
+		manager.Run(ctx, service.Hooks{Ready: d.http.Ready(), Progressing: func() bool { return !d.engine.Stats().Stalled }, Reload: d.reload})
+		return nil
+	})
 	return tasks.Wait()
+}
+
+func (d *daemon) reload() error {
+	next, err := d.load()
+	if err != nil {
+		return err
+	}
+	if err := d.metrics.Configure(d.exported(next)); err != nil {
+		return err
+	}
+	d.level.SetLevel(next.LogLevel)
+	if names := config.NeedRestart(d.given, next); len(names) > 0 {
+		d.log.Warn("these settings take effect only at a restart", zap.Strings("settings", names))
+	}
+	return nil
 }

@@ -33,6 +33,10 @@ func check(c Config, given origins) error {
 
 		{c.Demo && c.HostRoot != "/", "host-root", notInDemo},
 		{c.Demo && c.ROCmPath != "", "rocm-path", notInDemo},
+		{c.Demo && given["rocm-libraries"] != "", "rocm-libraries", notInDemo},
+		{c.Demo && given["rocm-open-mode"] != "", "rocm-open-mode", notInDemo},
+		{c.Demo && c.KubeletSocket != "", "kubelet-socket", notInDemo},
+		{c.Demo && len(c.JobMappingDirs) > 0, "job-mapping-dirs", notInDemo},
 		{c.Demo && len(c.Modules) > 0, "modules", notInDemo},
 		{c.Demo && c.ProfilerRateUnit != RateAuto, "profiler-rate-unit", notInDemo},
 

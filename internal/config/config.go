@@ -32,6 +32,13 @@ type Config struct {
 	Interval      time.Duration
 	Window        time.Duration
 	HistoryMemory int64 // bytes
+	NameProfiles  []string
+	Labels        map[string]string
+	NodeName      string
+
+	KubeletSocket  string
+	JobMappingDirs []string
+	WorkloadLabels bool
 
 	MetricsAddress string
 	WebConfigFile  string

@@ -57,7 +57,7 @@ func parseFile(name string, text []byte, known []setting) (map[string][]input, e
 		}
 		lines[s.name] = key.Line
 		in := input{origin: place + ": " + s.name, dir: filepath.Dir(name)}
-		if in.items, err = nodeItems(pair[1], s.value.kind == kindList); err != nil {
+		if in.items, err = valueItems(pair[1], s.value); err != nil {
 			return nil, fmt.Errorf("%s: %w", in.origin, err)
 		}
 		if in.items != nil {
@@ -72,7 +72,7 @@ func parseFile(name string, text []byte, known []setting) (map[string][]input, e
 func itemsAlone(name string, s setting, value *yaml.Node) []input {
 	var inputs []input
 	for _, item := range value.Content {
-		if item.Kind == yaml.ScalarNode && !isNull(item) {
+		if value.Kind == yaml.SequenceNode && item.Kind == yaml.ScalarNode && !isNull(item) {
 			origin := fmt.Sprintf("%s:%d: %s", name, item.Line, s.name)
 			inputs = append(inputs, input{items: []string{item.Value}, origin: origin, dir: filepath.Dir(name)})
 		}
@@ -122,6 +122,22 @@ func syntaxError(name string, text []byte, err error) error {
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// valueItems is nodeItems for a setting that may also take a mapping.
+func valueItems(n *yaml.Node, b binding) ([]string, error) {
+	if n.Kind != yaml.MappingNode || b.kind != kindPairs {
+		return nodeItems(n, b.isList())
+	}
+	items := []string{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		value, err := nodeItems(pair[1], false)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, pair[0].Value+"="+strings.Join(value, ""))
+	}
+	return items, nil
+}
 
 // nodeItems returns the texts of a value, or nil for a key without one.
 func nodeItems(n *yaml.Node, isList bool) ([]string, error) {

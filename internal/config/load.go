@@ -40,7 +40,7 @@ func (f *rawFlag) String() string {
 }
 
 func (f *rawFlag) Set(text string) error {
-	if f.kind != kindList {
+	if f.kind != kindList && f.kind != kindPairs {
 		f.items = nil
 	}
 	f.items = append(f.items, text)

@@ -63,6 +63,20 @@ func settings(c *Config) []setting {
 		{"history-memory", "64MiB", size(&c.HistoryMemory, mebibyte),
 			"memory for past samples, over all watches"},
 
+		{"name-profiles", "rdcd", list(&c.NameProfiles, parseNames),
+			"whose metric names to serve: any of rdcd, amd, amd-prefixed, rdc and dcgm"},
+		{"labels", "", bind(&c.Labels, kindPairs, parsePairs),
+			"fixed labels for every series, each NAME=VALUE"},
+		{"node-name", "", scalar(&c.NodeName, "name", func(s string) (string, error) { return s, nil }),
+			"host name in the profiles that have a label for it; by default this machine's"},
+
+		{"kubelet-socket", "", path(&c.KubeletSocket, "file"),
+			"the kubelet's pod-resources socket; by default looked for under host-root"},
+		{"job-mapping-dirs", "", list(&c.JobMappingDirs, parsePaths),
+			"folders in which a Slurm prolog names the job of each GPU; by default /run/exporter under host-root"},
+		{"workload-labels", "false", boolean(&c.WorkloadLabels),
+			"put a GPU's pod or job on each of its series, and not only on rdcd_gpu_workload_info"},
+
 		{"metrics-address", ":5000", address(&c.MetricsAddress),
 			"where /metrics, /healthz and /readyz are served"},
 		{"web-config-file", "", path(&c.WebConfigFile, "file"),

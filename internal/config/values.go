@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -39,20 +40,23 @@ func (in input) absolute(path string) (string, error) {
 // binding parses an input into a member of a Config.
 type binding struct {
 	// kind is the placeholder in --help.
-	kind string
-	set  func(input) error
+	kind   string
+	set    func(input) error
+	member reflect.Value
 }
 
 const (
 	kindList = "list"
 	kindBool = "bool"
+	// kindPairs is a list of NAME=VALUE, which the file may give as a mapping.
+	kindPairs = "pairs"
 )
 
 func bind[T any](member *T, kind string, parse func(input) (T, error)) binding {
 	return binding{kind, func(in input) (err error) {
 		*member, err = parse(in)
 		return err
-	}}
+	}, reflect.ValueOf(member)}
 }
 
 func scalar[T any](member *T, kind string, parse func(string) (T, error)) binding {
@@ -161,7 +165,7 @@ const maxModules = 16
 var moduleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
 // builtInSources are the names that the daemon's own sources have.
-var builtInSources = []string{"amdgpu", "profiler", "nvml", "sysman", "hip", "hsa", "levelzero", "rocm", "hsail", "comgr"}
+var builtInSources = []string{"amdgpu", "profiler", "nvml", "sysman", "hip", "hsa", "levelzero", "rocm", "hsail", "comgr", "kubelet", "prolog", "processes"}
 
 func parseModules(in input) ([]Module, error) {
 	var modules []Module
@@ -199,4 +203,33 @@ func parseModule(in input, item string) (Module, error) {
 	}
 	file, err := in.absolute(file)
 	return Module{Name: name, Path: file}, err
+}
+
+func (b binding) isList() bool { return b.kind == kindList || b.kind == kindPairs }
+
+func parsePaths(in input) (paths []string, err error) {
+	for _, item := range splitList(in.items...) {
+		if item, err = in.absolute(item); err != nil {
+			return nil, err
+		}
+		paths = append(paths, item)
+	}
+	return paths, nil
+}
+
+func parsePairs(in input) (pairs map[string]string, _ error) {
+	for _, item := range splitList(in.items...) {
+		name, value, ok := strings.Cut(item, "=")
+		name = strings.TrimSpace(name)
+		if _, twice := pairs[name]; twice {
+			return nil, fmt.Errorf("%.80q is given twice; keep one", name)
+		} else if !ok {
+			return nil, fmt.Errorf("%.80q is not NAME=VALUE; a value cannot contain a comma", item)
+		}
+		if pairs == nil {
+			pairs = map[string]string{}
+		}
+		pairs[name] = strings.TrimSpace(value)
+	}
+	return pairs, nil
 }

@@ -39,14 +39,14 @@ func (x *Exporter) addDaemon(p *page) {
 	p.add(dropped, x.fixed, float64(stats.Dropped))
 	sources := x.engine.Sources()
 	for i := range sources {
-		addSource(p, &sources[i])
+		addSource(p, x.fixed, &sources[i])
 	}
-	addLibraries(p, sources)
-	addFindings(p, x.engine.Findings())
+	addLibraries(p, x.fixed, sources)
+	addFindings(p, x.fixed, x.engine.Findings())
 }
 
-func addSource(p *page, s *telemetry.SourceStatus) {
-	l := labels{}.with("source", s.Name)
+func addSource(p *page, l labels, s *telemetry.SourceStatus) {
+	l = l.with("source", s.Name)
 	for _, state := range source.States() {
 		p.addFlag(sourceState, l.with("state", state.String()), state == s.State)
 	}

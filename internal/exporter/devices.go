@@ -24,6 +24,7 @@ func (x *Exporter) addDevices(p *page, subjects []*subject) {
 			l = workloadLabels(l, s.tenants())
 		}
 		p.add(gpuInfo, infoLabels(l, s.Slot), 1)
+		addFirmware(p, l, s.Slot)
 		if !s.IsPartition() {
 			p.addFlag(gpuUp, l, s.isUp())
 			p.addFlag(gpuSuspended, l, s.Suspended && !s.Lost)

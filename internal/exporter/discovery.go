@@ -16,7 +16,7 @@ var (
 	firmwareInfo = gauge("rdcd_gpu_firmware_info", "Version of one of a GPU's firmware components; always 1.")
 )
 
-func addFindings(p *page, findings []source.Finding) {
+func addFindings(p *page, fixed labels, findings []source.Finding) {
 	type kind struct{ code, severity string }
 	var kinds []kind
 	counts := map[kind]int{}
@@ -27,13 +27,13 @@ func addFindings(p *page, findings []source.Finding) {
 		}
 	}
 	for _, k := range kinds {
-		p.add(finding, labels{}.with("code", k.code).with("severity", k.severity), float64(counts[k]))
+		p.add(finding, fixed.with("code", k.code).with("severity", k.severity), float64(counts[k]))
 	}
 }
 
 // addLibraries gives one series for each file, with the first version that any
 // source tells: two may report the same library.
-func addLibraries(p *page, sources []telemetry.SourceStatus) {
+func addLibraries(p *page, fixed labels, sources []telemetry.SourceStatus) {
 	var found []source.Library
 	for _, s := range sources {
 		for _, l := range s.Libraries {
@@ -47,7 +47,7 @@ func addLibraries(p *page, sources []telemetry.SourceStatus) {
 		}
 	}
 	for _, l := range found {
-		p.add(libraryInfo, labels{}.with("library", l.Name).with("path", l.Path).with("version", l.Version), 1)
+		p.add(libraryInfo, fixed.with("library", l.Name).with("path", l.Path).with("version", l.Version), 1)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
+	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -31,7 +31,7 @@ type Server struct {
 	listener  net.Listener
 	webConfig string
 	log       *zap.Logger
-	ready     atomic.Bool
+	firstPass chan struct{}
 }
 
 // Listen binds the address. webConfig is the path of an exporter-toolkit file
@@ -47,11 +47,14 @@ func Listen(address, webConfig string, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--metrics-address: %w", err)
 	}
-	return &Server{listener: listener, webConfig: webConfig, log: log}, nil
+	return &Server{listener: listener, webConfig: webConfig, log: log, firstPass: make(chan struct{})}, nil
 }
 
 // Addr returns the bound address.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+
+// Ready is closed once /readyz passes for the first time.
+func (s *Server) Ready() <-chan struct{} { return s.firstPass }
 
 // Close releases the address of a server that will not be served.
 func (s *Server) Close() { s.listener.Close() }
@@ -59,7 +62,7 @@ func (s *Server) Close() { s.listener.Close() }
 // Serve answers requests until ctx ends, and then lets those under way finish.
 func (s *Server) Serve(ctx context.Context, x *Exporter) error {
 	// The toolkit announces at info level what the daemon has already said.
-	toolkitLog := slog.New(zapslog.NewHandler(s.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, s.log.Level()))).Core()))
+	toolkitLog := slog.New(zapslog.NewHandler(s.log.WithOptions(zap.IncreaseLevel(zap.LevelEnablerFunc(func(l zapcore.Level) bool { return l >= zap.WarnLevel && s.log.Core().Enabled(l) }))).Core()))
 	clientLog, err := zap.NewStdLogAt(s.log, zap.DebugLevel)
 	if err != nil {
 		return err
@@ -83,9 +86,10 @@ func (s *Server) Serve(ctx context.Context, x *Exporter) error {
 		return fmt.Errorf("serving metrics: %w", err)
 	})
 	tasks.Go(func() error {
-		s.ready.Store(x.awaitFirstPass(ctx))
+		if x.awaitFirstPass(ctx) {
+			close(s.firstPass)
+		}
 		<-ctx.Done()
-		s.ready.Store(false)
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 		defer cancel()
 		if server.Shutdown(drain) != nil {
@@ -113,11 +117,20 @@ func (s *Server) routes(x *Exporter) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(x, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.Handle("GET /healthz", probe("the engine has stalled", func() bool { return !x.engine.Stats().Stalled }))
-	mux.Handle("GET /readyz", probe("starting or stopping", s.ready.Load))
+	mux.Handle("GET /readyz", probe("starting", s.isReady))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "rdcd serves /metrics, /healthz and /readyz\n")
 	})
 	return mux
+}
+
+func (s *Server) isReady() bool {
+	select {
+	case <-s.firstPass:
+		return true
+	default:
+		return false
+	}
 }
 
 func probe(failure string, passes func() bool) http.HandlerFunc {

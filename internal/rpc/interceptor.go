@@ -21,6 +21,7 @@ import (
 var openMethods = map[string]bool{
 	rdcdv1.TelemetryService_GetStatus_FullMethodName:       true,
 	rdcdv1.TelemetryService_ListDevices_FullMethodName:     true,
+	rdcdv1.TelemetryService_ListWorkloads_FullMethodName:   true,
 	rdcdv1.TelemetryService_ListFields_FullMethodName:      true,
 	rdcdv1.TelemetryService_GetValues_FullMethodName:       true,
 	rdcdv1.TelemetryService_Watch_FullMethodName:           true,

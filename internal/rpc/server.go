@@ -19,6 +19,7 @@ import (
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
 )
 
 const (
@@ -40,6 +41,8 @@ var (
 // Options say what a Server serves, and where.
 type Options struct {
 	Engine *telemetry.Engine
+	// Workloads, if set, says who uses the devices.
+	Workloads func() []workload.Use
 	// Address is the TCP address, as HOST:PORT.
 	Address string
 	// Socket is the path of the Unix socket. If it is empty, the socket is named
@@ -98,7 +101,7 @@ func Listen(opts Options) (*Server, error) {
 		grpc.KeepaliveEnforcementPolicy(pingPolicy),
 	)
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, &service{
-		engine: opts.Engine, version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
+		engine: opts.Engine, workloads: opts.Workloads, version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
 	})
 	healthv1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)

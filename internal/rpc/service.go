@@ -13,12 +13,14 @@ import (
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
 )
 
 // service is rdcd.v1.TelemetryService.
 type service struct {
 	rdcdv1.UnimplementedTelemetryServiceServer
 	engine    *telemetry.Engine
+	workloads func() []workload.Use
 	version   string
 	simulated bool
 	socket    string

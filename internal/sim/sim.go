@@ -53,6 +53,14 @@ func Open(c Config, _ []device.Device) source.Source {
 	return s
 }
 
+// GPUs returns the simulated GPUs.
+func GPUs() (keys []device.Key) {
+	for i := range buses {
+		keys = append(keys, identity(i).Key)
+	}
+	return keys
+}
+
 func identity(index int) device.Device {
 	return device.Device{
 		Key:    device.GPU(device.Address{Bus: buses[index]}),

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
@@ -17,6 +18,9 @@ type Process struct {
 	MemoryBytes uint64
 	HasMemory   bool
 }
+
+// ErrNotRunning is why a source that is paused or restarting lists no processes.
+var ErrNotRunning = errors.New("is not running")
 
 // ProcessLister is a source that knows which processes use its devices. Its call
 // may come at any time, beside those of the lanes.

@@ -25,7 +25,7 @@ func (p *Proxy) Processes(ctx context.Context) ([]source.Process, error) {
 	}
 	w := p.look().serving
 	if w == nil {
-		return nil, fmt.Errorf("the worker of %s is not running", p.spec.Name)
+		return nil, fmt.Errorf("the worker of %s %w", p.spec.Name, source.ErrNotRunning)
 	}
 	list, err := w.listProcesses(ctx)
 	if err != nil {

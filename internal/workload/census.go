@@ -37,7 +37,7 @@ func (c *census) poll(ctx context.Context, _ []device.Device) findings {
 		listed, failures = append(listed, processes...), errors.Join(failures, err)
 	}
 	found := findings{state: source.Ready}
-	if failures != nil && len(listed) == 0 {
+	if failures != nil && len(listed) == 0 && !errors.Is(failures, source.ErrNotRunning) {
 		return findings{state: source.InitFailed, detail: strings.ReplaceAll(failures.Error(), "\n", "; ")}
 	} else if failures != nil {
 		found.detail = strings.ReplaceAll(failures.Error(), "\n", "; ")

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
@@ -114,6 +115,9 @@ func (f *feed) Describe() source.Description {
 	defer f.tracker.mu.Unlock()
 	return f.Report.Describe()
 }
+
+// Prompt keeps a reader from waiting for a feed, which offers no field.
+func (*feed) Prompt(field.ID) bool { return false }
 
 func (f *feed) SetDevices(devices []device.Device) {
 	f.tracker.mu.Lock()

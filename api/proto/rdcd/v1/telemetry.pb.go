@@ -1394,7 +1394,7 @@ var File_rdcd_v1_telemetry_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\n" +
-	"\x17rdcd/v1/telemetry.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x17rdcd/v1/discovery.proto\x1a\x13rdcd/v1/field.proto\x1a\x15rdcd/v1/reading.proto\x1a\x14rdcd/v1/status.proto\"\x12\n" +
+	"\x17rdcd/v1/telemetry.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x17rdcd/v1/discovery.proto\x1a\x13rdcd/v1/field.proto\x1a\x15rdcd/v1/reading.proto\x1a\x14rdcd/v1/status.proto\x1a\x16rdcd/v1/workload.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\xbe\x02\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1c\n" +
@@ -1480,10 +1480,11 @@ const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\x05pause\x18\x01 \x01(\v2\x13.rdcd.v1.PauseStateR\x05pause\"\x11\n" +
 	"\x0fDiscoverRequest\"@\n" +
 	"\x10DiscoverResponse\x12,\n" +
-	"\bfindings\x18\x01 \x03(\v2\x10.rdcd.v1.FindingR\bfindings2\xc3\x06\n" +
+	"\bfindings\x18\x01 \x03(\v2\x10.rdcd.v1.FindingR\bfindings2\x93\a\n" +
 	"\x10TelemetryService\x12B\n" +
 	"\tGetStatus\x12\x19.rdcd.v1.GetStatusRequest\x1a\x1a.rdcd.v1.GetStatusResponse\x12H\n" +
-	"\vListDevices\x12\x1b.rdcd.v1.ListDevicesRequest\x1a\x1c.rdcd.v1.ListDevicesResponse\x12E\n" +
+	"\vListDevices\x12\x1b.rdcd.v1.ListDevicesRequest\x1a\x1c.rdcd.v1.ListDevicesResponse\x12N\n" +
+	"\rListWorkloads\x12\x1d.rdcd.v1.ListWorkloadsRequest\x1a\x1e.rdcd.v1.ListWorkloadsResponse\x12E\n" +
 	"\n" +
 	"ListFields\x12\x1a.rdcd.v1.ListFieldsRequest\x1a\x1b.rdcd.v1.ListFieldsResponse\x12B\n" +
 	"\tGetValues\x12\x19.rdcd.v1.GetValuesRequest\x1a\x1a.rdcd.v1.GetValuesResponse\x126\n" +
@@ -1543,6 +1544,8 @@ var file_rdcd_v1_telemetry_proto_goTypes = []any{
 	(*Field)(nil),                   // 29: rdcd.v1.Field
 	(*durationpb.Duration)(nil),     // 30: google.protobuf.Duration
 	(*Reading)(nil),                 // 31: rdcd.v1.Reading
+	(*ListWorkloadsRequest)(nil),    // 32: rdcd.v1.ListWorkloadsRequest
+	(*ListWorkloadsResponse)(nil),   // 33: rdcd.v1.ListWorkloadsResponse
 }
 var file_rdcd_v1_telemetry_proto_depIdxs = []int32{
 	24, // 0: rdcd.v1.GetStatusResponse.start_time:type_name -> google.protobuf.Timestamp
@@ -1571,30 +1574,32 @@ var file_rdcd_v1_telemetry_proto_depIdxs = []int32{
 	27, // 23: rdcd.v1.DiscoverResponse.findings:type_name -> rdcd.v1.Finding
 	0,  // 24: rdcd.v1.TelemetryService.GetStatus:input_type -> rdcd.v1.GetStatusRequest
 	2,  // 25: rdcd.v1.TelemetryService.ListDevices:input_type -> rdcd.v1.ListDevicesRequest
-	4,  // 26: rdcd.v1.TelemetryService.ListFields:input_type -> rdcd.v1.ListFieldsRequest
-	6,  // 27: rdcd.v1.TelemetryService.GetValues:input_type -> rdcd.v1.GetValuesRequest
-	8,  // 28: rdcd.v1.TelemetryService.Watch:input_type -> rdcd.v1.WatchRequest
-	10, // 29: rdcd.v1.TelemetryService.Unwatch:input_type -> rdcd.v1.UnwatchRequest
-	12, // 30: rdcd.v1.TelemetryService.GetHistory:input_type -> rdcd.v1.GetHistoryRequest
-	14, // 31: rdcd.v1.TelemetryService.StreamValues:input_type -> rdcd.v1.StreamValuesRequest
-	16, // 32: rdcd.v1.TelemetryService.StreamSnapshots:input_type -> rdcd.v1.StreamSnapshotsRequest
-	18, // 33: rdcd.v1.TelemetryService.Pause:input_type -> rdcd.v1.PauseRequest
-	20, // 34: rdcd.v1.TelemetryService.Resume:input_type -> rdcd.v1.ResumeRequest
-	22, // 35: rdcd.v1.TelemetryService.Discover:input_type -> rdcd.v1.DiscoverRequest
-	1,  // 36: rdcd.v1.TelemetryService.GetStatus:output_type -> rdcd.v1.GetStatusResponse
-	3,  // 37: rdcd.v1.TelemetryService.ListDevices:output_type -> rdcd.v1.ListDevicesResponse
-	5,  // 38: rdcd.v1.TelemetryService.ListFields:output_type -> rdcd.v1.ListFieldsResponse
-	7,  // 39: rdcd.v1.TelemetryService.GetValues:output_type -> rdcd.v1.GetValuesResponse
-	9,  // 40: rdcd.v1.TelemetryService.Watch:output_type -> rdcd.v1.WatchResponse
-	11, // 41: rdcd.v1.TelemetryService.Unwatch:output_type -> rdcd.v1.UnwatchResponse
-	13, // 42: rdcd.v1.TelemetryService.GetHistory:output_type -> rdcd.v1.GetHistoryResponse
-	15, // 43: rdcd.v1.TelemetryService.StreamValues:output_type -> rdcd.v1.StreamValuesResponse
-	17, // 44: rdcd.v1.TelemetryService.StreamSnapshots:output_type -> rdcd.v1.StreamSnapshotsResponse
-	19, // 45: rdcd.v1.TelemetryService.Pause:output_type -> rdcd.v1.PauseResponse
-	21, // 46: rdcd.v1.TelemetryService.Resume:output_type -> rdcd.v1.ResumeResponse
-	23, // 47: rdcd.v1.TelemetryService.Discover:output_type -> rdcd.v1.DiscoverResponse
-	36, // [36:48] is the sub-list for method output_type
-	24, // [24:36] is the sub-list for method input_type
+	32, // 26: rdcd.v1.TelemetryService.ListWorkloads:input_type -> rdcd.v1.ListWorkloadsRequest
+	4,  // 27: rdcd.v1.TelemetryService.ListFields:input_type -> rdcd.v1.ListFieldsRequest
+	6,  // 28: rdcd.v1.TelemetryService.GetValues:input_type -> rdcd.v1.GetValuesRequest
+	8,  // 29: rdcd.v1.TelemetryService.Watch:input_type -> rdcd.v1.WatchRequest
+	10, // 30: rdcd.v1.TelemetryService.Unwatch:input_type -> rdcd.v1.UnwatchRequest
+	12, // 31: rdcd.v1.TelemetryService.GetHistory:input_type -> rdcd.v1.GetHistoryRequest
+	14, // 32: rdcd.v1.TelemetryService.StreamValues:input_type -> rdcd.v1.StreamValuesRequest
+	16, // 33: rdcd.v1.TelemetryService.StreamSnapshots:input_type -> rdcd.v1.StreamSnapshotsRequest
+	18, // 34: rdcd.v1.TelemetryService.Pause:input_type -> rdcd.v1.PauseRequest
+	20, // 35: rdcd.v1.TelemetryService.Resume:input_type -> rdcd.v1.ResumeRequest
+	22, // 36: rdcd.v1.TelemetryService.Discover:input_type -> rdcd.v1.DiscoverRequest
+	1,  // 37: rdcd.v1.TelemetryService.GetStatus:output_type -> rdcd.v1.GetStatusResponse
+	3,  // 38: rdcd.v1.TelemetryService.ListDevices:output_type -> rdcd.v1.ListDevicesResponse
+	33, // 39: rdcd.v1.TelemetryService.ListWorkloads:output_type -> rdcd.v1.ListWorkloadsResponse
+	5,  // 40: rdcd.v1.TelemetryService.ListFields:output_type -> rdcd.v1.ListFieldsResponse
+	7,  // 41: rdcd.v1.TelemetryService.GetValues:output_type -> rdcd.v1.GetValuesResponse
+	9,  // 42: rdcd.v1.TelemetryService.Watch:output_type -> rdcd.v1.WatchResponse
+	11, // 43: rdcd.v1.TelemetryService.Unwatch:output_type -> rdcd.v1.UnwatchResponse
+	13, // 44: rdcd.v1.TelemetryService.GetHistory:output_type -> rdcd.v1.GetHistoryResponse
+	15, // 45: rdcd.v1.TelemetryService.StreamValues:output_type -> rdcd.v1.StreamValuesResponse
+	17, // 46: rdcd.v1.TelemetryService.StreamSnapshots:output_type -> rdcd.v1.StreamSnapshotsResponse
+	19, // 47: rdcd.v1.TelemetryService.Pause:output_type -> rdcd.v1.PauseResponse
+	21, // 48: rdcd.v1.TelemetryService.Resume:output_type -> rdcd.v1.ResumeResponse
+	23, // 49: rdcd.v1.TelemetryService.Discover:output_type -> rdcd.v1.DiscoverResponse
+	37, // [37:50] is the sub-list for method output_type
+	24, // [24:37] is the sub-list for method input_type
 	24, // [24:24] is the sub-list for extension type_name
 	24, // [24:24] is the sub-list for extension extendee
 	0,  // [0:24] is the sub-list for field type_name
@@ -1610,6 +1615,7 @@ func file_rdcd_v1_telemetry_proto_init() {
 	file_rdcd_v1_field_proto_init()
 	file_rdcd_v1_reading_proto_init()
 	file_rdcd_v1_status_proto_init()
+	file_rdcd_v1_workload_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	TelemetryService_GetStatus_FullMethodName       = "/rdcd.v1.TelemetryService/GetStatus"
 	TelemetryService_ListDevices_FullMethodName     = "/rdcd.v1.TelemetryService/ListDevices"
+	TelemetryService_ListWorkloads_FullMethodName   = "/rdcd.v1.TelemetryService/ListWorkloads"
 	TelemetryService_ListFields_FullMethodName      = "/rdcd.v1.TelemetryService/ListFields"
 	TelemetryService_GetValues_FullMethodName       = "/rdcd.v1.TelemetryService/GetValues"
 	TelemetryService_Watch_FullMethodName           = "/rdcd.v1.TelemetryService/Watch"
@@ -52,6 +53,8 @@ type TelemetryServiceClient interface {
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 	// ListDevices lists the GPUs by index, each followed by its partitions.
 	ListDevices(ctx context.Context, in *ListDevicesRequest, opts ...grpc.CallOption) (*ListDevicesResponse, error)
+	// ListWorkloads lists the pods, jobs and users that hold or use each device.
+	ListWorkloads(ctx context.Context, in *ListWorkloadsRequest, opts ...grpc.CallOption) (*ListWorkloadsResponse, error)
 	// ListFields lists the catalogue.
 	ListFields(ctx context.Context, in *ListFieldsRequest, opts ...grpc.CallOption) (*ListFieldsResponse, error)
 	// GetValues gives one reading for each device and field. It needs no watch.
@@ -100,6 +103,16 @@ func (c *telemetryServiceClient) ListDevices(ctx context.Context, in *ListDevice
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListDevicesResponse)
 	err := c.cc.Invoke(ctx, TelemetryService_ListDevices_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *telemetryServiceClient) ListWorkloads(ctx context.Context, in *ListWorkloadsRequest, opts ...grpc.CallOption) (*ListWorkloadsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListWorkloadsResponse)
+	err := c.cc.Invoke(ctx, TelemetryService_ListWorkloads_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -243,6 +256,8 @@ type TelemetryServiceServer interface {
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	// ListDevices lists the GPUs by index, each followed by its partitions.
 	ListDevices(context.Context, *ListDevicesRequest) (*ListDevicesResponse, error)
+	// ListWorkloads lists the pods, jobs and users that hold or use each device.
+	ListWorkloads(context.Context, *ListWorkloadsRequest) (*ListWorkloadsResponse, error)
 	// ListFields lists the catalogue.
 	ListFields(context.Context, *ListFieldsRequest) (*ListFieldsResponse, error)
 	// GetValues gives one reading for each device and field. It needs no watch.
@@ -282,6 +297,9 @@ func (UnimplementedTelemetryServiceServer) GetStatus(context.Context, *GetStatus
 }
 func (UnimplementedTelemetryServiceServer) ListDevices(context.Context, *ListDevicesRequest) (*ListDevicesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListDevices not implemented")
+}
+func (UnimplementedTelemetryServiceServer) ListWorkloads(context.Context, *ListWorkloadsRequest) (*ListWorkloadsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListWorkloads not implemented")
 }
 func (UnimplementedTelemetryServiceServer) ListFields(context.Context, *ListFieldsRequest) (*ListFieldsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListFields not implemented")
@@ -366,6 +384,24 @@ func _TelemetryService_ListDevices_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TelemetryServiceServer).ListDevices(ctx, req.(*ListDevicesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TelemetryService_ListWorkloads_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListWorkloadsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TelemetryServiceServer).ListWorkloads(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TelemetryService_ListWorkloads_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TelemetryServiceServer).ListWorkloads(ctx, req.(*ListWorkloadsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -550,6 +586,10 @@ var TelemetryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListDevices",
 			Handler:    _TelemetryService_ListDevices_Handler,
+		},
+		{
+			MethodName: "ListWorkloads",
+			Handler:    _TelemetryService_ListWorkloads_Handler,
 		},
 		{
 			MethodName: "ListFields",

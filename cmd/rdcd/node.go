@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/discovery"
+	"github.com/rdcd/rdcd/internal/sim"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+// node is all that reads this machine.
+type node struct {
+	sources []source.Source
+	awaited []string
+	uses    func() []workload.Use
+}
+
+func newNode(cfg config.Config, log *zap.Logger) (n node, err error) {
+	n.sources, n.awaited = sources(cfg, log)
+	if cfg.Demo {
+		uses := workload.Demo(sim.GPUs())
+		n.uses = func() []workload.Use { return uses }
+	} else {
+		options := workload.Options{HostRoot: cfg.HostRoot, KubeletSocket: cfg.KubeletSocket, MappingDirs: cfg.JobMappingDirs, Log: log}
+		for _, s := range n.sources {
+			if lister, ok := s.(source.ProcessLister); ok && !slices.Contains(cfg.DisabledSources, s.Describe().Name) {
+				options.Listers = append(options.Listers, lister)
+			}
+		}
+		tracker := workload.New(options)
+		n.sources, n.uses = append(n.sources, tracker.Sources()...), tracker.Uses
+	}
+	if n.sources, err = source.Disable(n.sources, cfg.DisabledSources); err != nil {
+		return n, fmt.Errorf("disabled-sources: %w", err)
+	}
+	return n, nil
+}
+
+func (n node) engine(cfg config.Config, log *zap.Logger) *telemetry.Engine {
+	return telemetry.New(telemetry.Options{
+		HistoryBytes: cfg.HistoryMemory, PauseFile: cfg.PauseFile, Awaited: n.awaited, Log: log,
+		Inspect: func(all []source.Description) []source.Finding { return discovery.Compare(cfg.HostRoot, all) },
+	}, n.sources...)
+}
