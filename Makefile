@@ -1,4 +1,9 @@
-.PHONY: help build demo test lint generate check-proto ci
+.PHONY: help build demo test lint generate check-proto ci release check-deb
+
+# The nearest tag, such as v1.2.3, unless given: make release VERSION=1.2.3
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-dev)
+GORELEASER_VERSION := 2.11.2
+GORELEASER ?= .tools/goreleaser-$(GORELEASER_VERSION)/bin/goreleaser
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,3 +31,12 @@ check-proto: ## Lint the protos, and check that their Go code is current
 
 ci: ## Install the tools and run all that CI runs
 	.ci/run
+
+release: $(GORELEASER) ## Build the debs, rpms and tarballs into dist/
+	VERSION=$(VERSION) SOURCE_DATE_EPOCH=$$(git log -1 --format=%ct) $(GORELEASER) release --snapshot --clean
+
+check-deb: ## As root, after release: try the deb under systemd in a debootstrap root
+	deploy/package/check-deb dist/rdcd_*_$$(dpkg --print-architecture).deb
+
+.tools/goreleaser-%/bin/goreleaser:
+	micromamba create -q -y -p "$(CURDIR)/.tools/goreleaser-$*" --override-channels -c conda-forge goreleaser=$*
