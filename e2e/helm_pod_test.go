@@ -31,7 +31,6 @@ func kubeNode(t *testing.T) (map[string]string, *kubelettest.Kubelet) {
 	}
 	host.Write("sys/devices/platform/amdgpu_xcp_7/drm/renderD130/dev", "226:130\n")
 	host.Write("proc/2/comm", "kthreadd\n")
-	host.Write("dev/kfd", "")
 	// A device cgroup hides KFD's nodes from all but a privileged container, and so does this mode.
 	nodes, err := filepath.Glob(filepath.Join(host.Root, "sys/class/kfd/kfd/topology/nodes/[1-9]/properties"))
 	for _, properties := range nodes {
@@ -40,7 +39,13 @@ func kubeNode(t *testing.T) (map[string]string, *kubelettest.Kubelet) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_ = unix.Mknod(filepath.Join(host.Root, "dev/null"), unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))) // who may not do this gets no sandbox either
+	// Both are the null device. Unlike a file, it may be written on a read-only mount.
+	for _, name := range []string{"dev/null", "dev/kfd"} {
+		path := filepath.Join(host.Root, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), unix.Mknod(path, unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3)))); err != nil {
+			t.Skipf("needs the right to make device nodes: %v", err)
+		}
+	}
 	kubelet := kubelettest.Start(t, kubelettest.Pod("train", "amd.com/gpu", "0000:10:00.0"), kubelettest.Pod("serve", "amd.com/gpu", "amdgpu_xcp_7"))
 	return map[string]string{
 		"/sys": host.Root + "/sys", "/proc": host.Root + "/proc", "/dev": host.Root + "/dev", podResourcesFolder: filepath.Dir(kubelet.Socket),
@@ -89,7 +94,7 @@ func TestHelmDefaultTierShowsPartitionsAndPods(t *testing.T) {
 	if found := page.Find("rdcd_finding", "code", "kfd_missing"); len(found) > 0 {
 		t.Errorf("the container lacks the host's devices: %v", found)
 	}
-	if report, err := pod.exec("/usr/bin/rdcd", "doctor"); !regexp.MustCompile(`kubelet +ready`).MatchString(report) {
+	if report, err := pod.exec("/usr/bin/rdcd", "doctor"); !regexp.MustCompile(`ready: .*kubelet`).MatchString(report) || strings.Contains(report, "DENIED") {
 		t.Errorf("doctor does not see what the daemon sees (%v):\n%s", err, report)
 	}
 	kubelet.SetPods(kubelettest.Pod("next", "amd.com/gpu", "0000:10:00.0"))
