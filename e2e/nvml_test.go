@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -73,4 +74,13 @@ func TestNVMLComesBackAfterAbortingInInit(t *testing.T) {
 	d.awaitMetric(1, "rdcd_source_state", "source", "nvml", "state", "restarting")
 	double.Set("init", 0)
 	d.awaitMetric(61, "rdcd_gpu_temperature_celsius", "gpu", "1")
+}
+
+func TestActiveDoctorWaitsForActivityCounters(t *testing.T) {
+	t.Setenv("LD_LIBRARY_PATH", nvmltest.Build(t).Folder)
+	empty := t.TempDir()
+	r := run(t, "doctor", "--active", "--host-root", empty, "--rocm-path", empty, "--disabled-sources", "sysman,levelzero")
+	if !strings.Contains(r.stdout, "Test Server") || strings.Contains(r.stdout, "no profiler value") {
+		t.Errorf("got:\n%s%s", r.stdout, r.stderr)
+	}
 }

@@ -59,7 +59,7 @@ func TestDefaultsNeedNoInput(t *testing.T) {
 	want := Config{
 		HostRoot: "/", ProfilerRateUnit: RateAuto, WorkerMemory: 1 << 30, PauseFile: "/run/rdcd/pause",
 		ROCmLibraries: []string{"hip", "hsa", "roctx", "rccl", "rocdecode", "rocjpeg"}, ROCmOpenMode: "local,lazy",
-		Fields: fields, Interval: time.Second, Window: time.Minute, HistoryMemory: 64 << 20,
+		Fields: fields, Interval: time.Second, Window: time.Minute, HistoryMemory: 64 << 20, NameProfiles: []string{"rdcd"},
 		MetricsAddress: ":5000", GRPCAddress: "127.0.0.1:50051", LogFormat: LogConsole,
 	}
 	if got := mustLoad(t, nil); !reflect.DeepEqual(got, want) {

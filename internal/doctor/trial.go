@@ -86,7 +86,22 @@ type reading struct {
 	took   time.Duration
 }
 
+// secondSample is the wait for a counter that is measured between two reads.
+const secondSample = 200 * time.Millisecond
+
 func (t *trial) read(ctx context.Context, patience time.Duration, pairs ...source.Pair) (reading, bool) {
+	r, answered := t.readOnce(ctx, patience, pairs)
+	if v := r.values[pairs[0]]; !answered || !isProfiled(pairs[0].Field) || v.Present() || v.Reason() != source.Pending {
+		return r, answered
+	}
+	select {
+	case <-time.After(secondSample):
+	case <-ctx.Done():
+	}
+	return t.readOnce(ctx, patience, pairs)
+}
+
+func (t *trial) readOnce(ctx context.Context, patience time.Duration, pairs []source.Pair) (reading, bool) {
 	return within(ctx, patience, func(ctx context.Context) reading {
 		room, began := make([]source.Sample, 0, len(pairs)), time.Now()
 		samples, err := t.source.Read(ctx, pairs, room)

@@ -107,4 +107,6 @@ func (w Workload) clean() Workload {
 }
 
 // clean makes text from a user's process or file fit for a label or a protobuf string.
-func clean(s string) string { return strings.ToValidUTF8(s[:min(len(s), maxName)], "?") }
+func clean(s string) string {
+	return strings.ToValidUTF8(strings.TrimSpace(s[:min(len(s), maxName)]), "?")
+}
