@@ -112,5 +112,5 @@ func identify(conn net.Conn) (caller, error) {
 		return caller{}, err
 	}
 	uid := int(peer.Uid)
-	return caller{name: "uid " + strconv.Itoa(uid), local: true, onSocket: true, operator: uid == 0 || uid == os.Geteuid()}, nil
+	return caller{name: "uid " + strconv.Itoa(uid), uid: peer.Uid, local: true, onSocket: true, operator: uid == 0 || uid == os.Geteuid()}, nil
 }

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+)
+
+var everyFormat = []format{formatTable, formatJSON, formatCSV}
+
+const gpusHelp = "the job's GPUs or partitions, such as 0,1.2 or PCI addresses; all GPUs by default"
+
+func jobCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "job",
+		Short: "Report what jobs consumed, and how long their GPUs sat idle",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(jobListCommand(), jobGetCommand(), jobStartCommand(), jobStopCommand(), jobRemoveCommand(), jobRunCommand())
+	return cmd
+}
+
+func (c *connection) jobs() rdcdv1.JobServiceClient { return rdcdv1.NewJobServiceClient(c.grpc) }
+
+func (c *connection) listJobs(ctx context.Context) (jobs []*rdcdv1.Job, _ error) {
+	for request := new(rdcdv1.ListJobsRequest); ; {
+		reply, err := c.jobs().ListJobs(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		if jobs, request.PageToken = append(jobs, reply.GetJobs()...), reply.GetNextPageToken(); request.PageToken == "" {
+			return jobs, nil
+		}
+	}
+}
+
+func jobListCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:     "list [PREFIX]",
+		Short:   "List the jobs, or those whose id begins with a prefix",
+		Example: "  rdcd job list\n  rdcd job list pod/ml/ --output csv",
+		Args:    cobra.MaximumNArgs(1),
+	}, everyFormat, func(ctx context.Context, in invocation) error {
+		jobs, err := in.listJobs(ctx)
+		if err != nil {
+			return err
+		}
+		jobs = slices.DeleteFunc(jobs, func(j *rdcdv1.Job) bool { return !strings.HasPrefix(j.GetId(), strings.Join(in.args, "")) })
+		return writeJobs(in.cmd.OutOrStdout(), in.format, jobs, in.status.GetSimulated())
+	})
+}
+
+func jobGetCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:     "get ID",
+		Short:   "Show a job's report",
+		Example: "  rdcd job get slurm/4242\n  rdcd job get pod/ml/train-0 --output json",
+		Args:    cobra.ExactArgs(1),
+	}, everyFormat, func(ctx context.Context, in invocation) error {
+		reply, err := in.jobs().GetJob(ctx, &rdcdv1.GetJobRequest{Id: in.args[0]})
+		if err != nil {
+			return err
+		}
+		return writeJob(in.cmd.OutOrStdout(), in.format, reply.GetJob())
+	})
+}
+
+func jobStartCommand() *cobra.Command {
+	var gpus []string
+	cmd := clientCommand(&cobra.Command{
+		Use:   "start ID",
+		Short: "Start to account for a job",
+		Args:  cobra.ExactArgs(1),
+	}, tableOrJSON, func(ctx context.Context, in invocation) error {
+		in.preferOperator(ctx)
+		reply, err := in.jobs().StartJob(ctx, &rdcdv1.StartJobRequest{Id: in.args[0], Devices: gpus})
+		if err != nil {
+			return err
+		}
+		if in.format == formatJSON {
+			return writeJob(in.cmd.OutOrStdout(), in.format, reply.GetJob())
+		}
+		_, err = fmt.Fprintln(in.cmd.OutOrStdout(), "started", printable(in.args[0]))
+		return err
+	})
+	cmd.Flags().StringSliceVar(&gpus, "gpus", nil, gpusHelp)
+	return cmd
+}
+
+func jobStopCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:   "stop ID",
+		Short: "End a job, and show its report",
+		Args:  cobra.ExactArgs(1),
+	}, everyFormat, func(ctx context.Context, in invocation) error {
+		in.preferOperator(ctx)
+		reply, err := in.jobs().StopJob(ctx, &rdcdv1.StopJobRequest{Id: in.args[0]})
+		if err != nil {
+			return err
+		}
+		return writeJob(in.cmd.OutOrStdout(), in.format, reply.GetJob())
+	})
+}
+
+func jobRemoveCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:   "remove ID...",
+		Short: "Forget jobs, running or not",
+		Args:  cobra.MinimumNArgs(1),
+	}, []format{formatTable}, func(ctx context.Context, in invocation) error {
+		in.preferOperator(ctx)
+		for _, id := range in.args {
+			if _, err := in.jobs().RemoveJob(ctx, &rdcdv1.RemoveJobRequest{Id: id}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"encoding/csv"
+	"io"
+	"strconv"
+	"time"
+
+	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+)
+
+// statistics names a device's statistics in JSON and CSV.
+var statistics = []struct {
+	name string
+	of   func(*rdcdv1.JobUsage) *rdcdv1.Statistic
+}{
+	{"power_watts", (*rdcdv1.JobUsage).GetPowerWatts},
+	{"utilization_ratio", (*rdcdv1.JobUsage).GetUtilizationRatio},
+	{"memory_used_bytes", (*rdcdv1.JobUsage).GetMemoryUsedBytes},
+	{"temperature_celsius", (*rdcdv1.JobUsage).GetTemperatureCelsius},
+	{"clock_hertz", (*rdcdv1.JobUsage).GetClockHertz},
+	{"memory_clock_hertz", (*rdcdv1.JobUsage).GetMemoryClockHertz},
+	{"pcie_sent_bytes_per_second", (*rdcdv1.JobUsage).GetPcieSentBytesPerSecond},
+	{"pcie_received_bytes_per_second", (*rdcdv1.JobUsage).GetPcieReceivedBytesPerSecond},
+	{"pcie_bandwidth_raw", (*rdcdv1.JobUsage).GetPcieBandwidthRaw},
+}
+
+type jobReport struct {
+	ID string `json:"id"`
+	workloadReport
+	OwnerUID     *uint32            `json:"owner_uid,omitempty"`
+	State        string             `json:"state"`
+	Start        time.Time          `json:"start"`
+	End          time.Time          `json:"end,omitzero"`
+	Seconds      float64            `json:"seconds"`
+	Gaps         uint32             `json:"gaps,omitempty"`
+	GapSeconds   float64            `json:"gap_seconds,omitempty"`
+	EnergyJoules *float64           `json:"energy_joules,omitempty"`
+	IdleSeconds  *float64           `json:"idle_gpu_seconds,omitempty"`
+	Devices      []usageReport      `json:"devices"`
+	Processes    []jobProcessReport `json:"processes,omitempty"`
+	Simulated    bool               `json:"simulated,omitempty"`
+}
+
+type usageReport struct {
+	GPU              *uint32                    `json:"gpu,omitempty"`
+	PCI              string                     `json:"pci"`
+	Partition        *uint32                    `json:"partition,omitempty"`
+	EnergyJoules     *float64                   `json:"energy_joules,omitempty"`
+	EnergyMethod     string                     `json:"energy_method"`
+	UnmeteredSeconds float64                    `json:"unmetered_seconds,omitempty"`
+	IdleSeconds      *float64                   `json:"idle_seconds,omitempty"`
+	ThrottledSeconds *float64                   `json:"throttled_seconds,omitempty"`
+	Correctable      *uint64                    `json:"correctable_errors,omitempty"`
+	Uncorrectable    *uint64                    `json:"uncorrectable_errors,omitempty"`
+	Statistics       map[string]statisticReport `json:"statistics"`
+}
+
+type statisticReport struct {
+	Samples   uint64  `json:"samples"`
+	Mean      float64 `json:"mean"`
+	Min       float64 `json:"min"`
+	Max       float64 `json:"max"`
+	Deviation float64 `json:"deviation"`
+}
+
+type jobProcessReport struct {
+	PID       uint32    `json:"pid"`
+	Name      string    `json:"name,omitempty"`
+	FirstSeen time.Time `json:"first_seen"`
+	LastSeen  time.Time `json:"last_seen"`
+}
+
+func newJobReport(j *rdcdv1.Job) jobReport {
+	r := jobReport{
+		ID: j.GetId(), workloadReport: newWorkloadReport(j.GetWorkload()), OwnerUID: j.OwnerUid, State: "running",
+		Start: j.GetStartTime().AsTime(), Seconds: j.GetSeconds(), Gaps: j.GetGaps(), GapSeconds: j.GetGapSeconds(), Simulated: j.GetSimulated(),
+	}
+	if j.GetEndTime() != nil {
+		r.State, r.End = "ended", j.GetEndTime().AsTime()
+	}
+	if j.GetAbandoned() {
+		r.State = "abandoned"
+	}
+	for _, u := range j.GetDevices() {
+		r.Devices = append(r.Devices, newUsageReport(u))
+		r.EnergyJoules, r.IdleSeconds = plus(r.EnergyJoules, u.EnergyJoules), plus(r.IdleSeconds, u.IdleSeconds)
+	}
+	for _, p := range j.GetProcesses() {
+		r.Processes = append(r.Processes, jobProcessReport{p.GetPid(), p.GetName(), p.GetFirstSeen().AsTime(), p.GetLastSeen().AsTime()})
+	}
+	return r
+}
+
+// plus adds what is known. The sum of nothing is unknown too, and not zero.
+func plus(sum, more *float64) *float64 {
+	if sum == nil {
+		return more
+	} else if more == nil {
+		return sum
+	}
+	return new(*sum + *more)
+}
+
+func newUsageReport(u *rdcdv1.JobUsage) usageReport {
+	r := usageReport{
+		PCI: u.GetDevice().GetPci(), Partition: partitionOf(u.GetDevice()),
+		EnergyJoules: u.EnergyJoules, EnergyMethod: "none", UnmeteredSeconds: u.GetUnmeteredSeconds(),
+		IdleSeconds: u.IdleSeconds, ThrottledSeconds: u.ThrottledSeconds,
+		Correctable: u.CorrectableErrors, Uncorrectable: u.UncorrectableErrors, Statistics: map[string]statisticReport{},
+	}
+	if id := u.GetDevice(); id != nil {
+		r.GPU = id.Gpu
+	}
+	if u.EnergyJoules != nil {
+		r.EnergyMethod = enumWord(u.GetEnergyMethod(), "ENERGY_METHOD_")
+	}
+	for _, statistic := range statistics {
+		if s := statistic.of(u); s != nil {
+			r.Statistics[statistic.name] = statisticReport{s.GetSamples(), s.GetMean(), s.GetMin(), s.GetMax(), s.GetDeviation()}
+		}
+	}
+	return r
+}
+
+func writeJob(w io.Writer, f format, j *rdcdv1.Job) error {
+	switch r := newJobReport(j); f {
+	case formatJSON:
+		return writeJSON(w, r, "  ")
+	case formatCSV:
+		return writeJobCSV(w, []jobReport{r})
+	default:
+		return writeJobPage(w, &r)
+	}
+}
+
+func writeJobs(w io.Writer, f format, jobs []*rdcdv1.Job, simulated bool) error {
+	reports := make([]jobReport, len(jobs))
+	for i, j := range jobs {
+		reports[i] = newJobReport(j)
+	}
+	switch f {
+	case formatJSON:
+		return writeJSON(w, reports, "  ")
+	case formatCSV:
+		return writeJobCSV(w, reports)
+	default:
+		return writeJobTable(w, reports, simulated)
+	}
+}
+
+// writeJobCSV has a row for each device of each job. What is not known is empty.
+func writeJobCSV(w io.Writer, jobs []jobReport) error {
+	header := []string{
+		"id", "namespace", "pod", "job_id", "user", "state", "start", "end", "seconds", "gap_seconds", "simulated", "gpu", "pci", "partition",
+		"energy_joules", "energy_method", "unmetered_seconds", "idle_seconds", "throttled_seconds", "correctable_errors", "uncorrectable_errors",
+	}
+	for _, s := range statistics {
+		header = append(header, s.name+"_mean", s.name+"_min", s.name+"_max", s.name+"_deviation")
+	}
+	rows := [][]string{header}
+	for i := range jobs {
+		for _, u := range jobs[i].Devices {
+			rows = append(rows, csvRow(&jobs[i], u))
+		}
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}
+
+func csvRow(j *jobReport, u usageReport) []string {
+	end := ""
+	if !j.End.IsZero() {
+		end = j.End.Format(time.RFC3339)
+	}
+	row := []string{
+		csvText(j.ID), csvText(j.Namespace), csvText(j.Pod), csvText(j.JobID), csvText(j.User), j.State, j.Start.Format(time.RFC3339), end,
+		figure(&j.Seconds), figure(&j.GapSeconds), strconv.FormatBool(j.Simulated), figure(u.GPU), csvText(u.PCI), figure(u.Partition),
+		figure(u.EnergyJoules), u.EnergyMethod, figure(&u.UnmeteredSeconds), figure(u.IdleSeconds), figure(u.ThrottledSeconds),
+		figure(u.Correctable), figure(u.Uncorrectable),
+	}
+	for _, statistic := range statistics {
+		if s, ok := u.Statistics[statistic.name]; ok {
+			row = append(row, figure(&s.Mean), figure(&s.Min), figure(&s.Max), figure(&s.Deviation))
+		} else {
+			row = append(row, "", "", "", "")
+		}
+	}
+	return row
+}
+
+func figure[T uint32 | uint64 | float64](n *T) string {
+	if n == nil {
+		return ""
+	}
+	return strconv.FormatFloat(float64(*n), 'f', -1, 64)
+}

@@ -1,0 +1,112 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+// The ids of automatic jobs begin with these.
+const (
+	podPrefix   = "pod/"
+	slurmPrefix = "slurm/"
+)
+
+// How long a vanished workload is waited for. A Slurm job that is known only by
+// its processes vanishes between its steps, while it still holds its GPUs.
+const (
+	podPatience   = 20 * time.Second
+	slurmPatience = 10 * time.Minute
+)
+
+func automaticID(w workload.Workload) string {
+	switch {
+	case w.Pod != "":
+		return podPrefix + w.Namespace + "/" + w.Pod
+	case w.JobID != "":
+		return slurmPrefix + w.JobID
+	default:
+		return ""
+	}
+}
+
+// automaticJobs groups uses by the job that they belong to.
+func automaticJobs(uses []workload.Use) map[string][]workload.Use {
+	jobs := map[string][]workload.Use{}
+	for _, use := range uses {
+		if id := automaticID(use.Workload); id != "" {
+			jobs[id] = append(jobs[id], use)
+		}
+	}
+	return jobs
+}
+
+// follow keeps an automatic job in step with its workload, and reports whether
+// that has vanished or returned.
+func (e *entry) follow(uses []workload.Use, slots []device.Slot, now time.Time) (changed bool) {
+	switch changed = (len(uses) == 0) == (e.vanished == nil); {
+	case changed && len(uses) == 0:
+		e.vanish(now)
+	case changed:
+		e.vanished = nil
+	}
+	for _, use := range uses {
+		w := &e.job.Workload
+		w.Namespace, w.Pod, w.JobID = use.Namespace, use.Pod, use.JobID
+		w.User, w.JobPartition = cmp.Or(w.User, use.User), cmp.Or(w.JobPartition, use.JobPartition)
+		if !e.job.covers(use.Device) && len(e.job.Devices) < MaxDevices {
+			e.job.addDevice(use.Device, slots)
+		}
+	}
+	return changed
+}
+
+func (e *entry) vanish(now time.Time) {
+	ended := e.job.clone()
+	ended.End = ended.Sampled
+	e.vanished, e.expires = &ended, now.Add(podPatience)
+	if ended.Workload.Pod == "" {
+		e.expires = now.Add(slurmPatience)
+	}
+}
+
+// beginAutomatic starts a job for each workload that has none, and returns the
+// entries that it changed. They are in memory even if the disk then refuses them.
+func (l *Ledger) beginAutomatic(seen map[string][]workload.Use, now time.Time) (changed []*entry) {
+	running := l.count(func(j *Job) bool { return j.Automatic && j.Running() })
+	slots := l.engine.Devices()
+	for id, uses := range seen {
+		old := l.entries[id]
+		if old != nil && old.job.Running() || running >= MaxAutomatic {
+			continue
+		}
+		e := &entry{job: Job{ID: id, Automatic: true, Start: now, Sampled: now}, sampler: sampler{last: now}}
+		if old != nil && old.job.Workload.Pod == "" {
+			// Slurm does not give an id twice, so this is the same job again.
+			e.job, e.job.End = old.job, time.Time{}
+			e.job.markGap(now)
+		} else if old != nil {
+			// Kubernetes does give a name twice, and the earlier pod keeps its report.
+			old.job.ID, old.unsaved = fmt.Sprintf("%s@%d", id, old.job.Start.Unix()), true
+			l.entries[old.job.ID], changed = old, append(changed, old)
+		}
+		e.follow(uses, slots, now)
+		slices.SortFunc(e.job.Devices, func(a, b Usage) int { return a.Key().Compare(b.Key()) })
+		l.rewatch(e, slots)
+		l.entries[id], changed, running = e, append(changed, e), running+1
+	}
+	return changed
+}
+
+func (l *Ledger) count(matches func(*Job) bool) (n int) {
+	for _, e := range l.entries {
+		if matches(&e.job) {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,155 @@
+// Package job accounts for what jobs consume: those that a caller starts and
+// stops, and the pods and Slurm jobs that attribution sees. A job takes the same
+// memory however long it runs, and survives a restart.
+package job
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+// Job is a report, and also the stored record: its JSON names are part of the
+// state's format.
+type Job struct {
+	ID string `json:"id"`
+	// Automatic is set for a pod or Slurm job, which Workload then names.
+	Automatic bool     `json:"automatic,omitempty"`
+	Workload  Workload `json:"workload,omitzero"`
+	// Owner is the user id of whoever started it, unless an operator did.
+	Owner *uint32 `json:"owner,omitempty"`
+	// Lease, if not zero, is how long it runs on without being renewed.
+	Lease time.Duration `json:"lease_ns,omitempty"`
+
+	Start time.Time `json:"start"`
+	// End is zero while it runs.
+	End time.Time `json:"end,omitzero"`
+	// Sampled is when the figures were last brought up to date.
+	Sampled time.Time `json:"sampled"`
+	// Abandoned is set if it ended because its lease ran out.
+	Abandoned bool `json:"abandoned,omitempty"`
+	// Gaps counts the times that the daemon was not sampling, which took GapSeconds.
+	Gaps       int     `json:"gaps,omitempty"`
+	GapSeconds float64 `json:"gap_seconds,omitempty"`
+
+	Devices   []Usage   `json:"devices"`
+	Processes []Process `json:"processes,omitempty"`
+}
+
+// Workload is workload.Workload, with the names that it is stored under.
+type Workload struct {
+	Namespace    string `json:"namespace,omitempty"`
+	Pod          string `json:"pod,omitempty"`
+	Container    string `json:"container,omitempty"`
+	JobID        string `json:"job_id,omitempty"`
+	JobPartition string `json:"job_partition,omitempty"`
+	User         string `json:"user,omitempty"`
+}
+
+var _ = Workload(workload.Workload{})
+
+// Process is a process that was seen on one of a job's devices.
+type Process struct {
+	PID   int       `json:"pid"`
+	Name  string    `json:"name,omitempty"`
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+}
+
+// Running reports whether the job has not ended.
+func (j *Job) Running() bool { return j.End.IsZero() }
+
+func (j *Job) clone() Job {
+	c := *j
+	c.Devices, c.Processes = slices.Clone(j.Devices), slices.Clone(j.Processes)
+	return c
+}
+
+// Usage is what a job consumed on one device. For a partition, what only the
+// whole GPU has is the whole GPU's, except energy.
+type Usage struct {
+	PCI       string `json:"pci"`
+	Partition int32  `json:"partition"`
+
+	Energy Meter `json:"energy"`
+
+	PowerWatts         Stat `json:"power_watts,omitzero"`
+	ClockHertz         Stat `json:"clock_hertz,omitzero"`
+	MemoryClockHertz   Stat `json:"memory_clock_hertz,omitzero"`
+	TemperatureCelsius Stat `json:"temperature_celsius,omitzero"`
+	UtilizationRatio   Stat `json:"utilization_ratio,omitzero"`
+	MemoryUsedBytes    Stat `json:"memory_used_bytes,omitzero"`
+	MemoryUsedRatio    Stat `json:"memory_used_ratio,omitzero"`
+	PCIeSentRate       Stat `json:"pcie_sent_bytes_per_second,omitzero"`
+	PCIeReceivedRate   Stat `json:"pcie_received_bytes_per_second,omitzero"`
+	// PCIeBandwidthRaw is in the firmware's own unit, which is not known.
+	PCIeBandwidthRaw Stat `json:"pcie_bandwidth_raw,omitzero"`
+
+	CorrectableErrors   Rise `json:"ecc_correctable,omitzero"`
+	UncorrectableErrors Rise `json:"ecc_uncorrectable,omitzero"`
+	Throttled           Span `json:"throttled,omitzero"`
+	Idle                Span `json:"idle,omitzero"`
+}
+
+// Key returns the device's identity.
+func (u *Usage) Key() device.Key {
+	address, _ := device.ParseAddress(u.PCI) // it was written from one
+	return device.Key{PCI: address, Partition: u.Partition}
+}
+
+// Stat summarises samples, by Welford's method. With none it has no figures.
+type Stat struct {
+	Samples int64   `json:"samples"`
+	Min     float64 `json:"min"`
+	Max     float64 `json:"max"`
+	Mean    float64 `json:"mean"`
+	Squares float64 `json:"squares"`
+}
+
+func (s *Stat) add(x float64) {
+	if s.Samples++; s.Samples == 1 {
+		s.Min, s.Max = x, x
+	}
+	step := x - s.Mean
+	s.Mean += step / float64(s.Samples)
+	s.Min, s.Max, s.Squares = min(s.Min, x), max(s.Max, x), s.Squares+step*(x-s.Mean)
+}
+
+// Deviation is the sample standard deviation.
+func (s Stat) Deviation() float64 {
+	if s.Samples < 2 {
+		return 0
+	}
+	return math.Sqrt(s.Squares / float64(s.Samples-1))
+}
+
+// Rise is how much a counter rose, if it was ever Known.
+type Rise struct {
+	Known bool  `json:"known"`
+	Total int64 `json:"total"`
+	Last  int64 `json:"last"`
+}
+
+func (r *Rise) add(n int64) {
+	switch {
+	case !r.Known:
+	case n >= r.Last:
+		r.Total += n - r.Last
+	default:
+		r.Total += n // it began again from zero
+	}
+	r.Known, r.Last = true, n
+}
+
+// Span is the time for which something held, out of the time for which it could be told.
+type Span struct {
+	Seconds  float64 `json:"seconds"`
+	Observed float64 `json:"observed"`
+}
+
+func (s *Span) add(share, seconds float64) {
+	s.Seconds, s.Observed = s.Seconds+share*seconds, s.Observed+seconds
+}

@@ -1,0 +1,275 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+const (
+	interval = time.Second
+	// checkpointInterval is the most that a crash costs a running job's figures.
+	checkpointInterval = 15 * time.Second
+)
+
+var table = state.Table[Job]{Name: "jobs"}
+
+// Ledger holds the jobs. Its methods are safe for concurrent use.
+type Ledger struct {
+	engine *telemetry.Engine
+	store  *state.Store
+	uses   func() []workload.Use
+	log    *zap.Logger
+
+	// writing orders changes, and is held while the disk is written. Readers and
+	// sampling need only mu.
+	writing sync.Mutex
+	mu      sync.Mutex
+	entries map[string]*entry
+}
+
+// entry is a job, with what keeps it up to date while it runs.
+type entry struct {
+	job Job
+	sampler
+	watched []device.Key
+	expires time.Time // of its lease, or of the wait for a vanished workload
+	unsaved bool      // it ended on its own, and the store has yet to hear
+	// vanished is an automatic job as it was when its workload was last seen. It
+	// is what readers get, while the job itself goes on in case the workload returns.
+	vanished *Job
+}
+
+func (e *entry) report() Job {
+	if e.vanished != nil {
+		return e.vanished.clone()
+	}
+	return e.job.clone()
+}
+
+// New returns a ledger with the stored jobs. Those that were running go on once Run runs.
+func New(engine *telemetry.Engine, store *state.Store, uses func() []workload.Use, log *zap.Logger) *Ledger {
+	l := &Ledger{engine: engine, store: store, uses: uses, log: log, entries: map[string]*entry{}}
+	stored, err := table.All(store)
+	if err != nil {
+		log.Error("some stored jobs cannot be read, and are left as they are", zap.Error(err))
+	}
+	now := time.Now()
+	for id, job := range stored {
+		e := &entry{job: job, sampler: sampler{last: now}, expires: now.Add(job.Lease)}
+		if job.Running() && job.Automatic {
+			e.vanish(now)
+		}
+		if job.Running() {
+			e.job.markGap(now)
+		}
+		l.entries[id] = e
+	}
+	return l
+}
+
+// Run samples the running jobs until ctx ends, and then saves them.
+func (l *Ledger) Run(ctx context.Context) {
+	if l.engine.WaitReady(ctx) != nil {
+		return
+	}
+	var saver sync.WaitGroup
+	defer saver.Wait()
+	changed := make(chan struct{}, 1)
+	saver.Go(func() { l.keepHouse(ctx, changed) })
+
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
+	for {
+		if l.sample(time.Now()) {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// sample touches memory only, so that a slow disk costs no sample. It reports
+// whether a job has to begin or end.
+func (l *Ledger) sample(now time.Time) (changed bool) {
+	uses, slots := l.uses(), l.engine.Devices()
+	seen := automaticJobs(uses)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, e := range l.entries {
+		if !e.job.Running() {
+			continue
+		}
+		if e.job.Automatic {
+			changed = e.follow(seen[id], slots, now) || changed
+			delete(seen, id)
+		}
+		l.rewatch(e, slots)
+		e.take(&e.job, now, uses)
+		changed = changed || e.isOver(now)
+	}
+	return changed || len(seen) > 0
+}
+
+func (e *entry) isOver(now time.Time) bool {
+	return (e.vanished != nil || e.job.Lease > 0) && now.After(e.expires)
+}
+
+// rewatch watches those of a job's devices that are listed, and their GPUs. One
+// that is missing, as after a restart, is taken up when it appears.
+func (l *Ledger) rewatch(e *entry, slots []device.Slot) {
+	var keys []device.Key
+	for i := range e.job.Devices {
+		key := e.job.Devices[i].Key()
+		for _, slot := range slots {
+			if (slot.Key == key || slot.Key == device.GPU(key.PCI)) && !slices.Contains(keys, slot.Key) {
+				keys = append(keys, slot.Key)
+			}
+		}
+	}
+	if len(keys) == 0 || slices.Equal(keys, e.watched) {
+		return
+	}
+	// A refused watch is tried again at the next sample, and meanwhile shows as unmetered time.
+	if watch, err := l.engine.Watch(telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true, KeepCount: 1, KeepAge: time.Minute}); err == nil {
+		e.release()
+		e.watch, e.watched = watch, keys
+	}
+}
+
+func (e *entry) release() {
+	if e.watch != nil {
+		e.watch.Close()
+	}
+	e.watch, e.watched, e.readings = nil, nil, nil
+}
+
+func (l *Ledger) keepHouse(ctx context.Context, changed <-chan struct{}) {
+	tick := time.NewTicker(checkpointInterval)
+	defer tick.Stop()
+	for failing := false; ctx.Err() == nil; {
+		select {
+		case <-tick.C:
+		case <-changed:
+		case <-ctx.Done():
+		}
+		err := l.checkpoint(time.Now())
+		if err != nil && !failing {
+			l.log.Error("running jobs cannot be saved; they go on in memory", zap.Error(err))
+		}
+		failing = err != nil
+	}
+}
+
+// checkpoint begins and ends the jobs that nobody starts or stops, and saves what has changed.
+func (l *Ledger) checkpoint(now time.Time) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	seen := automaticJobs(l.uses())
+
+	l.mu.Lock()
+	saved := map[string]Job{}
+	for id, e := range l.entries {
+		if e.job.Running() && e.isOver(now) {
+			e.conclude(now)
+			e.unsaved = true
+		}
+		if e.job.Running() || e.unsaved {
+			saved[id] = e.report()
+		}
+	}
+	for _, e := range l.beginAutomatic(seen, now) {
+		saved[e.job.ID] = e.report()
+	}
+	surplus := l.surplus()
+	l.mu.Unlock()
+
+	if len(saved)+len(surplus) == 0 {
+		return nil
+	}
+	return l.commit(saved, surplus, func() {
+		for id := range saved {
+			l.entries[id].unsaved = false
+		}
+	})
+}
+
+// conclude ends a job whose lease ran out or whose workload stayed away.
+func (e *entry) conclude(now time.Time) {
+	if e.vanished != nil {
+		e.job, e.vanished = *e.vanished, nil
+	} else {
+		e.job.End, e.job.Abandoned = now, true
+	}
+	e.release()
+	e.values = nil
+}
+
+// commit writes to the disk and then, only if that worked, changes memory. The caller holds writing.
+func (l *Ledger) commit(put map[string]Job, remove []string, apply func()) error {
+	err := l.store.Update(func(tx *state.Tx) error {
+		for id, job := range put {
+			table.Put(tx, id, job)
+		}
+		for _, id := range remove {
+			table.Delete(tx, id)
+		}
+		return nil
+	})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	apply()
+	l.forget(remove)
+	return nil
+}
+
+func (l *Ledger) forget(ids []string) {
+	for _, id := range ids {
+		if e := l.entries[id]; e != nil {
+			e.release()
+			delete(l.entries, id)
+		}
+	}
+}
+
+// surplus names the ended jobs that pass the limits, the oldest first. A user's
+// jobs have a limit of their own, so that nobody can push out those of others.
+func (l *Ledger) surplus() (ids []string) {
+	var ended []*Job
+	for _, e := range l.entries {
+		if !e.job.Running() {
+			ended = append(ended, &e.job)
+		}
+	}
+	slices.SortFunc(ended, func(a, b *Job) int { return cmp.Or(b.End.Compare(a.End), cmp.Compare(a.ID, b.ID)) })
+	kept, byUser := 0, map[uint32]int{}
+	for _, job := range ended {
+		if job.Owner != nil {
+			byUser[*job.Owner]++
+		}
+		if kept >= MaxEnded || job.Owner != nil && byUser[*job.Owner] > MaxEndedPerUser {
+			ids = append(ids, job.ID)
+		} else {
+			kept++
+		}
+	}
+	return ids
+}

@@ -1,0 +1,111 @@
+package job
+
+// Method says where a figure for energy came from.
+type Method string
+
+// The methods. With None there is no figure, which is not the same as 0 J.
+const (
+	None        Method = "none"
+	FromCounter Method = "counter"
+	FromPower   Method = "power"
+	Mixed       Method = "mixed"
+)
+
+const (
+	// counterLag is how much older than its tick a counter's reading can be.
+	counterLag = 6.0
+	// A counter that gains less than leastGain of what power implies is stuck.
+	leastGain = 0.1
+	// Power fills the moments after a good counter's latest reading. Up to
+	// these seconds that does not make the method Mixed.
+	unremarkable = 2 * counterLag
+)
+
+// Meter measures a GPU's energy: from its counter between two readings that can
+// both be true, and from its power elsewhere. Time with neither is not billed.
+type Meter struct {
+	// Share is the part of the GPU's energy that is the device's.
+	Share   float64 `json:"share"`
+	Counted Stretch `json:"counted,omitzero"`
+	Summed  Stretch `json:"summed,omitzero"`
+	// Unmetered is the seconds before Anchor in which neither could be read.
+	Unmetered float64 `json:"unmetered,omitempty"`
+
+	// Anchor is the latest reading that is trusted. Suspect is a later one that
+	// did not follow from it: a wild reading, or the first after a reset.
+	Anchor  Mark `json:"anchor,omitzero"`
+	Suspect Mark `json:"suspect,omitzero"`
+}
+
+// Stretch is energy over some time.
+type Stretch struct {
+	Joules  float64 `json:"joules"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Mark is a reading of the counter, with what has happened since.
+type Mark struct {
+	Known   bool    `json:"known"`
+	Joules  float64 `json:"joules"`
+	Seconds float64 `json:"seconds"`
+	Power   Stretch `json:"power"`
+}
+
+// pass lets time go by, at some power if that is known.
+func (m *Meter) pass(seconds, watts float64, known bool) {
+	for _, mark := range []*Mark{&m.Anchor, &m.Suspect} {
+		if mark.Seconds += seconds; known {
+			mark.Power.Joules, mark.Power.Seconds = mark.Power.Joules+watts*seconds, mark.Power.Seconds+seconds
+		}
+	}
+}
+
+// read takes a reading of the counter, on a GPU that cannot draw more than mostWatts.
+func (m *Meter) read(joules, mostWatts float64) {
+	now := Mark{Known: true, Joules: joules}
+	switch {
+	case m.Anchor.leadsTo(joules, mostWatts):
+	case m.Suspect.leadsTo(joules, mostWatts):
+		m.giveUpAnchorFor(m.Suspect)
+	case m.Anchor.Known:
+		m.Suspect = now
+		return
+	default:
+		m.giveUpAnchorFor(now)
+	}
+	m.Counted.Joules, m.Counted.Seconds = m.Counted.Joules+joules-m.Anchor.Joules, m.Counted.Seconds+m.Anchor.Seconds
+	m.Anchor, m.Suspect = now, Mark{}
+}
+
+func (k Mark) leadsTo(joules, mostWatts float64) bool {
+	gain := joules - k.Joules
+	return k.Known && gain > 0 && gain >= leastGain*k.Power.Joules && gain <= mostWatts*(k.Seconds+counterLag)
+}
+
+// giveUpAnchorFor bills the time between the anchor and a later mark by power.
+func (m *Meter) giveUpAnchorFor(later Mark) {
+	powered := m.Anchor.Power.Seconds - later.Power.Seconds
+	m.Summed.Joules, m.Summed.Seconds = m.Summed.Joules+m.Anchor.Power.Joules-later.Power.Joules, m.Summed.Seconds+powered
+	m.Unmetered += max(0, m.Anchor.Seconds-later.Seconds-powered)
+	m.Anchor = later
+}
+
+// Joules returns the device's energy so far, and how it was measured.
+func (m Meter) Joules() (float64, Method) {
+	joules, powered := m.Counted.Joules+m.Summed.Joules+m.Anchor.Power.Joules, m.Summed.Seconds+m.Anchor.Power.Seconds
+	switch {
+	case m.Counted.Seconds == 0 && powered == 0:
+		return 0, None
+	case m.Counted.Seconds == 0:
+		return m.Share * joules, FromPower
+	case m.Summed.Seconds > 2 || m.Anchor.Power.Seconds > unremarkable:
+		return m.Share * joules, Mixed
+	default:
+		return m.Share * joules, FromCounter
+	}
+}
+
+// UnmeteredSeconds returns the time that Joules leaves out.
+func (m Meter) UnmeteredSeconds() float64 {
+	return m.Unmetered + max(0, m.Anchor.Seconds-m.Anchor.Power.Seconds)
+}

@@ -1,0 +1,277 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// Limits on jobs. Past those on ended jobs the oldest are removed.
+const (
+	MaxIDBytes        = 63
+	MaxDevices        = 128
+	MaxRunning        = 256
+	MaxRunningPerUser = 16
+	MaxAutomatic      = 512
+	MaxEnded          = 1024
+	MaxEndedPerUser   = 32
+)
+
+// edgeTimeout bounds the wait for fresh counters at a job's start and end.
+const edgeTimeout = time.Second
+
+// Errors beside telemetry's ErrInvalid, ErrNotFound and ErrLimit.
+var (
+	ErrRunning  = errors.New("a job of that id is running")
+	ErrEnded    = errors.New("the job has ended already")
+	ErrNotYours = errors.New("that needs an operator")
+)
+
+// Caller is whoever asks. The zero Caller is an operator.
+type Caller struct {
+	// User is the user id of one who is not.
+	User *uint32
+}
+
+func (c Caller) owns(j *Job) bool { return c.User == nil || j.Owner != nil && *j.Owner == *c.User }
+
+// Request describes a job to start.
+type Request struct {
+	ID string
+	// Devices may name a GPU and its partitions; the job then has the GPU.
+	Devices []device.Key
+	// Lease, if not zero, ends the job unless Renew is called that often.
+	Lease time.Duration
+}
+
+// Start starts a job, in place of an ended one of the same id. After an error
+// nothing has changed.
+func (l *Ledger) Start(ctx context.Context, who Caller, r Request) (Job, error) {
+	e, err := l.prepare(who, r)
+	if err == nil {
+		err = l.admit(who, r.ID)
+	}
+	if err != nil {
+		return Job{}, err
+	}
+	if l.rewatch(e, l.engine.Devices()); e.watch == nil {
+		return Job{}, fmt.Errorf("%w: the job's devices cannot be watched; end some watches", telemetry.ErrLimit)
+	}
+	l.freshen(ctx, e.watched)
+	now := time.Now()
+	e.job.Start, e.last, e.expires = now, now, now.Add(r.Lease)
+	e.take(&e.job, now, l.uses())
+	started := e.report()
+
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	if err = cmp.Or(ctx.Err(), l.admit(who, r.ID)); err == nil {
+		err = l.commit(map[string]Job{r.ID: started}, nil, func() { l.entries[r.ID] = e })
+	}
+	if err != nil {
+		e.release()
+		return Job{}, err
+	}
+	return started, nil
+}
+
+func (l *Ledger) prepare(who Caller, r Request) (*entry, error) {
+	switch {
+	case r.ID == "" || len(r.ID) > MaxIDBytes || !utf8.ValidString(r.ID) || strings.ContainsFunc(r.ID, unicode.IsControl):
+		return nil, fmt.Errorf("%w: a job id is 1 to %d bytes of text without control characters", telemetry.ErrInvalid, MaxIDBytes)
+	case strings.HasPrefix(r.ID, podPrefix) || strings.HasPrefix(r.ID, slurmPrefix):
+		return nil, fmt.Errorf("%w: ids that begin with %s or %s are those of automatic jobs; choose another", telemetry.ErrInvalid, podPrefix, slurmPrefix)
+	case r.Lease != 0 && (r.Lease < interval || r.Lease > telemetry.MaxLease):
+		return nil, fmt.Errorf("%w: the lease is %v; it must be from %v to %v", telemetry.ErrInvalid, r.Lease, interval, telemetry.MaxLease)
+	case len(r.Devices) == 0:
+		return nil, fmt.Errorf("%w: there is no GPU for the job; `rdcd devices` lists them", telemetry.ErrNotFound)
+	}
+	e, slots := &entry{job: Job{ID: r.ID, Owner: who.User, Lease: r.Lease}}, l.engine.Devices()
+	for _, key := range r.Devices {
+		if !slices.ContainsFunc(slots, func(s device.Slot) bool { return s.Key == key }) {
+			return nil, fmt.Errorf("%w: no device %s; `rdcd devices` lists them", telemetry.ErrNotFound, key)
+		}
+		if !e.job.covers(key) && (!key.IsPartition() || !slices.Contains(r.Devices, device.GPU(key.PCI))) {
+			e.job.addDevice(key, slots)
+		}
+		if len(e.job.Devices) > MaxDevices {
+			return nil, fmt.Errorf("%w: a job has %d devices at most", telemetry.ErrLimit, MaxDevices)
+		}
+	}
+	return e, nil
+}
+
+func (l *Ledger) admit(who Caller, id string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Users together get half of the room, so that they cannot lock out a prolog.
+	running := l.count(func(j *Job) bool { return j.Running() && !j.Automatic })
+	switch old := l.entries[id]; {
+	case old != nil && old.job.Running():
+		return fmt.Errorf("%w: %q; stop it or choose another id", ErrRunning, id)
+	case old != nil && !who.owns(&old.job):
+		return fmt.Errorf("%w: %q is someone else's job; choose another id", ErrNotYours, id)
+	case running >= MaxRunning || who.User != nil && running >= MaxRunning/2:
+		return fmt.Errorf("%w: %d jobs are running; stop some", telemetry.ErrLimit, running)
+	case who.User != nil && l.count(func(j *Job) bool { return j.Running() && who.owns(j) }) >= MaxRunningPerUser:
+		return fmt.Errorf("%w: you have %d running jobs; stop some", telemetry.ErrLimit, MaxRunningPerUser)
+	}
+	return nil
+}
+
+// freshen has the devices' counters read now, and waits a moment for that and
+// for the first samples of the rest.
+func (l *Ledger) freshen(ctx context.Context, keys []device.Key) {
+	if len(keys) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, edgeTimeout)
+	defer cancel()
+	since := time.Now().Add(-telemetry.MinInterval)
+	for _, ids := range [][]field.ID{{field.Power, field.Utilization}, counters} {
+		l.awaitSince(ctx, keys, ids, since)
+	}
+}
+
+func (l *Ledger) awaitSince(ctx context.Context, keys []device.Key, ids []field.ID, since time.Time) {
+	watch, err := l.engine.Watch(telemetry.Spec{Devices: keys, Fields: ids, Interval: telemetry.MinInterval})
+	if err != nil {
+		return // the latest samples will do
+	}
+	defer watch.Close()
+	isOld := func(r telemetry.Reading) bool {
+		return r.Value.Present() && r.Time.Before(since) || !r.Value.Present() && r.Value.Reason() == source.Pending
+	}
+	for slices.ContainsFunc(watch.Latest(nil), isOld) {
+		select {
+		case <-time.After(2 * time.Millisecond):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// find returns a job that the caller may change. The caller holds a lock.
+func (l *Ledger) find(who Caller, id string) (*entry, error) {
+	e := l.entries[id]
+	switch {
+	case e == nil:
+		return nil, fmt.Errorf("%w: no job %.300q; `rdcd job list` lists them", telemetry.ErrNotFound, id)
+	case !who.owns(&e.job):
+		return nil, fmt.Errorf("%w: %q is not your job", ErrNotYours, id)
+	}
+	return e, nil
+}
+
+// stoppable is find for a job that can be stopped, and the devices that it watches.
+func (l *Ledger) stoppable(who Caller, id string) (*entry, []device.Key, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e, err := l.find(who, id)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case !e.job.Running() || e.vanished != nil:
+		return nil, nil, fmt.Errorf("%w: %q", ErrEnded, id)
+	case e.job.Automatic:
+		return nil, nil, fmt.Errorf("%w: %q ends with its workload", telemetry.ErrInvalid, id)
+	}
+	return e, e.watched, nil
+}
+
+// Stop ends a job, and returns its report.
+func (l *Ledger) Stop(ctx context.Context, who Caller, id string) (Job, error) {
+	_, keys, err := l.stoppable(who, id)
+	if err != nil {
+		return Job{}, err
+	}
+	l.freshen(ctx, keys)
+
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	e, _, err := l.stoppable(who, id)
+	if err != nil {
+		return Job{}, err
+	}
+	uses := l.uses()
+	l.mu.Lock()
+	e.take(&e.job, time.Now(), uses)
+	ended := e.job.clone()
+	l.mu.Unlock()
+	ended.End = ended.Sampled
+	return ended, l.commit(map[string]Job{id: ended}, nil, func() {
+		e.release()
+		e.job, e.values = ended.clone(), nil
+	})
+}
+
+// Renew starts a job's lease afresh.
+func (l *Ledger) Renew(who Caller, id string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e, err := l.find(who, id)
+	if err == nil && e.job.Lease > 0 {
+		e.expires = time.Now().Add(e.job.Lease)
+	}
+	return err
+}
+
+// Remove forgets a job, running or not. An automatic one begins again if its workload is still there.
+func (l *Ledger) Remove(who Caller, id string) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	l.mu.Lock()
+	_, err := l.find(who, id)
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return l.commit(nil, []string{id}, func() {})
+}
+
+// RemoveStarted forgets every job that an operator started.
+func (l *Ledger) RemoveStarted() error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	var ids []string
+	for _, job := range l.List() {
+		if !job.Automatic && job.Owner == nil {
+			ids = append(ids, job.ID)
+		}
+	}
+	return l.commit(nil, ids, func() {})
+}
+
+// Get returns a job's report.
+func (l *Ledger) Get(id string) (Job, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e, err := l.find(Caller{}, id)
+	if err != nil {
+		return Job{}, err
+	}
+	return e.report(), nil
+}
+
+// List returns every job's report, in the order of their starts.
+func (l *Ledger) List() []Job {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	jobs := make([]Job, 0, len(l.entries))
+	for _, e := range l.entries {
+		jobs = append(jobs, e.report())
+	}
+	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID)) })
+	return jobs
+}

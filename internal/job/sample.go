@@ -1,0 +1,217 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+const (
+	// idleBelow is the utilisation under which a device counts as idle.
+	idleBelow = 0.05
+	// No GPU draws more than this, or than twice its power cap.
+	mostWatts    = 5000
+	maxProcesses = 64
+)
+
+var statistics = []struct {
+	field field.ID
+	of    func(*Usage) *Stat
+}{
+	{field.GPUClock, func(u *Usage) *Stat { return &u.ClockHertz }},
+	{field.MemoryClock, func(u *Usage) *Stat { return &u.MemoryClockHertz }},
+	{field.Temperature, func(u *Usage) *Stat { return &u.TemperatureCelsius }},
+	{field.Utilization, func(u *Usage) *Stat { return &u.UtilizationRatio }},
+	{field.PCIeSent, func(u *Usage) *Stat { return &u.PCIeSentRate }},
+	{field.PCIeReceived, func(u *Usage) *Stat { return &u.PCIeReceivedRate }},
+	{field.PCIeBandwidth, func(u *Usage) *Stat { return &u.PCIeBandwidthRaw }},
+}
+
+var (
+	// counters are read once more at a job's start and end, to have their exact rise.
+	counters = []field.ID{field.Energy, field.ECCCorrectable, field.ECCUncorrectable}
+	// throttling gives shares of time where a GPU has them, and else flags.
+	throttling = [][]field.ID{
+		{field.PowerShare, field.ThermalShare, field.ProchotShare, field.RegulatorShare, field.HBMShare},
+		{field.ThrottledPower, field.ThrottledThermal, field.ThrottledCurrent, field.ThrottledOther},
+	}
+)
+
+func sampledFields() []field.ID {
+	ids := slices.Concat(counters, throttling[0], throttling[1], []field.ID{field.Power, field.PowerCapMax, field.MemoryUsed, field.MemoryTotal})
+	for _, s := range statistics {
+		ids = append(ids, s.field)
+	}
+	return ids
+}
+
+// sampler feeds one job from a watch.
+type sampler struct {
+	watch    *telemetry.Watch
+	last     time.Time
+	readings []telemetry.Reading
+	values   map[source.Pair]value
+}
+
+// value is a present reading in base units. It is fresh once.
+type value struct {
+	number float64
+	time   time.Time
+	fresh  bool
+}
+
+// take brings a job up to now.
+func (s *sampler) take(j *Job, now time.Time, uses []workload.Use) {
+	s.refresh()
+	seconds := now.Sub(s.last).Seconds()
+	for i := range j.Devices {
+		s.account(&j.Devices[i], seconds)
+	}
+	j.noteProcesses(uses, now)
+	s.last, j.Sampled = now, now
+}
+
+func (s *sampler) refresh() {
+	if s.watch == nil {
+		s.values = nil
+		return
+	}
+	if s.values == nil {
+		s.values = map[source.Pair]value{}
+	}
+	s.readings = s.watch.Latest(s.readings[:0])
+	for _, r := range s.readings {
+		pair := source.Pair{Device: r.Device.Key, Field: r.Field.ID}
+		// A standby's counter is another counter.
+		if n, ok := r.Value.Number(); ok && (!r.Standby || r.Field.Kind != field.Counter) {
+			s.values[pair] = value{r.Field.Unit.Base(n), r.Time, !r.Time.Equal(s.values[pair].time)}
+		} else {
+			delete(s.values, pair)
+		}
+	}
+}
+
+// get reads a field of a device or, if only whole GPUs have it, of its GPU.
+func (s *sampler) get(key device.Key, id field.ID) (value, bool) {
+	if f, _ := field.ByID(id); !f.PerPartition {
+		key = device.GPU(key.PCI)
+	}
+	v, ok := s.values[source.Pair{Device: key, Field: id}]
+	return v, ok
+}
+
+func (s *sampler) account(u *Usage, seconds float64) {
+	key := u.Key()
+	for _, stat := range statistics {
+		if v, _ := s.get(key, stat.field); v.fresh {
+			stat.of(u).add(v.number)
+		}
+	}
+	if used, _ := s.get(key, field.MemoryUsed); used.fresh {
+		u.MemoryUsedBytes.add(used.number)
+		if total, _ := s.get(key, field.MemoryTotal); total.number > 0 {
+			u.MemoryUsedRatio.add(used.number / total.number)
+		}
+	}
+	if v, _ := s.get(key, field.ECCCorrectable); v.fresh {
+		u.CorrectableErrors.add(int64(v.number))
+	}
+	if v, _ := s.get(key, field.ECCUncorrectable); v.fresh {
+		u.UncorrectableErrors.add(int64(v.number))
+	}
+	if busy, ok := s.get(key, field.Utilization); ok && busy.number < idleBelow {
+		u.Idle.add(1, seconds)
+	} else if ok {
+		u.Idle.add(0, seconds)
+	}
+	if share, ok := s.throttled(key); ok {
+		u.Throttled.add(share, seconds)
+	}
+	s.meter(u, key, seconds)
+}
+
+func (s *sampler) throttled(key device.Key) (share float64, known bool) {
+	for _, ids := range throttling {
+		for _, id := range ids {
+			v, ok := s.get(key, id)
+			share, known = max(share, v.number), known || ok
+		}
+		if known {
+			break
+		}
+	}
+	return share, known
+}
+
+func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
+	highestCap, _ := s.get(key, field.PowerCapMax)
+	most := cmp.Or(2*highestCap.number, mostWatts)
+	power, known := s.get(key, field.Power)
+	if power.number > most {
+		// The mean stands in for a wild reading, so that its second is still billed.
+		power, known = value{number: u.PowerWatts.Mean}, u.PowerWatts.Samples > 0
+	}
+	if power.fresh {
+		u.PowerWatts.add(power.number)
+	}
+	u.Energy.pass(seconds, power.number, known)
+	if counter, _ := s.get(key, field.Energy); counter.fresh {
+		u.Energy.read(counter.number, most)
+	}
+}
+
+// noteProcesses records the first processes that are seen on the job's devices.
+// An automatic job gets only its own.
+func (j *Job) noteProcesses(uses []workload.Use, now time.Time) {
+	for _, use := range uses {
+		if len(use.Processes) == 0 || j.Automatic && automaticID(use.Workload) != j.ID || !j.covers(use.Device) {
+			continue
+		}
+		for _, p := range use.Processes {
+			if at := slices.IndexFunc(j.Processes, func(o Process) bool { return o.PID == p.PID && o.Name == p.Name }); at >= 0 {
+				j.Processes[at].Last = now
+			} else if len(j.Processes) < maxProcesses {
+				j.Processes = append(j.Processes, Process{PID: p.PID, Name: p.Name, First: now, Last: now})
+			}
+		}
+	}
+}
+
+// covers reports whether the job has a device, or the GPU that it is a part of.
+func (j *Job) covers(key device.Key) bool {
+	address := key.PCI.String()
+	return slices.ContainsFunc(j.Devices, func(u Usage) bool {
+		return u.PCI == address && (u.Partition == key.Partition || u.Partition == device.Whole)
+	})
+}
+
+// addDevice gives a partition an equal share of its GPU's energy.
+func (j *Job) addDevice(key device.Key, slots []device.Slot) {
+	u := Usage{PCI: key.PCI.String(), Partition: key.Partition, Energy: Meter{Share: 1}}
+	if key.IsPartition() {
+		partitions := 0
+		for _, slot := range slots {
+			if slot.PCI == key.PCI && slot.IsPartition() {
+				partitions++
+			}
+		}
+		u.Energy.Share /= float64(max(partitions, 1))
+	}
+	j.Devices = append(j.Devices, u)
+}
+
+// markGap accounts for the time from the last sample until now, which only the
+// energy counter can still tell about.
+func (j *Job) markGap(now time.Time) {
+	seconds := max(0, now.Sub(j.Sampled).Seconds())
+	j.Gaps, j.GapSeconds, j.Sampled = j.Gaps+1, j.GapSeconds+seconds, now
+	for i := range j.Devices {
+		j.Devices[i].Energy.pass(seconds, 0, false)
+	}
+}
