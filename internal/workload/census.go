@@ -43,8 +43,8 @@ func (c *census) poll(ctx context.Context, _ []device.Device) findings {
 		found.detail = strings.ReplaceAll(failures.Error(), "\n", "; ")
 	}
 	visible := c.seesHostPIDs()
-	if !visible {
-		found.detail = "the host's processes are hidden, so jobs and users are not shown; use hostPID (the workloads tier)"
+	if !visible && (len(listed) > 0 || c.root == "/") {
+		found.detail = "the host's processes are hidden, so jobs and users are not shown; share the host's PIDs, and mount /proc without hidepid"
 	}
 	r := round{census: c, known: map[int]sighting{}, jobIDs: map[string]string{}}
 	for _, p := range listed[:min(len(listed), maxUses)] {
@@ -67,11 +67,11 @@ func (c *census) seesHostPIDs() bool {
 	const initialNamespace = "pid:[4026531836]"
 	proc := filepath.Join(c.root, "proc")
 	var fs unix.Statfs_t
-	if unix.Statfs(proc, &fs) != nil || fs.Type != unix.PROC_SUPER_MAGIC {
-		return true // a capture or nothing, and so no stranger
+	if err := unix.Statfs(proc, &fs); err != nil || fs.Type != unix.PROC_SUPER_MAGIC {
+		return err == nil // a tree of plain files holds no stranger
 	}
 	namespace, _ := os.Readlink(filepath.Join(proc, "self/ns/pid"))
-	return namespace == initialNamespace || c.read(2, "comm") == "kthreadd\n"
+	return namespace == initialNamespace && c.read(1, "status") != "" || c.read(2, "comm") == "kthreadd\n"
 }
 
 func (c *census) read(pid int, name string) string {

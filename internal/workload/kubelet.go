@@ -38,7 +38,7 @@ func (k kubelet) poll(ctx context.Context, devices []device.Device) findings {
 	case errors.Is(err, fs.ErrNotExist):
 		return findings{state: source.NotInstalled, detail: "no socket at " + socket + ", so pods are not shown; in a pod, mount its folder"}
 	case errors.Is(err, fs.ErrPermission):
-		return findings{state: source.InitFailed, detail: socket + " is for root only, so pods are not shown; run as root (the workloads tier)"}
+		return findings{state: source.InitFailed, detail: socket + " is for root only, so pods are not shown; use the workloads tier"}
 	case err != nil:
 		return findings{state: source.InitFailed, detail: fmt.Sprintf("the kubelet at %s does not answer: %s", socket, status.Convert(err).Message())}
 	}
