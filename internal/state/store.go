@@ -98,17 +98,16 @@ func diagnose(path string, err error) Status {
 	return status
 }
 
-// report sets the status, and logs a change of condition.
+// report sets the status, and logs a change of condition. The first is left to
+// the caller of Open, which may yet fail to start.
 func (s *Store) report(status Status) {
-	if old := s.status.Swap(&status); old != nil && old.Condition == status.Condition {
+	if old := s.status.Swap(&status); old == nil || old.Condition == status.Condition {
 		return
 	}
 	why := []zap.Field{zap.String("cause", status.Cause), zap.String("fix", status.Fix)}
 	switch status.Condition {
 	case Saved:
-		s.log.Info("saving state", zap.String("file", status.Path))
-	case NoDirectory:
-		s.log.Info("keeping state in memory only", why...)
+		s.log.Info("saving state again", zap.String("file", status.Path))
 	case WriteFailed:
 		s.log.Error("refusing changes of state", why...)
 	default:

@@ -1,0 +1,67 @@
+// Package statesource shows the state store as a source without fields, which
+// puts its condition in rdcd status, the metrics and the log.
+package statesource
+
+import (
+	"context"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/state"
+)
+
+// Name is the source's name.
+const Name = "state"
+
+// Source describes a store.
+type Source struct{ Store *state.Store }
+
+// Describe implements source.Source.
+func (s Source) Describe() source.Description {
+	status := s.Store.Status()
+	d := source.Description{Name: Name, State: source.Ready, Detail: "groups and jobs are saved in " + status.Path}
+	finding := source.Finding{Severity: source.Warning, Code: "state_" + string(status.Condition), Fix: status.Fix}
+	switch status.Condition {
+	case state.Saved:
+		return d
+	case state.NoDirectory:
+		d.State, d.Detail = source.Disabled, "groups and jobs are kept in memory only: "+status.Cause+"; "+status.Fix
+		return d
+	case state.WriteFailed:
+		finding.Text = "Changes to groups and jobs are refused: " + status.Cause
+	default:
+		d.State, d.Detail = source.InitFailed, "groups and jobs are kept in memory only"
+		finding.Text = "Groups and jobs will not survive a restart: " + status.Cause
+	}
+	d.Findings = []source.Finding{finding}
+	return d
+}
+
+// Run implements source.Runner.
+func (s Source) Run(ctx context.Context, changed func()) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	var last state.Status
+	for {
+		if status := s.Store.Status(); status != last {
+			last = status
+			changed()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+	}
+}
+
+// Watch implements source.Source.
+func (Source) Watch(context.Context, []source.Pair) error { return nil }
+
+// Unwatch implements source.Source.
+func (Source) Unwatch(context.Context, []source.Pair) error { return nil }
+
+// Read implements source.Source.
+func (Source) Read(_ context.Context, _ []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+	return dst, nil
+}
