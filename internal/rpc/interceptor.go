@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/rpc/stock"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -55,11 +56,14 @@ var statusCodes = []struct {
 // interceptor stands before every method of every service.
 type interceptor struct {
 	stopping context.Context
-	log      *zap.Logger
+	engine   *telemetry.Engine
+	// stockOpen waives the need for an operator, for the stock service alone.
+	stockOpen bool
+	log       *zap.Logger
 }
 
 func (i interceptor) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-	err = i.call(ctx, info.FullMethod, func() (err error) {
+	err = i.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
 		reply, err = handle(ctx, request)
 		return err
 	})
@@ -70,7 +74,7 @@ func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.Str
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	defer context.AfterFunc(i.stopping, cancel)()
-	return i.call(ctx, info.FullMethod, func() error {
+	return i.call(ctx, info.FullMethod, func(ctx context.Context) error {
 		err := handle(server, streamWithContext{stream, ctx})
 		if err != nil && i.stopping.Err() != nil {
 			return telemetry.ErrStopped
@@ -80,8 +84,19 @@ func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.Str
 }
 
 // call runs a method if its caller may, and gives its error a status code.
-func (i interceptor) call(ctx context.Context, method string, run func() error) (err error) {
-	if !openMethods[method] && !callerOf(ctx).operator {
+func (i interceptor) call(ctx context.Context, method string, run func(context.Context) error) (err error) {
+	who := callerOf(ctx)
+	switch isStock := stock.Serves(method); {
+	case isStock && !i.stockOpen && !who.operator:
+		return status.Errorf(codes.PermissionDenied,
+			"%s needs an operator: give the daemon certificates (`rdcd certs`), or start it with -u", path.Base(method))
+	case isStock:
+		// Stock clients take an empty list of devices for the truth.
+		if err := i.engine.WaitReady(ctx); err != nil {
+			return withCode(err)
+		}
+		ctx = stock.WithCaller(ctx, stock.Caller{Name: who.name, Connection: who.gone})
+	case !openMethods[method] && !who.operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: root or the daemon's user on its Unix socket, or a client certificate", path.Base(method))
 	}
@@ -91,7 +106,7 @@ func (i interceptor) call(ctx context.Context, method string, run func() error) 
 			err = status.Error(codes.Internal, "the daemon failed in this call; its log has the cause")
 		}
 	}()
-	return withCode(run())
+	return withCode(run(ctx))
 }
 
 func withCode(err error) error {

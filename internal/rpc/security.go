@@ -26,6 +26,8 @@ type caller struct {
 	// name is for the log: a host, a user id, or a certificate's subject.
 	name                      string
 	local, onSocket, operator bool
+	// gone is closed when the connection ends.
+	gone <-chan struct{}
 }
 
 func (caller) AuthType() string { return "rdcd" }
@@ -65,11 +67,13 @@ func (s *security) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 	if !ok {
 		return nil, nil, errors.New("connection from an unknown listener")
 	}
-	who := conn.caller
+	ctx, end := context.WithCancel(context.Background())
+	who, ending := conn.caller, endingConn{conn, end}
+	who.gone = ctx.Done()
 	if who.onSocket || s.certificates == nil {
-		return conn, who, nil
+		return ending, who, nil
 	}
-	secured, info, err := s.certificates.current().ServerHandshake(conn)
+	secured, info, err := s.certificates.current().ServerHandshake(ending)
 	if err != nil {
 		if !errors.Is(err, io.EOF) { // a probe of the port
 			s.failure.Do(func() { s.log.Warn("a TLS handshake failed", zap.String("from", who.name), zap.Error(err)) })
@@ -80,6 +84,17 @@ func (s *security) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 		who.name, who.operator = fmt.Sprintf("%q at %s", session.State.PeerCertificates[0].Subject, who.name), true
 	}
 	return secured, who, nil
+}
+
+// endingConn tells when it is closed.
+type endingConn struct {
+	net.Conn
+	end context.CancelFunc
+}
+
+func (c endingConn) Close() error {
+	c.end()
+	return c.Conn.Close()
 }
 
 // certificates follows the PEM files. Reading them for each handshake costs far

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/rpc/stock"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
@@ -53,6 +54,9 @@ type Options struct {
 	TLSCert, TLSKey, TLSClientCA string
 	// AllowPlaintext permits an Address beyond loopback without TLS.
 	AllowPlaintext bool
+	// Stock, if set, adds the stock service, and StockOpen lets any client use it.
+	Stock     *stock.Options
+	StockOpen bool
 
 	Version string
 	// Simulated marks every reply as coming from the demo.
@@ -87,7 +91,7 @@ func Listen(opts Options) (*Server, error) {
 		return nil, err
 	}
 	stopping, endStreams := context.WithCancel(context.Background())
-	gate := interceptor{stopping: stopping, log: opts.Log}
+	gate := interceptor{stopping: stopping, engine: opts.Engine, stockOpen: opts.StockOpen, log: opts.Log}
 	s.endStreams = endStreams
 	s.grpc = grpc.NewServer(
 		grpc.Creds(security),
@@ -103,6 +107,9 @@ func Listen(opts Options) (*Server, error) {
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, &service{
 		engine: opts.Engine, workloads: opts.Workloads, version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
 	})
+	if opts.Stock != nil {
+		stock.Register(s.grpc, *opts.Stock)
+	}
 	healthv1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	s.setHealth(healthv1.HealthCheckResponse_NOT_SERVING)

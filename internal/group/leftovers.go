@@ -1,0 +1,175 @@
+package group
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// Each run of rdci dmon makes groups under fixed names, and leaves them behind
+// when it is killed. A run is one connection, which tells those in use from the rest.
+
+const (
+	// maxLeftovers of each kind stay for leftoverLife, in case their client comes back.
+	maxLeftovers = 8
+	leftoverLife = time.Hour
+	// reconnectTime covers gRPC's longest pause between attempts to connect.
+	reconnectTime = 3 * time.Minute
+	// idleConnection is less than the time for which the server keeps one.
+	idleConnection = 10 * time.Minute
+)
+
+// Client is a connection, as a channel that closes when it ends. Nil is no client.
+type Client <-chan struct{}
+
+func (c Client) connected() bool {
+	select {
+	case <-c:
+		return false
+	default:
+		return c != nil
+	}
+}
+
+// claim says who uses a group or watch, and when it was last seen in use.
+type claim struct {
+	holder Client
+	used   time.Time
+}
+
+// release ends a client's claims on an earlier run's group and watch, as it starts another.
+func (r *Registry) release(s *shelf, by Client) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, g := range s.groups {
+		if g.holder == by {
+			g.holder = nil
+		}
+	}
+	for _, w := range r.watches {
+		if w.Temporary && w.holder == by {
+			w.holder = nil
+		}
+	}
+}
+
+// leftovers is what a round of tidying removes.
+type leftovers struct {
+	groups  map[*shelf][]ID
+	watches []watchID
+}
+
+// uses reports whether w was made with a group of a shelf.
+func (r *Registry) uses(w *watch, s *shelf, id ID) bool {
+	return s == &r.gpus && w.GPUGroup == id || s == &r.fields && w.FieldGroup == id
+}
+
+// awaited reports whether the client of w may be yet to notice the restart, or
+// reads so seldom that its connection was closed as idle.
+func (r *Registry) awaited(w *watch, now time.Time) bool {
+	return w.restored && w.holder == nil && now.Sub(r.started) < reconnectTime ||
+		w.Interval >= idleConnection && now.Sub(w.used) < w.Interval+reconnectTime
+}
+
+// unusedGroups returns the temporary groups that nobody uses, oldest first, and
+// apart from them those whose client is awaited.
+func (r *Registry) unusedGroups(s *shelf, now time.Time) (unused, awaited []ID) {
+	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
+		g := s.groups[id]
+		inUse, isAwaited := !g.Temporary || g.holder.connected(), false
+		for _, w := range r.watches {
+			if r.uses(w, s, id) {
+				inUse = inUse || w.holder.connected()
+				isAwaited = isAwaited || r.awaited(w, now)
+			}
+		}
+		switch {
+		case inUse:
+			g.used = now
+		case isAwaited:
+			awaited = append(awaited, id)
+		default:
+			unused = append(unused, id)
+		}
+	}
+	return unused, awaited
+}
+
+func (r *Registry) findLeftovers(needsRoom *shelf, now time.Time) leftovers {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	found := leftovers{groups: map[*shelf][]ID{}}
+	for _, s := range []*shelf{&r.gpus, &r.fields} {
+		unused, awaited := r.unusedGroups(s, now)
+		for i, id := range unused {
+			if i < len(unused)-maxLeftovers || now.Sub(s.groups[id].used) >= leftoverLife {
+				found.groups[s] = append(found.groups[s], id)
+			}
+		}
+		if spare := append(unused, awaited...); s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
+			found.groups[s] = spare[:1]
+		}
+	}
+	for id, w := range r.watches {
+		cleared := slices.Contains(found.groups[&r.gpus], w.GPUGroup) || slices.Contains(found.groups[&r.fields], w.FieldGroup)
+		if w.Temporary && !w.holder.connected() && (cleared || now.Sub(w.used) >= max(leftoverLife, w.KeepAge)) {
+			found.watches = append(found.watches, id)
+		}
+	}
+	return found
+}
+
+// tidy removes leftovers, and one more if that makes room on a full shelf. The
+// caller holds changing.
+func (r *Registry) tidy(needsRoom *shelf) error {
+	return r.remove(r.findLeftovers(needsRoom, time.Now()))
+}
+
+func (r *Registry) remove(l leftovers) error {
+	return r.commit(func(tx *state.Tx) {
+		for s, ids := range l.groups {
+			for _, id := range ids {
+				s.table.Delete(tx, id.key())
+			}
+		}
+		for _, id := range l.watches {
+			watchTable.Delete(tx, id.key())
+		}
+	}, func() {
+		for s, ids := range l.groups {
+			for _, id := range ids {
+				delete(s.groups, id)
+				r.log.Debug("cleared a leftover of rdci dmon", zap.String("kind", s.noun), zap.Uint32("id", uint32(id)))
+			}
+		}
+		for _, id := range l.watches {
+			r.end(id)
+		}
+	})
+}
+
+// makeRoomForWatch gives up, if it must, the longest unread watch whose client is
+// gone and which has outlived a group. The caller holds changing.
+func (r *Registry) makeRoomForWatch() error {
+	if len(r.watches) < MaxWatches {
+		return nil
+	}
+	r.mu.Lock()
+	spare := slices.DeleteFunc(slices.Collect(maps.Values(r.watches)), func(w *watch) bool {
+		hasGroups := r.gpus.groups[w.GPUGroup] != nil && (w.FieldGroup == JobFields || r.fields.groups[w.FieldGroup] != nil)
+		return w.holder.connected() || hasGroups
+	})
+	slices.SortFunc(spare, func(a, b *watch) int { return cmp.Or(a.used.Compare(b.used), a.Created.Compare(b.Created)) })
+	r.mu.Unlock()
+	if len(spare) == 0 {
+		return fmt.Errorf("%w: there are %d stock watches already; end some", telemetry.ErrLimit, MaxWatches)
+	}
+	return r.remove(leftovers{watches: []watchID{spare[0].watchID}})
+}

@@ -1,0 +1,111 @@
+package group
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// firstSampleWait is how long after a watch begins or wakes a read waits for it.
+const firstSampleWait = 2 * time.Second
+
+// ErrNoSample is why a read finds nothing.
+var ErrNoSample = fmt.Errorf("%w: no sample", telemetry.ErrNotFound)
+
+// Pair returns what is sampled when a stock client watches a field of a device.
+func Pair(key device.Key, id field.ID) (source.Pair, error) {
+	f, err := stockField(id)
+	if err != nil {
+		return source.Pair{}, err
+	}
+	return pairOf(key, f), nil
+}
+
+// Latest returns the newest sample of a pair, unless a failed read has followed it.
+func (r *Registry) Latest(ctx context.Context, by Client, pair source.Pair) (Sample, error) {
+	r.await(ctx, by, pair)
+	return r.samples.latest(pair)
+}
+
+// Since returns the oldest sample of a pair from a time on, and the time to ask
+// for next. Times are Unix milliseconds.
+func (r *Registry) Since(ctx context.Context, by Client, pair source.Pair, since int64) (_ Sample, next int64, _ error) {
+	r.await(ctx, by, pair)
+	return r.samples.since(pair, since)
+}
+
+// await counts a read for the watches of a pair, and waits for a first sample.
+func (r *Registry) await(ctx context.Context, by Client, pair source.Pair) {
+	f, ok := field.ByID(pair.Field)
+	if !ok {
+		return
+	}
+	var pending []*sampling
+	r.mu.Lock()
+	for _, w := range r.readBy(by, pair, f) {
+		r.wake(w, halfOf(f))
+		pending = append(pending, w.halves[halfOf(f)].sampling)
+	}
+	r.mu.Unlock()
+	for _, s := range pending {
+		if !r.samples.answered(pair) {
+			s.wait(ctx)
+		}
+	}
+}
+
+// readBy returns the watches that a read counts for; a read names none. It counts
+// for one run of rdci dmon at most, or else each reader would keep all the watches
+// of killed runs alive.
+func (r *Registry) readBy(by Client, pair source.Pair, f *field.Field) (watches []*watch) {
+	var stray *watch
+	hasOwn := false
+	for _, w := range r.watches {
+		if w.devices == nil && w.restored {
+			_ = r.sync(w) // Run has yet to
+		}
+		own := by != nil && w.holder == by
+		switch {
+		case !w.covers(pair, f):
+		case own || !w.Temporary:
+			watches, hasOwn = append(watches, w), hasOwn || own
+		case !w.holder.connected() && (stray == nil || w.Created.After(stray.Created)):
+			stray = w
+		}
+	}
+	if stray != nil && !hasOwn {
+		// This may be its own client, on a new connection.
+		stray.holder = by
+		watches = append(watches, stray)
+	}
+	return watches
+}
+
+func (s *sampling) wait(ctx context.Context) {
+	if s == nil {
+		return
+	}
+	ctx, cancel := context.WithDeadline(ctx, s.began.Add(firstSampleWait))
+	defer cancel()
+	for _, w := range s.watches {
+		_ = w.Wait(ctx) // the read then finds no sample
+	}
+}
+
+// Settle waits for the first samples of the watches that have just begun.
+func (r *Registry) Settle(ctx context.Context) {
+	var all []*sampling
+	r.mu.Lock()
+	for _, w := range r.watches {
+		all = append(all, w.halves[ordinary].sampling, w.halves[profiler].sampling)
+	}
+	r.mu.Unlock()
+	for _, s := range all {
+		s.wait(ctx)
+	}
+}

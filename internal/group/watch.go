@@ -1,0 +1,278 @@
+package group
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+const (
+	// dormantAfter is how long a watch is sampled unread, unless it keeps samples for longer.
+	dormantAfter = time.Hour
+	// abandonedAfter takes its place once the rdci dmon that made the watch is gone.
+	abandonedAfter = time.Minute
+	maxEnded       = 4096
+)
+
+var watchTable = state.Table[watchRecord]{Name: "watches"}
+
+// Schedule says how often a watch samples, and what it keeps. The latest sample
+// is kept whatever the limits.
+type Schedule struct {
+	Interval  time.Duration `json:"interval_ns"`
+	KeepAge   time.Duration `json:"keep_age_ns"`
+	KeepCount int           `json:"keep_count"`
+}
+
+type watchID struct {
+	GPUGroup   ID `json:"gpu_group"`
+	FieldGroup ID `json:"field_group"`
+}
+
+func (id watchID) key() string { return id.GPUGroup.key() + "/" + id.FieldGroup.key() }
+
+// watchRecord is a stored watch. It copies its groups, which it may outlive.
+type watchRecord struct {
+	watchID
+	Schedule
+	Members []identity `json:"members"`
+	Fields  []field.ID `json:"fields"`
+	Created time.Time  `json:"created"`
+	// Temporary is set if either group was.
+	Temporary bool `json:"temporary,omitempty"`
+}
+
+// The profiler's fields and the others sleep apart, so that whoever reads a
+// temperature does not keep the profiler locked.
+const (
+	ordinary = iota
+	profiler
+)
+
+func halfOf(f *field.Field) int {
+	if f.Set == field.Profiler || strings.HasPrefix(f.Name, "RDC_FI_PROF_") {
+		return profiler
+	}
+	return ordinary
+}
+
+type watch struct {
+	watchRecord
+	claim
+	// restored is set for a watch from before this start.
+	restored bool
+	devices  []device.Key
+	halves   [2]half
+}
+
+type half struct {
+	fields []*field.Field
+	awake  bool
+	read   time.Time
+	// sampling is nil while the engine is not asked for these fields.
+	sampling *sampling
+}
+
+// sampling is the engine's watches for one half.
+type sampling struct {
+	watches []*telemetry.Watch
+	feed    *feed
+	began   time.Time
+}
+
+func newWatch(rec watchRecord, now time.Time) *watch {
+	w := &watch{watchRecord: rec, claim: claim{used: now}, halves: [2]half{{awake: true, read: now}, {awake: true, read: now}}}
+	for _, id := range rec.Fields {
+		if f, ok := field.ByID(id); ok {
+			h := &w.halves[halfOf(f)]
+			h.fields = append(h.fields, f)
+		}
+	}
+	return w
+}
+
+// pairOf repeats a field of the whole GPU on its partitions, as stock RDC does.
+func pairOf(key device.Key, f *field.Field) source.Pair {
+	if !f.PerPartition {
+		key = device.GPU(key.PCI)
+	}
+	return source.Pair{Device: key, Field: f.ID}
+}
+
+func (w *watch) covers(pair source.Pair, f *field.Field) bool {
+	return slices.Contains(w.Fields, f.ID) && slices.ContainsFunc(w.devices, func(key device.Key) bool { return pairOf(key, f) == pair })
+}
+
+// doze puts to sleep what has gone unread for too long.
+func (w *watch) doze(now time.Time) {
+	patience := dormantAfter
+	if w.Temporary && !w.holder.connected() {
+		patience = abandonedAfter
+	}
+	for i := range w.halves {
+		if h := &w.halves[i]; now.Sub(h.read) >= max(patience, w.KeepAge) {
+			h.awake = false
+		}
+	}
+}
+
+// sync makes the engine sample the waking halves of w, on the devices that its
+// members are now. The caller holds mu.
+func (r *Registry) sync(w *watch) error {
+	var devices []device.Key
+	for _, m := range resolve(r.engine.Devices(), w.Members) {
+		devices = append(devices, m.Device.Key)
+	}
+	moved := !slices.Equal(devices, w.devices)
+	w.devices = devices
+	var failure error
+	for i := range w.halves {
+		h := &w.halves[i]
+		if !moved && h.awake == (h.sampling != nil) {
+			continue
+		}
+		old := h.sampling
+		if h.sampling = nil; h.awake {
+			var err error
+			if h.sampling, err = r.sample(devices, h.fields, w.Schedule); err != nil {
+				failure = err
+			}
+		}
+		old.stop() // only now, so that a pair in both is never unwatched
+	}
+	return failure
+}
+
+func (r *Registry) sample(devices []device.Key, fields []*field.Field, schedule Schedule) (*sampling, error) {
+	var pairs []source.Pair
+	specs := map[bool]telemetry.Spec{} // by whether partitions have their own values
+	for _, f := range fields {
+		spec := specs[f.PerPartition]
+		spec.Fields, spec.Devices = append(spec.Fields, f.ID), nil
+		for _, key := range devices {
+			pair := pairOf(key, f)
+			pairs, spec.Devices = append(pairs, pair), append(spec.Devices, pair.Device)
+		}
+		specs[f.PerPartition] = spec
+	}
+	s := &sampling{feed: r.samples.open(pairs, schedule), began: time.Now()}
+	if len(devices) == 0 { // which the engine would take for all
+		return s, nil
+	}
+	for _, spec := range specs {
+		spec.Interval, spec.Observe = schedule.Interval, r.samples.observe
+		w, err := r.engine.Watch(spec)
+		if err != nil {
+			s.stop()
+			return nil, err
+		}
+		s.watches = append(s.watches, w)
+	}
+	return s, nil
+}
+
+func (s *sampling) stop() {
+	if s == nil {
+		return
+	}
+	for _, w := range s.watches {
+		w.Close()
+	}
+	s.feed.close()
+}
+
+func (w *watch) stop() {
+	for _, h := range w.halves {
+		h.sampling.stop()
+	}
+}
+
+// Watch samples the fields of one group on the present members of another. A
+// schedule beyond the engine's limits is brought within them.
+func (r *Registry) Watch(by Client, gpuGroup, fieldGroup ID, schedule Schedule) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	gpus, err := r.get(&r.gpus, gpuGroup)
+	if err != nil {
+		return err
+	}
+	fields, err := r.get(&r.fields, fieldGroup)
+	if err != nil {
+		return err
+	}
+	id := watchID{gpuGroup, fieldGroup}
+	if r.rejoin(id, by) {
+		return ErrWatched
+	}
+	if err := r.makeRoomForWatch(); err != nil {
+		return err
+	}
+	schedule.Interval = min(max(schedule.Interval, telemetry.MinInterval), telemetry.MaxInterval)
+	schedule.KeepAge = min(max(schedule.KeepAge, 0), telemetry.MaxKeepAge)
+	now := time.Now()
+	w := newWatch(watchRecord{id, schedule, gpus.Members, fields.Fields, now, gpus.Temporary || fields.Temporary}, now)
+	w.holder = by
+	r.mu.Lock()
+	err = r.sync(w)
+	r.mu.Unlock()
+	if err == nil {
+		err = r.commit(func(tx *state.Tx) { watchTable.Put(tx, id.key(), w.watchRecord) }, func() { r.watches[id] = w })
+	}
+	if err != nil {
+		w.stop()
+	}
+	return err
+}
+
+// rejoin wakes a watch that exists, for a client that asks for it again.
+func (r *Registry) rejoin(id watchID, by Client) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := r.watches[id]
+	if w != nil {
+		w.holder = by
+		r.wake(w, profiler)
+	}
+	return w != nil
+}
+
+// wake notes a read of one half. The profiler's half wakes the other too.
+func (r *Registry) wake(w *watch, which int) {
+	w.used = time.Now()
+	asleep := false
+	for i := range which + 1 {
+		h := &w.halves[i]
+		asleep = asleep || h.sampling == nil
+		h.awake, h.read = true, w.used
+	}
+	if asleep {
+		_ = r.sync(w) // Run tries again
+	}
+}
+
+// Unwatch ends a watch, whose samples stay until they age out. It may be repeated.
+func (r *Registry) Unwatch(gpuGroup, fieldGroup ID) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	id := watchID{gpuGroup, fieldGroup}
+	if r.watches[id] != nil {
+		return r.commit(func(tx *state.Tx) { watchTable.Delete(tx, id.key()) }, func() { r.end(id) })
+	}
+	if slices.Contains(r.ended, id) {
+		return nil
+	}
+	return fmt.Errorf("%w: GPU group %d is not watched with field group %d", telemetry.ErrNotFound, gpuGroup, fieldGroup)
+}
+
+func (r *Registry) end(id watchID) {
+	r.watches[id].stop()
+	delete(r.watches, id)
+	r.ended = append(r.ended[max(0, len(r.ended)+1-maxEnded):], id)
+}

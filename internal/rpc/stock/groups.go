@@ -1,0 +1,62 @@
+package stock
+
+import (
+	"context"
+
+	"github.com/rdcd/rdcd/api/proto/rdc"
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/group"
+)
+
+func (s *service) CreateGpuGroup(ctx context.Context, request *rdc.CreateGpuGroupRequest) (*rdc.CreateGpuGroupResponse, error) {
+	var gpus []device.Slot
+	if request.GetType() == rdc.CreateGpuGroupRequest_RDC_GROUP_DEFAULT {
+		gpus = s.gpus()
+	}
+	id, err := s.Groups.CreateGPUGroup(callerOf(ctx).Connection, cut(request.GetGroupName(), maxString), gpus)
+	return &rdc.CreateGpuGroupResponse{Status: s.status(err), GroupId: uint32(id)}, nil
+}
+
+func (s *service) AddToGpuGroup(_ context.Context, request *rdc.AddToGpuGroupRequest) (*rdc.AddToGpuGroupResponse, error) {
+	m, err := s.member(request.GetGpuIndex())
+	if err == nil {
+		err = s.Groups.Add(group.ID(request.GetGroupId()), m)
+	}
+	return &rdc.AddToGpuGroupResponse{Status: s.status(err)}, nil
+}
+
+func (s *service) GetGpuGroupInfo(_ context.Context, request *rdc.GetGpuGroupInfoRequest) (*rdc.GetGpuGroupInfoResponse, error) {
+	name, members, err := s.Groups.GPUGroup(group.ID(request.GetGroupId()))
+	reply := &rdc.GetGpuGroupInfoResponse{Status: s.status(err), GroupName: name}
+	for _, m := range members {
+		reply.EntityIds = append(reply.EntityIds, encodeIndex(m.Device.Index, m.Partition))
+	}
+	return reply, nil
+}
+
+func (s *service) GetGroupAllIds(context.Context, *rdc.Empty) (*rdc.GetGroupAllIdsResponse, error) {
+	return &rdc.GetGroupAllIdsResponse{GroupIds: convert[uint32](s.Groups.GPUGroups())}, nil
+}
+
+func (s *service) DestroyGpuGroup(_ context.Context, request *rdc.DestroyGpuGroupRequest) (*rdc.DestroyGpuGroupResponse, error) {
+	return &rdc.DestroyGpuGroupResponse{Status: s.status(s.Groups.DestroyGPUGroup(group.ID(request.GetGroupId())))}, nil
+}
+
+func (s *service) CreateFieldGroup(ctx context.Context, request *rdc.CreateFieldGroupRequest) (*rdc.CreateFieldGroupResponse, error) {
+	id, err := s.Groups.CreateFieldGroup(callerOf(ctx).Connection, cut(request.GetFieldGroupName(), maxString), convert[field.ID](request.GetFieldIds()))
+	return &rdc.CreateFieldGroupResponse{Status: s.status(err), FieldGroupId: uint32(id)}, nil
+}
+
+func (s *service) GetFieldGroupInfo(_ context.Context, request *rdc.GetFieldGroupInfoRequest) (*rdc.GetFieldGroupInfoResponse, error) {
+	name, fields, err := s.Groups.FieldGroup(group.ID(request.GetFieldGroupId()))
+	return &rdc.GetFieldGroupInfoResponse{Status: s.status(err), FiledGroupName: name, FieldIds: convert[uint32](fields)}, nil
+}
+
+func (s *service) GetFieldGroupAllIds(context.Context, *rdc.Empty) (*rdc.GetFieldGroupAllIdsResponse, error) {
+	return &rdc.GetFieldGroupAllIdsResponse{FieldGroupIds: convert[uint32](s.Groups.FieldGroups())}, nil
+}
+
+func (s *service) DestroyFieldGroup(_ context.Context, request *rdc.DestroyFieldGroupRequest) (*rdc.DestroyFieldGroupResponse, error) {
+	return &rdc.DestroyFieldGroupResponse{Status: s.status(s.Groups.DestroyFieldGroup(group.ID(request.GetFieldGroupId())))}, nil
+}
