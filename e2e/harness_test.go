@@ -89,7 +89,8 @@ func launch(t *testing.T, env []string, args ...string) *daemon {
 		"RDCD_GRPC_SOCKET=" + d.socket, "RDCD_PAUSE_FILE=" + d.pauseFile,
 	}
 	if !strings.Contains(strings.Join(args, " "), "--demo") {
-		defaults = append(defaults, "RDCD_HOST_ROOT="+dir, "RDCD_ROCM_PATH="+dir, "RDCD_DISABLED_SOURCES="+systemSources)
+		defaults = append(defaults, "RDCD_HOST_ROOT="+dir, "RDCD_ROCM_PATH="+dir, "RDCD_DISABLED_SOURCES="+systemSources,
+			"RDCD_STATE_DIR="+filepath.Join(dir, "state"), "RDCD_CERT_DIR="+dir)
 	}
 	d.cmd = exec.Command(binary, args...)
 	d.cmd.Env = append(append(cleanEnviron(), defaults...), env...)
@@ -131,7 +132,7 @@ func shortTempDir(t *testing.T) string {
 func cleanEnviron() []string {
 	var env []string
 	for _, entry := range os.Environ() {
-		if !strings.HasPrefix(entry, "RDCD_") {
+		if !strings.HasPrefix(entry, "RDCD_") && !strings.HasPrefix(entry, "STATE_DIRECTORY=") {
 			env = append(env, entry)
 		}
 	}

@@ -69,6 +69,6 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(cli.Commands()...)
-	root.AddCommand(doctorCommand(), versionCommand())
+	root.AddCommand(certsCommand(), doctorCommand(), versionCommand())
 	return root
 }

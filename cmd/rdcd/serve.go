@@ -12,9 +12,13 @@ import (
 
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/exporter"
+	"github.com/rdcd/rdcd/internal/group"
 	"github.com/rdcd/rdcd/internal/logging"
 	"github.com/rdcd/rdcd/internal/rpc"
+	"github.com/rdcd/rdcd/internal/rpc/stock"
 	"github.com/rdcd/rdcd/internal/service"
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/state/statesource"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -27,7 +31,9 @@ type daemon struct {
 	log        *zap.Logger
 
 	node    node
+	store   *state.Store
 	engine  *telemetry.Engine
+	groups  *group.Registry
 	metrics *exporter.Exporter
 	http    *exporter.Server
 	grpc    *rpc.Server
@@ -52,7 +58,8 @@ func serve(ctx context.Context, load func() (config.Config, error)) error {
 		return err
 	}
 	defer cleanup()
-	d := &daemon{given: given, cfg: cfg, load: load, level: level, log: log}
+	d := &daemon{given: given, cfg: cfg, load: load, level: level, log: log, store: state.Open(cfg.StateDir, log)}
+	defer d.store.Close()
 	if err := d.assemble(); err != nil {
 		return err
 	}
@@ -67,7 +74,9 @@ func (d *daemon) assemble() (err error) {
 	if d.node, err = newNode(d.cfg, d.log); err != nil {
 		return err
 	}
+	d.node.sources = append(d.node.sources, statesource.Source{Store: d.store})
 	d.engine = d.node.engine(d.cfg, d.log)
+	d.groups = group.New(d.engine, d.store, d.log)
 	d.metrics, err = exporter.New(d.engine, d.exported(d.cfg))
 	return err
 }
@@ -88,8 +97,10 @@ func (d *daemon) listen() (err error) {
 	}
 	d.grpc, err = rpc.Listen(rpc.Options{
 		Engine: d.engine, Workloads: d.node.uses, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
-		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext,
-		Version: version(), Simulated: cfg.Demo, Log: d.log,
+		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
+		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, AllowControl: cfg.AllowControl, Version: version(), Log: d.log},
+		StockOpen: cfg.Unauthenticated,
+		Version:   version(), Simulated: cfg.Demo, Log: d.log,
 	})
 	if err != nil {
 		d.http.Close()
@@ -97,6 +108,12 @@ func (d *daemon) listen() (err error) {
 	}
 	d.log.Info("listening", zap.Stringer("metrics", d.http.Addr()), zap.Stringer("grpc", d.grpc.Addr()),
 		zap.String("socket", d.grpc.Socket()), zap.String("version", version()))
+	if cfg.SkippedCerts != "" {
+		d.log.Warn("serving without TLS: this user cannot read the certificates", zap.String("cause", cfg.SkippedCerts))
+	}
+	if cfg.Unauthenticated && !config.IsLoopback(cfg.GRPCAddress) {
+		d.log.Warn("whoever can reach this node may use the stock service; run `rdcd certs` and drop -u, or add -a 127.0.0.1")
+	}
 	if cfg.Demo {
 		d.log.Warn("this is the demo: every GPU and value is simulated")
 	}
@@ -109,6 +126,7 @@ func (d *daemon) listen() (err error) {
 func (d *daemon) run(ctx context.Context, manager *service.Service) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { d.engine.Run(ctx); return nil })
+	tasks.Go(func() error { d.groups.Run(ctx); return nil })
 	tasks.Go(func() error { return d.http.Serve(ctx, d.metrics) })
 	tasks.Go(func() error { return d.grpc.Serve(ctx) })
 	tasks.Go(func() error {

@@ -45,8 +45,11 @@ func check(c Config, given origins) error {
 		{!tls && c.TLSClientCA != "", "tls-client-ca", "has no effect without tls-cert and tls-key"},
 		{tls && c.AllowPlaintext, "allow-plaintext", "has no effect with tls-cert; drop one of them"},
 		{local && c.AllowPlaintext, "allow-plaintext", "has no effect while grpc-address is loopback; set that too, for example to :" + defaultGRPCPort},
-		{!tls && !local && !c.AllowPlaintext, "grpc-address",
-			c.GRPCAddress + " reaches beyond loopback without TLS; set tls-cert and tls-key, or allow-plaintext"},
+		{tls && c.Unauthenticated, "unauth-comm", "serves without TLS, and cannot go with tls-cert; drop one of them"},
+		{!tls && !local && !c.AllowPlaintext && !c.Unauthenticated, "grpc-address",
+			c.GRPCAddress + " reaches beyond loopback without TLS; run `rdcd certs`, set tls-cert and tls-key, or set allow-plaintext or unauth-comm"},
+		{c.AllowControl && !local && c.TLSClientCA == "", "allow-control",
+			"cannot go with " + c.GRPCAddress + ", which reaches beyond loopback without client certificates; run `rdcd certs` and serve mutual TLS, or set grpc-address to " + DefaultGRPCAddress},
 	} {
 		if rule.broken {
 			return given.errorf(rule.name, "%s", rule.problem)

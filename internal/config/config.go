@@ -50,6 +50,18 @@ type Config struct {
 	TLSClientCA    string
 	AllowPlaintext bool
 
+	CertDir    string
+	PinnedCert bool
+	// SkippedCerts says why the certificates in CertDir are there but not used.
+	SkippedCerts string
+	// Unauthenticated opens the stock service to whoever can connect.
+	Unauthenticated bool
+	// AllowControl lets an operator change a GPU.
+	AllowControl bool
+
+	// StateDir is empty to keep state in memory.
+	StateDir string
+
 	LogLevel  zapcore.Level
 	LogFormat LogFormat
 }

@@ -17,11 +17,12 @@ func Register(flags *pflag.FlagSet) {
 	})
 	flags.Var(&rawFlag{kind: "file"}, fileFlag, "YAML file of settings, with these flags' names as keys")
 	for _, s := range settings(new(Config)) {
-		flag := flags.VarPF(&rawFlag{kind: s.value.kind, fallback: s.fallback}, s.name, "", s.help)
+		flag := flags.VarPF(&rawFlag{kind: s.value.kind, fallback: s.fallback}, s.name, shorthands[s.name], s.help)
 		if s.value.kind == kindBool {
 			flag.NoOptDefVal = "true"
 		}
 	}
+	registerStock(flags)
 }
 
 // rawFlag keeps a flag's text, so that one parser serves all origins.
@@ -67,8 +68,8 @@ func Load(flags *pflag.FlagSet, environ []string) (Config, error) {
 			return Config{}, err
 		}
 	}
-	if c.TLSCert != "" && given["grpc-address"] == "" {
-		c.GRPCAddress = ":" + defaultGRPCPort
+	if err := complete(&c, given, flags, environ); err != nil {
+		return Config{}, err
 	}
 	if err := check(c, given); err != nil {
 		return Config{}, err

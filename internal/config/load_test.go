@@ -62,7 +62,8 @@ func TestDefaultsNeedNoInput(t *testing.T) {
 		Fields: fields, Interval: time.Second, Window: time.Minute, HistoryMemory: 64 << 20,
 		MetricsAddress: ":5000", GRPCAddress: "127.0.0.1:50051", LogFormat: LogConsole,
 	}
-	if got := mustLoad(t, nil); !reflect.DeepEqual(got, want) {
+	hideSystemState(t)
+	if got := mustLoad(t, nil, "--cert-dir="); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
+	"github.com/rdcd/rdcd/internal/certs"
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/rocm"
@@ -62,6 +63,8 @@ func settings(c *Config) []setting {
 			"span of the exported maximum, minimum and mean"},
 		{"history-memory", "64MiB", size(&c.HistoryMemory, mebibyte),
 			"memory for past samples, over all watches"},
+		{"state-dir", "", path(&c.StateDir, "dir"),
+			"where groups and jobs are saved; by default $STATE_DIRECTORY, else /var/lib/rdcd if it is writable, else nowhere"},
 
 		{"name-profiles", "rdcd", list(&c.NameProfiles, parseNames),
 			"whose metric names to serve: any of rdcd, amd, amd-prefixed, rdc and dcgm"},
@@ -83,7 +86,7 @@ func settings(c *Config) []setting {
 			"exporter-toolkit file with TLS and basic auth for the metrics address"},
 
 		{"grpc-address", DefaultGRPCAddress, address(&c.GRPCAddress),
-			"where gRPC is served; with TLS the default is all interfaces"},
+			"where gRPC is served; with TLS or unauth-comm the default is all interfaces"},
 		{"grpc-socket", "", path(&c.GRPCSocket, "file"),
 			"Unix socket for gRPC; by default named after the port, in /run/rdcd or a folder of the user"},
 		{"tls-cert", "", path(&c.TLSCert, "file"),
@@ -94,6 +97,14 @@ func settings(c *Config) []setting {
 			"PEM authorities; every TLS client needs a certificate from one, and is an operator"},
 		{"allow-plaintext", "false", boolean(&c.AllowPlaintext),
 			"serve gRPC without TLS beyond loopback; such clients can only read and watch"},
+		{"cert-dir", certs.DefaultDir, path(&c.CertDir, "dir"),
+			"certificates in the stock layout; if they are there, gRPC is served with mutual TLS"},
+		{"pinned-cert", "false", boolean(&c.PinnedCert),
+			"use the stock layout's pinned certificates"},
+		{"unauth-comm", "false", boolean(&c.Unauthenticated),
+			"serve without TLS, and let whoever can connect use the stock service"},
+		{"allow-control", "false", boolean(&c.AllowControl),
+			"let an operator change a GPU's power cap"},
 
 		{"log-level", "info", choice(&c.LogLevel, zapcore.DebugLevel, zapcore.InfoLevel, zapcore.WarnLevel, zapcore.ErrorLevel),
 			"least severe messages to log: debug, info, warn or error"},
