@@ -18,6 +18,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/amdgpu"
 	"github.com/rdcd/rdcd/internal/bundle"
+	"github.com/rdcd/rdcd/internal/cli"
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/doctor"
@@ -33,6 +34,8 @@ const (
 	exitUnmonitorable = 1
 	exitNoVerdict     = 2
 )
+
+func noVerdict(cause error) error { return cli.ExitError{Code: exitNoVerdict, Cause: cause} }
 
 // readingSettings are those of the daemon that doctor has flags for.
 var readingSettings = []string{
@@ -51,7 +54,7 @@ type doctorFlags struct {
 func doctorCommand() *cobra.Command {
 	var flags doctorFlags
 	usage := func(cmd *cobra.Command, err error) error {
-		return exitError{exitNoVerdict, fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())}
+		return noVerdict(fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath()))
 	}
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -98,11 +101,11 @@ func runDoctor(cmd *cobra.Command, flags doctorFlags) error {
 	defer stop()
 	cfg, err := config.Load(cmd.Flags(), os.Environ())
 	if err != nil {
-		return exitError{exitNoVerdict, err}
+		return noVerdict(err)
 	}
 	report, err := examine(ctx, cfg, flags)
 	if ctx.Err() != nil {
-		return exitError{exitNoVerdict, errors.New("interrupted")}
+		return noVerdict(errors.New("interrupted"))
 	}
 	if report != nil {
 		text := report.Text
@@ -113,13 +116,13 @@ func runDoctor(cmd *cobra.Command, flags doctorFlags) error {
 		err = errors.Join(err, printErr)
 	}
 	if err != nil {
-		return exitError{exitNoVerdict, err}
+		return noVerdict(err)
 	}
 	if flags.bundle != "" {
 		fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %q, without serial numbers, unique ids or host and user names.\n", flags.bundle)
 	}
 	if !report.Monitorable {
-		return exitError{code: exitUnmonitorable}
+		return cli.ExitError{Code: exitUnmonitorable}
 	}
 	return nil
 }

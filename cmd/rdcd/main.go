@@ -27,27 +27,14 @@ func main() {
 	if err == nil {
 		return
 	}
-	exit, ok := errors.AsType[exitError](err)
+	exit, ok := errors.AsType[cli.ExitError](err)
 	if !ok {
-		exit = exitError{code: 1, cause: err}
+		exit = cli.ExitError{Code: 1, Cause: err}
 	}
-	if exit.cause != nil {
+	if exit.Cause != nil {
 		fmt.Fprintln(os.Stderr, "rdcd:", strings.Join(strings.Fields(exit.Error()), " "))
 	}
-	os.Exit(exit.code)
-}
-
-// exitError ends a command with a chosen status, and a message if it has a cause.
-type exitError struct {
-	code  int
-	cause error
-}
-
-func (e exitError) Error() string {
-	if e.cause == nil {
-		return fmt.Sprintf("exit status %d", e.code)
-	}
-	return e.cause.Error()
+	os.Exit(exit.Code)
 }
 
 func rootCommand() *cobra.Command {
@@ -69,6 +56,6 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(cli.Commands()...)
-	root.AddCommand(doctorCommand(), manualCommand(), versionCommand())
+	root.AddCommand(certsCommand(), doctorCommand(), manualCommand(), versionCommand())
 	return root
 }

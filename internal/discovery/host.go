@@ -37,7 +37,7 @@ func (h host) access(name string) access {
 }
 
 func (h host) checkKFD() []source.Finding {
-	const loss = ", so HIP, HSA and the profiler see no GPU"
+	const loss = ", so HIP, HSA and the profiler see no GPU, and in a container partitions and processes may be hidden"
 	switch h.access("dev/kfd") {
 	case missing:
 		return []source.Finding{{

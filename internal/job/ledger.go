@@ -146,7 +146,7 @@ func (l *Ledger) rewatch(e *entry, slots []device.Slot) {
 		return
 	}
 	// A refused watch is tried again at the next sample, and meanwhile shows as unmetered time.
-	if watch, err := l.engine.Watch(telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true, KeepCount: 1, KeepAge: time.Minute}); err == nil {
+	if watch, err := l.engine.Watch(telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true}); err == nil {
 		e.release()
 		e.watch, e.watched = watch, keys
 	}

@@ -275,3 +275,15 @@ func (l *Ledger) List() []Job {
 	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID)) })
 	return jobs
 }
+
+// Samples reports whether a running job that somebody started has a pair sampled.
+func (l *Ledger) Samples(pair source.Pair) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.entries {
+		if !e.job.Automatic && slices.Contains(e.watched, pair.Device) {
+			return slices.Contains(sampledFields(), pair.Field)
+		}
+	}
+	return false
+}

@@ -13,6 +13,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/rpc/stock"
+	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -29,6 +32,14 @@ var openMethods = map[string]bool{
 	rdcdv1.TelemetryService_GetHistory_FullMethodName:      true,
 	rdcdv1.TelemetryService_StreamValues_FullMethodName:    true,
 	rdcdv1.TelemetryService_StreamSnapshots_FullMethodName: true,
+
+	// Those that change a job keep a user to their own.
+	rdcdv1.JobService_GetJob_FullMethodName:    true,
+	rdcdv1.JobService_ListJobs_FullMethodName:  true,
+	rdcdv1.JobService_StartJob_FullMethodName:  true,
+	rdcdv1.JobService_RenewJob_FullMethodName:  true,
+	rdcdv1.JobService_StopJob_FullMethodName:   true,
+	rdcdv1.JobService_RemoveJob_FullMethodName: true,
 
 	healthv1.Health_Check_FullMethodName: true,
 	healthv1.Health_List_FullMethodName:  true,
@@ -48,6 +59,10 @@ var statusCodes = []struct {
 	{telemetry.ErrPauseFile, codes.FailedPrecondition},
 	{telemetry.ErrPaused, codes.FailedPrecondition},
 	{telemetry.ErrStopped, codes.Unavailable},
+	{job.ErrRunning, codes.AlreadyExists},
+	{job.ErrEnded, codes.FailedPrecondition},
+	{job.ErrNotYours, codes.PermissionDenied},
+	{state.ErrWrite, codes.Aborted},
 	{context.DeadlineExceeded, codes.DeadlineExceeded},
 	{context.Canceled, codes.Canceled},
 }
@@ -55,11 +70,14 @@ var statusCodes = []struct {
 // interceptor stands before every method of every service.
 type interceptor struct {
 	stopping context.Context
-	log      *zap.Logger
+	engine   *telemetry.Engine
+	// stockOpen waives the need for an operator, for the stock service alone.
+	stockOpen bool
+	log       *zap.Logger
 }
 
 func (i interceptor) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-	err = i.call(ctx, info.FullMethod, func() (err error) {
+	err = i.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
 		reply, err = handle(ctx, request)
 		return err
 	})
@@ -70,7 +88,7 @@ func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.Str
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	defer context.AfterFunc(i.stopping, cancel)()
-	return i.call(ctx, info.FullMethod, func() error {
+	return i.call(ctx, info.FullMethod, func(ctx context.Context) error {
 		err := handle(server, streamWithContext{stream, ctx})
 		if err != nil && i.stopping.Err() != nil {
 			return telemetry.ErrStopped
@@ -80,8 +98,19 @@ func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.Str
 }
 
 // call runs a method if its caller may, and gives its error a status code.
-func (i interceptor) call(ctx context.Context, method string, run func() error) (err error) {
-	if !openMethods[method] && !callerOf(ctx).operator {
+func (i interceptor) call(ctx context.Context, method string, run func(context.Context) error) (err error) {
+	who := callerOf(ctx)
+	switch isStock := stock.Serves(method); {
+	case isStock && !i.stockOpen && !who.operator:
+		return status.Errorf(codes.PermissionDenied,
+			"%s needs an operator: give the daemon certificates (`rdcd certs`), or start it with -u", path.Base(method))
+	case isStock:
+		// Stock clients take an empty list of devices for the truth.
+		if err := i.engine.WaitReady(ctx); err != nil {
+			return withCode(err)
+		}
+		ctx = stock.WithCaller(ctx, stock.Caller{Name: who.name, Connection: who.gone})
+	case !openMethods[method] && !who.operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: root or the daemon's user on its Unix socket, or a client certificate", path.Base(method))
 	}
@@ -91,7 +120,7 @@ func (i interceptor) call(ctx context.Context, method string, run func() error) 
 			err = status.Error(codes.Internal, "the daemon failed in this call; its log has the cause")
 		}
 	}()
-	return withCode(run())
+	return withCode(run(ctx))
 }
 
 func withCode(err error) error {

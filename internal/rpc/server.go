@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/rpc/stock"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
@@ -53,6 +55,11 @@ type Options struct {
 	TLSCert, TLSKey, TLSClientCA string
 	// AllowPlaintext permits an Address beyond loopback without TLS.
 	AllowPlaintext bool
+	// Jobs, if set, adds the job service.
+	Jobs *job.Ledger
+	// Stock, if set, adds the stock service, and StockOpen lets any client use it.
+	Stock     *stock.Options
+	StockOpen bool
 
 	Version string
 	// Simulated marks every reply as coming from the demo.
@@ -87,7 +94,7 @@ func Listen(opts Options) (*Server, error) {
 		return nil, err
 	}
 	stopping, endStreams := context.WithCancel(context.Background())
-	gate := interceptor{stopping: stopping, log: opts.Log}
+	gate := interceptor{stopping: stopping, engine: opts.Engine, stockOpen: opts.StockOpen, log: opts.Log}
 	s.endStreams = endStreams
 	s.grpc = grpc.NewServer(
 		grpc.Creds(security),
@@ -100,9 +107,16 @@ func Listen(opts Options) (*Server, error) {
 		grpc.KeepaliveParams(liveness),
 		grpc.KeepaliveEnforcementPolicy(pingPolicy),
 	)
-	rdcdv1.RegisterTelemetryServiceServer(s.grpc, &service{
+	node := &service{
 		engine: opts.Engine, workloads: opts.Workloads, version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
-	})
+	}
+	rdcdv1.RegisterTelemetryServiceServer(s.grpc, node)
+	if opts.Jobs != nil {
+		rdcdv1.RegisterJobServiceServer(s.grpc, &jobService{node: node, ledger: opts.Jobs})
+	}
+	if opts.Stock != nil {
+		stock.Register(s.grpc, *opts.Stock)
+	}
 	healthv1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	s.setHealth(healthv1.HealthCheckResponse_NOT_SERVING)
