@@ -64,10 +64,11 @@ func summary(uses []Use) string {
 		if u.Allocated {
 			word += "*"
 		}
+		parts := []string{strings.Replace(word, "/-1", "", 1)}
 		for _, p := range u.Processes {
-			word += fmt.Sprintf("[%d%s]", p.PID, p.Name)
+			parts = append(parts, fmt.Sprintf("[%d%s]", p.PID, p.Name))
 		}
-		words = append(words, strings.Replace(word, "/-1", "", 1))
+		words = append(words, strings.Join(parts, ""))
 	}
 	return strings.Join(words, " ")
 }
