@@ -31,8 +31,31 @@ type ProcessLister interface {
 // EventKind is the kind of an event, as a metric label spells it.
 type EventKind string
 
-// Xid is an error report of NVIDIA's driver. Its code says which.
-const Xid EventKind = "xid"
+// The kinds of event.
+const (
+	// Xid is an error report of NVIDIA's driver. Its code says which.
+	Xid EventKind = "xid"
+	// Reset is the start of a reset of the whole GPU.
+	Reset EventKind = "reset"
+	// ResetFailed is a reset that did not bring the GPU back.
+	ResetFailed EventKind = "reset_failed"
+	// RingTimeout is work that an engine did not finish in time.
+	RingTimeout EventKind = "ring_timeout"
+	// PageFault is an access to an unmapped address, as a rule a program's own fault.
+	PageFault EventKind = "page_fault"
+	// RASFatal is an uncorrectable hardware error that takes the GPU down.
+	RASFatal EventKind = "ras_fatal"
+	// RASPoison is corrupt data that was marked as such, or then used.
+	RASPoison EventKind = "ras_poison"
+	// AERCorrectable is a PCIe error that the link recovered from.
+	AERCorrectable EventKind = "aer_correctable"
+	// AERNonFatal is a PCIe error that lost a transaction.
+	AERNonFatal EventKind = "aer_nonfatal"
+	// AERFatal is a PCIe error that made the link unreliable.
+	AERFatal EventKind = "aer_fatal"
+	// ThermalThrottle is the firmware's warning that it slows a hot GPU.
+	ThermalThrottle EventKind = "thermal_throttle"
+)
 
 // Event is something that happened to a device. Unlike a sample, it is not
 // replaced by the next one.
@@ -42,6 +65,9 @@ type Event struct {
 	Kind    EventKind
 	Code    uint64
 	Message string
+	// Past marks a record from before the daemon started. It is listed, but is
+	// neither counted nor a reason for an alarm.
+	Past bool
 }
 
 // Notifier is a source of events. It is given, ahead of any other call, a
