@@ -68,7 +68,7 @@ func (l *Ledger) Start(ctx context.Context, who Caller, r Request) (Job, error) 
 	if l.rewatch(e, l.engine.Devices()); e.watch == nil {
 		return Job{}, fmt.Errorf("%w: the job's devices cannot be watched; end some watches", telemetry.ErrLimit)
 	}
-	l.freshen(ctx, e.watched)
+	freshen(ctx, e.watch)
 	now := time.Now()
 	e.job.Start, e.last, e.expires = now, now, now.Add(r.Lease)
 	e.take(&e.job, now, l.uses())
@@ -130,36 +130,14 @@ func (l *Ledger) admit(who Caller, id string) error {
 	return nil
 }
 
-// freshen has the devices' counters read now, and waits a moment for that and
-// for the first samples of the rest.
-func (l *Ledger) freshen(ctx context.Context, keys []device.Key) {
-	if len(keys) == 0 {
+// freshen has a job's counters read now, so that its figures begin and end where it does.
+func freshen(ctx context.Context, watch *telemetry.Watch) {
+	if watch == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, edgeTimeout)
 	defer cancel()
-	since := time.Now().Add(-telemetry.MinInterval)
-	for _, ids := range [][]field.ID{{field.Power, field.Utilization}, counters} {
-		l.awaitSince(ctx, keys, ids, since)
-	}
-}
-
-func (l *Ledger) awaitSince(ctx context.Context, keys []device.Key, ids []field.ID, since time.Time) {
-	watch, err := l.engine.Watch(telemetry.Spec{Devices: keys, Fields: ids, Interval: telemetry.MinInterval})
-	if err != nil {
-		return // the latest samples will do
-	}
-	defer watch.Close()
-	isOld := func(r telemetry.Reading) bool {
-		return r.Value.Present() && r.Time.Before(since) || !r.Value.Present() && r.Value.Reason() == source.Pending
-	}
-	for slices.ContainsFunc(watch.Latest(nil), isOld) {
-		select {
-		case <-time.After(2 * time.Millisecond):
-		case <-ctx.Done():
-			return
-		}
-	}
+	_ = watch.Refresh(ctx, 0, append([]field.ID{field.Power, field.Utilization}, counters...)...) // the latest samples will do
 }
 
 // find returns a job that the caller may change. The caller holds a lock.
@@ -174,8 +152,8 @@ func (l *Ledger) find(who Caller, id string) (*entry, error) {
 	return e, nil
 }
 
-// stoppable is find for a job that can be stopped, and the devices that it watches.
-func (l *Ledger) stoppable(who Caller, id string) (*entry, []device.Key, error) {
+// stoppable is find for a job that can be stopped, and its watch.
+func (l *Ledger) stoppable(who Caller, id string) (*entry, *telemetry.Watch, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e, err := l.find(who, id)
@@ -187,16 +165,16 @@ func (l *Ledger) stoppable(who Caller, id string) (*entry, []device.Key, error) 
 	case e.job.Automatic:
 		return nil, nil, fmt.Errorf("%w: %q ends with its workload", telemetry.ErrInvalid, id)
 	}
-	return e, e.watched, nil
+	return e, e.watch, nil
 }
 
 // Stop ends a job, and returns its report.
 func (l *Ledger) Stop(ctx context.Context, who Caller, id string) (Job, error) {
-	_, keys, err := l.stoppable(who, id)
+	_, watch, err := l.stoppable(who, id)
 	if err != nil {
 		return Job{}, err
 	}
-	l.freshen(ctx, keys)
+	freshen(ctx, watch)
 
 	l.writing.Lock()
 	defer l.writing.Unlock()

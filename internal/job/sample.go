@@ -18,6 +18,8 @@ const (
 	// No GPU draws more than this, or than twice its power cap.
 	mostWatts    = 5000
 	maxProcesses = 64
+	// processLag is how long the list of processes can still show the previous job's.
+	processLag = 2 * time.Second
 )
 
 var statistics = []struct {
@@ -73,7 +75,9 @@ func (s *sampler) take(j *Job, now time.Time, uses []workload.Use) {
 	for i := range j.Devices {
 		s.account(&j.Devices[i], seconds)
 	}
-	j.noteProcesses(uses, now)
+	if j.Automatic || now.Sub(j.Start) > processLag {
+		j.noteProcesses(uses, now)
+	}
 	s.last, j.Sampled = now, now
 }
 
