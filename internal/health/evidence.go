@@ -1,0 +1,214 @@
+package health
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// vitals are the fields of which any one shows that a GPU answers.
+var vitals = []field.ID{field.Temperature, field.Power, field.Utilization, field.GPUClock}
+
+// rising are the fields whose recent rise is kept.
+var rising = []field.ID{
+	field.ECCCorrectable, field.RetiredPages, field.PCIeReplays, field.LinkErrors[1], field.AccumulationCounter,
+	field.PowerResidency, field.ThermalResidency, field.HBMResidency, field.RegulatorResidency, field.ProchotResidency,
+}
+
+var linkECC = field.ECCBlockUncorrectable[slices.Index(field.ECCBlocks, "xgmi_wafl")]
+
+// watchedFields has no field twice.
+var watchedFields = slices.Concat(vitals, rising, field.LinkUp, field.CriticalTemperature, []field.ID{
+	field.MemoryUsed, field.ECCUncorrectable, linkECC, field.PendingPages, field.UnretirablePages, field.RetiredPageLimit,
+	field.RemapPending, field.RemapFailed, field.PCIeWidth, field.PCIeMaxWidth,
+	field.ThrottledThermal, field.ThrottledOther, field.EdgeTemperature, field.JunctionTemperature, field.MemoryTemperature, field.GPUCriticalTemperature,
+})
+
+// tally adds up amounts over a sliding span, in a bounded number of steps.
+type tally []step
+
+type step struct {
+	began, last time.Time
+	amount      float64
+}
+
+const tallySteps = 128
+
+func (t *tally) add(now time.Time, amount float64, span time.Duration) {
+	*t = slices.DeleteFunc(*t, func(s step) bool { return now.Sub(s.last) > span })
+	if n := len(*t); n > 0 && now.Sub((*t)[n-1].began) < span/tallySteps {
+		(*t)[n-1].last, (*t)[n-1].amount = now, (*t)[n-1].amount+amount
+	} else {
+		*t = append(*t, step{now, now, amount})
+	}
+}
+
+func (t tally) within(now time.Time, span time.Duration) (sum float64, last time.Time) {
+	for _, s := range t {
+		if now.Sub(s.last) <= span {
+			sum, last = sum+s.amount, s.last
+		}
+	}
+	return sum, last
+}
+
+// evidence is what is known of one GPU. It outlasts the GPU's loss.
+type evidence struct {
+	*device.Slot
+	now    time.Time
+	limits Thresholds
+
+	values   map[field.ID]source.Value
+	previous map[field.ID]int64
+	rises    map[field.ID]*tally
+	events   map[string]*happenings // by rule
+
+	// answered is set once it has; silent is since when it has not.
+	answered bool
+	silent   time.Time
+	// held has since when each lasting condition has held, and seen when it last did.
+	held, seen map[string]time.Time
+	linksWere  map[field.ID]bool
+	workloads  map[job.Workload]time.Time
+	faults     []Fault
+}
+
+// happenings are the recent events that one rule is about.
+type happenings struct {
+	tally
+	message string
+}
+
+func newEvidence() *evidence {
+	return &evidence{
+		values: map[field.ID]source.Value{}, previous: map[field.ID]int64{}, rises: map[field.ID]*tally{}, events: map[string]*happenings{},
+		held: map[string]time.Time{}, seen: map[string]time.Time{}, linksWere: map[field.ID]bool{}, workloads: map[job.Workload]time.Time{},
+	}
+}
+
+func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thresholds) {
+	e.Slot, e.now, e.limits = readings[0].Device, now, limits
+	for i := range readings {
+		if r := &readings[i]; !r.Standby || r.Field.Kind != field.Counter {
+			e.values[r.Field.ID] = r.Value
+		}
+	}
+	steps := map[field.ID]float64{}
+	for _, id := range rising {
+		if v := e.values[id]; v.Present() {
+			if before, known := e.previous[id]; known && v.Int() > before {
+				steps[id] = float64(v.Int() - before)
+			}
+			e.previous[id] = v.Int()
+		}
+	}
+	for id, amount := range steps {
+		if e.rises[id] == nil {
+			e.rises[id] = new(tally)
+		}
+		if !e.isIdleQuirk(id, amount, steps[field.AccumulationCounter]) {
+			e.rises[id].add(now, amount, e.spanOf(id))
+		}
+	}
+	if e.answers() {
+		e.answered, e.silent = e.answered || e.has(vitals...), time.Time{}
+	} else if e.silent.IsZero() || !e.isMute() {
+		e.silent = now
+	}
+}
+
+// isIdleQuirk spots the MI300X firmware that counts an idle GPU as throttled on every tick.
+func (e *evidence) isIdleQuirk(id field.ID, amount, ticks float64) bool {
+	f, _ := field.ByID(id)
+	busy, known := e.number(field.Utilization)
+	return f.Row.Label == "reason" && known && busy < 5 && ticks > 0 && amount >= 0.99*ticks
+}
+
+func (e *evidence) spanOf(id field.ID) time.Duration {
+	if id == field.RetiredPages {
+		return e.limits.Hold
+	}
+	return e.limits.Window
+}
+
+func (e *evidence) number(id field.ID) (float64, bool) { return e.values[id].Number() }
+
+func (e *evidence) has(ids ...field.ID) bool {
+	return slices.ContainsFunc(ids, func(id field.ID) bool { return e.values[id].Present() })
+}
+
+// rise adds up how much counters have risen lately.
+func (e *evidence) rise(ids ...field.ID) (sum float64, known bool) {
+	for _, id := range ids {
+		if t := e.rises[id]; t != nil {
+			amount, _ := t.within(e.now, e.spanOf(id))
+			sum += amount
+		}
+	}
+	return sum, sum > 0 || e.has(ids...)
+}
+
+// answers reports whether the GPU can be read. A guest with a share of a GPU has no sensors, only memory.
+func (e *evidence) answers() bool {
+	lacksSensors := !e.answered && !slices.ContainsFunc(vitals, func(id field.ID) bool { return e.values[id].Reason() != source.Unsupported })
+	return !e.Lost && (e.has(vitals...) || lacksSensors && e.has(field.MemoryUsed))
+}
+
+// isMute tells a GPU that gives no answer from one that is not being asked.
+func (e *evidence) isMute() bool {
+	return !e.Lost && !slices.ContainsFunc(vitals, func(id field.ID) bool {
+		reason := e.values[id].Reason()
+		return reason == source.Suspended || reason == source.SourcePaused || reason == source.Unavailable
+	})
+}
+
+// whyUnknown explains a GPU that does not answer, by its most telling absence.
+func (e *evidence) whyUnknown() string {
+	if e.Lost {
+		return "it is gone"
+	}
+	if e.Problem != "" {
+		return e.Problem
+	}
+	for _, id := range vitals {
+		if v := e.values[id]; v.Reason() != source.Unsupported {
+			return v.String()
+		}
+	}
+	return "it has no sensor that can be read"
+}
+
+// lasting reports whether a condition has held without a break for some time.
+func (e *evidence) lasting(name string, holds bool, d time.Duration) bool {
+	if !holds {
+		delete(e.held, name)
+	} else if e.held[name].IsZero() {
+		e.held[name] = e.now
+	}
+	return holds && e.now.Sub(e.held[name]) >= d
+}
+
+// lately reports whether a condition has held at any time in the window.
+func (e *evidence) lately(name string, holds bool) bool {
+	if holds {
+		e.seen[name] = e.now
+	}
+	return !e.seen[name].IsZero() && e.now.Sub(e.seen[name]) <= e.limits.Window
+}
+
+func (e *evidence) note(event source.Event) {
+	for i := range rules {
+		if r := &rules[i]; r.event != nil && r.event(event) {
+			if e.events[r.name] == nil {
+				e.events[r.name] = new(happenings)
+			}
+			e.events[r.name].add(e.now, 1, r.span(e.limits))
+			e.events[r.name].message = event.Message
+		}
+	}
+}

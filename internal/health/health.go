@@ -1,0 +1,98 @@
+// Package health judges whether each GPU is fit for work, says why not and what
+// to do, and keeps the minute before a GPU turned bad. Its rules are the rows of
+// a table.
+package health
+
+import (
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+)
+
+// Status is a verdict. A graver one is greater.
+type Status uint8
+
+// The verdicts.
+const (
+	Pass Status = iota
+	Unknown
+	Warn
+	Fail
+)
+
+// Statuses lists the verdicts.
+var Statuses = []Status{Pass, Unknown, Warn, Fail}
+
+func (s Status) String() string { return [...]string{"pass", "unknown", "warn", "fail"}[s] }
+
+// Component is a part of a GPU that is judged on its own.
+type Component string
+
+// The components. Device stands for the GPU being there and answering.
+const (
+	Device  Component = "device"
+	Memory  Component = "memory"
+	PCIe    Component = "pcie"
+	Links   Component = "links"
+	Thermal Component = "thermal"
+	Power   Component = "power"
+)
+
+// Components lists the components.
+var Components = []Component{Device, Memory, PCIe, Links, Thermal, Power}
+
+// Fault is a rule that holds for a GPU, or for the node.
+type Fault struct {
+	Rule      string
+	Component Component
+	// Severity is Pass for what is worth knowing and no alarm.
+	Severity         Status
+	Evidence, Action string
+	Since            time.Time
+	// Acknowledged is set while the fault is no worse than an operator accepted.
+	// It then counts for nothing.
+	Acknowledged bool
+	// StockCode is the error code of AMD's RDC, if that has one for the fault.
+	StockCode uint32
+	level     float64
+}
+
+// Counts reports whether the fault is an alarm.
+func (f *Fault) Counts() bool { return f.Severity >= Warn && !f.Acknowledged }
+
+// GPU is the verdict on one GPU.
+type GPU struct {
+	PCI device.Address
+	// Slot is nil for a GPU on the PCI bus that no source has found.
+	Slot   *device.Slot
+	Status Status
+	// Reason says why the status is Unknown.
+	Reason string
+	// Excused is set if it is unknown for a reason that is no worry, and so
+	// leaves the node's status alone: it belongs to a VM, or its loss is acknowledged.
+	Excused bool
+	// Components is Unknown for one whose sensors the GPU lacks.
+	Components map[Component]Status
+	Faults     []Fault
+}
+
+// Report is the verdict on the node. Callers do not modify it.
+type Report struct {
+	Time time.Time
+	// Status is the gravest of the GPUs' and of the node's own faults.
+	Status Status
+	// Reason says why the status is Unknown, if no GPU does.
+	Reason string
+	GPUs   []GPU
+	Faults []Fault
+}
+
+// Of returns the verdict on a GPU, which is Unknown if there is none yet.
+func (r *Report) Of(address device.Address) *GPU {
+	for i := range r.GPUs {
+		if r.GPUs[i].PCI == address {
+			return &r.GPUs[i]
+		}
+	}
+	return &GPU{PCI: address, Status: Unknown, Reason: "it has not been judged yet"}
+}

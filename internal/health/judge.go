@@ -1,0 +1,140 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/pci"
+)
+
+// readDrivers are the drivers whose GPUs rdcd should be able to read.
+var readDrivers = []string{"amdgpu", "nvidia"}
+
+// otherDriver explains a GPU that is not this node's to monitor.
+func otherDriver(g pci.GPU) (reason string, ok bool) {
+	if g.Driver == "" || slices.Contains(readDrivers, g.Driver) {
+		return "", false
+	}
+	return "it is bound to " + g.Driver + ", as for a virtual machine", true
+}
+
+// judge applies every rule to a GPU.
+func (m *Monitor) judge(e *evidence) GPU {
+	g := GPU{PCI: e.PCI, Slot: e.Slot, Components: map[Component]Status{}}
+	for _, c := range Components {
+		g.Components[c] = Unknown
+	}
+	if at := slices.IndexFunc(m.bus, func(b pci.GPU) bool { return b.Address == e.PCI }); at >= 0 && e.Lost {
+		if g.Reason, g.Excused = otherDriver(m.bus[at]); g.Excused {
+			g.Status, e.faults, e.answered = Unknown, nil, false
+			return g
+		}
+	}
+	readable := e.answers()
+	for i := range rules {
+		r := &rules[i]
+		o := r.apply(e)
+		if o.known && readable && g.Components[r.component] == Unknown {
+			g.Components[r.component] = Pass
+		}
+		if f, holds := m.settle(e.PCI.String(), r, o, e.faults, e.now); holds {
+			g.Faults = append(g.Faults, f)
+		}
+	}
+	if e.faults = g.Faults; !readable {
+		g.Status, g.Reason, g.Excused = Unknown, e.whyUnknown(), e.Lost
+	}
+	g.weigh()
+	return g
+}
+
+// settle turns an outcome into a fault, if it is one. A failure stands while its
+// readings are absent, so that a pause or a reset does not return a bad GPU to work.
+func (m *Monitor) settle(subject string, r *rule, o outcome, before []Fault, now time.Time) (f Fault, holds bool) {
+	at := slices.IndexFunc(before, func(f Fault) bool { return f.Rule == r.name })
+	switch {
+	case o.evidence != "" && at >= 0:
+		f = r.fault(o, before[at].Since)
+	case o.evidence != "":
+		f = r.fault(o, now)
+	case !o.known && at >= 0 && r.severity == Fail && r.event == nil:
+		f = before[at]
+	default:
+		if o.known || at >= 0 && r.event != nil {
+			m.acks.lapse(subject, r.name)
+		}
+		return f, false
+	}
+	f.Acknowledged = m.acks.covers(subject, &f)
+	return f, true
+}
+
+// weigh lets the faults decide the statuses.
+func (g *GPU) weigh() {
+	for i := range g.Faults {
+		if f := &g.Faults[i]; f.Counts() {
+			g.Components[f.Component], g.Status = max(g.Components[f.Component], f.Severity), max(g.Status, f.Severity)
+			g.Reason, g.Excused = "", false
+		}
+	}
+}
+
+// judgeBus gives verdicts on the GPUs of the PCI bus that no source has found.
+func (m *Monitor) judgeBus(before *Report, now time.Time) (gpus []GPU) {
+	for _, b := range m.bus {
+		if m.gpus[b.Address] != nil {
+			continue
+		}
+		g := GPU{PCI: b.Address, Status: Unknown, Components: map[Component]Status{Device: Unknown}}
+		g.Reason, g.Excused = otherDriver(b)
+		switch {
+		case b.Driver == "":
+			g.Reason = "it has no driver yet"
+		case !g.Excused:
+			g.Reason = "it is bound to " + b.Driver + ", but no source reads it; see `rdcd status`"
+		}
+		missing := m.node.lasting(b.Address.String(), b.Driver == "" && !m.booting, m.opts.Thresholds.Silence)
+		o := when(missing, missing || b.Driver != "", 0, "it is on the PCI bus, and no driver has taken it")
+		if f, holds := m.settle(b.Address.String(), &noDriver, o, before.Of(b.Address).Faults, now); holds {
+			g.Faults, g.Excused = []Fault{f}, true
+		}
+		g.weigh()
+		gpus = append(gpus, g)
+	}
+	return gpus
+}
+
+const wholeNode = "node"
+
+// judgeNode sums up the GPUs, and counts them.
+func (m *Monitor) judgeNode(r, before *Report) {
+	present, judged := 0, 0
+	for i := range r.GPUs {
+		g := &r.GPUs[i]
+		if g.Slot != nil && !g.Slot.Lost || m.isOnBus(g.PCI) {
+			present++
+		}
+		if !g.Excused {
+			r.Status, judged = max(r.Status, g.Status), judged+1
+		}
+	}
+	if len(r.GPUs) == 0 || judged == 0 && present == 0 {
+		r.Status, r.Reason = Unknown, "no GPU has been found"
+	}
+	expected := m.opts.ExpectedGPUs
+	missing := m.node.lasting(wholeNode, present < expected && !m.booting, m.opts.Thresholds.Silence)
+	o := when(missing, missing || present >= expected, float64(expected-present), "the node has %d of its %d GPUs", present, expected)
+	if f, holds := m.settle(wholeNode, &missingGPUs, o, before.Faults, r.Time); holds {
+		if r.Faults = []Fault{f}; f.Counts() {
+			r.Status, r.Reason = Fail, ""
+		}
+	} else if !o.known && r.Status <= Unknown {
+		r.Status, r.Reason = Unknown, fmt.Sprintf("%d of %d GPUs have come up so far", present, expected)
+	}
+}
+
+func (m *Monitor) isOnBus(address device.Address) bool {
+	return slices.ContainsFunc(m.bus, func(b pci.GPU) bool { return b.Address == address && b.Driver != "" })
+}

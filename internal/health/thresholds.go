@@ -1,0 +1,52 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Thresholds are the limits that rules go by. A count may be reached, but not passed.
+type Thresholds struct {
+	// Window is the span of rising counts, and Hold how long an event is a fault.
+	Window, Hold time.Duration
+	// Silence is how long reads may fail, and Reset how long a GPU may be in reset.
+	Silence, Reset time.Duration
+
+	CorrectableErrors, RetiredPages, NewPages, PCIeReplays, PCIeErrors float64
+}
+
+// ParseThresholds returns the default thresholds with some replaced, by name.
+func ParseThresholds(given map[string]string) (Thresholds, error) {
+	t := Thresholds{
+		Window: time.Minute, Hold: time.Hour, Silence: 10 * time.Second, Reset: 2 * time.Minute,
+		CorrectableErrors: 50, RetiredPages: 60, NewPages: 1, PCIeReplays: 8, PCIeErrors: 100,
+	}
+	durations := map[string]*time.Duration{"window": &t.Window, "hold": &t.Hold, "silence": &t.Silence, "reset": &t.Reset}
+	counts := map[string]*float64{
+		"correctable-errors": &t.CorrectableErrors, "retired-pages": &t.RetiredPages, "new-pages": &t.NewPages,
+		"pcie-replays": &t.PCIeReplays, "pcie-errors": &t.PCIeErrors,
+	}
+	for _, spelling := range slices.Sorted(maps.Keys(given)) {
+		name, text := strings.ReplaceAll(strings.ToLower(spelling), "_", "-"), given[spelling]
+		if duration, ok := durations[name]; ok {
+			d, err := time.ParseDuration(text)
+			if *duration = d; err != nil || d < time.Second || d > 24*time.Hour {
+				return t, fmt.Errorf("%s is %.40q; use a duration from 1s to 24h", name, text)
+			}
+		} else if count, ok := counts[name]; ok {
+			n, err := strconv.ParseUint(text, 10, 32)
+			if *count = float64(n); err != nil {
+				return t, fmt.Errorf("%s is %.40q; use a whole number from 0 to %d", name, text, uint32(math.MaxUint32))
+			}
+		} else {
+			names := slices.Concat(slices.Sorted(maps.Keys(durations)), slices.Sorted(maps.Keys(counts)))
+			return t, fmt.Errorf("there is no threshold %.40q; they are %s", spelling, strings.Join(names, ", "))
+		}
+	}
+	return t, nil
+}
