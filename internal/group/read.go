@@ -48,8 +48,8 @@ func (r *Registry) await(ctx context.Context, by Client, pair source.Pair) {
 	var pending []*sampling
 	r.mu.Lock()
 	for _, w := range r.readBy(by, pair, f) {
-		r.wake(w, halfOf(f))
-		pending = append(pending, w.halves[halfOf(f)].sampling)
+		r.wake(w, partOf(f))
+		pending = append(pending, w.parts[partOf(f)].sampling)
 	}
 	r.mu.Unlock()
 	for _, s := range pending {
@@ -102,7 +102,9 @@ func (r *Registry) Settle(ctx context.Context) {
 	var all []*sampling
 	r.mu.Lock()
 	for _, w := range r.watches {
-		all = append(all, w.halves[ordinary].sampling, w.halves[profiler].sampling)
+		for _, p := range w.parts {
+			all = append(all, p.sampling)
+		}
 	}
 	r.mu.Unlock()
 	for _, s := range all {

@@ -66,8 +66,8 @@ func New(engine *telemetry.Engine, store *state.Store, log *zap.Logger) *Registr
 	for _, rec := range stored {
 		w := newWatch(rec, r.started)
 		w.restored = true
-		// Whoever wanted the profiler may be long gone, and it is locked while watched.
-		w.halves[profiler].awake = false
+		// Whoever wanted the profiler or /dev/kfd may be long gone, and a watch holds them.
+		w.parts[profiler].awake, w.parts[events].awake = false, false
 		r.watches[rec.watchID] = w
 	}
 	if err := errors.Join(idsErr, watchesErr, r.gpus.load(store, last, r.started), r.fields.load(store, last, r.started)); err != nil {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
@@ -15,6 +16,9 @@ const (
 	MaxSamples = 1 << 20
 	// leastAfterlife is how long the last sample outlives a watch that keeps none.
 	leastAfterlife = time.Minute
+	// rdci dmon asks to keep ten samples, which one burst of messages would overrun.
+	leastMessages   = 1024
+	leastMessageAge = time.Minute
 )
 
 // Sample is a good reading.
@@ -35,6 +39,8 @@ type samples struct {
 type series struct {
 	kept  []Sample // oldest first
 	feeds []*feed
+	// messages is set for an event field.
+	messages bool
 	// The widest limits of the feeds, or of the last one.
 	keepAge   time.Duration
 	keepCount int
@@ -60,7 +66,7 @@ func (s *samples) open(pairs []source.Pair, schedule Schedule) *feed {
 	for _, pair := range pairs {
 		one := s.series[pair]
 		if one == nil {
-			one = &series{}
+			one = &series{messages: isEvent(pair.Field)}
 			s.series[pair] = one
 		}
 		one.feeds, f.series = append(one.feeds, f), append(f.series, one)
@@ -81,8 +87,15 @@ func (f *feed) close() {
 	}
 }
 
+func isEvent(id field.ID) bool {
+	f, ok := field.ByID(id)
+	return ok && f.Kind == field.Event
+}
+
 func (s *series) mergeLimits() {
-	s.keepAge, s.keepCount = 0, 0
+	if s.keepAge, s.keepCount = 0, 0; s.messages {
+		s.keepAge, s.keepCount = leastMessageAge, leastMessages
+	}
 	for _, f := range s.feeds {
 		s.keepAge, s.keepCount = max(s.keepAge, f.KeepAge), max(s.keepCount, f.KeepCount)
 	}

@@ -49,16 +49,21 @@ type watchRecord struct {
 	Temporary bool `json:"temporary,omitempty"`
 }
 
-// The profiler's fields and the others sleep apart, so that whoever reads a
-// temperature does not keep the profiler locked.
+// The profiler's fields, KFD's events and the others sleep apart, so that whoever
+// reads a temperature does not keep the profiler locked or /dev/kfd open.
 const (
 	ordinary = iota
 	profiler
+	events
+	partCount
 )
 
-func halfOf(f *field.Field) int {
+func partOf(f *field.Field) int {
 	if f.Set == field.Profiler || strings.HasPrefix(f.Name, "RDC_FI_PROF_") {
 		return profiler
+	}
+	if f.Kind == field.Event {
+		return events
 	}
 	return ordinary
 }
@@ -69,10 +74,10 @@ type watch struct {
 	// restored is set for a watch from before this start.
 	restored bool
 	devices  []device.Key
-	halves   [2]half
+	parts    [partCount]part
 }
 
-type half struct {
+type part struct {
 	fields []*field.Field
 	awake  bool
 	read   time.Time
@@ -80,7 +85,7 @@ type half struct {
 	sampling *sampling
 }
 
-// sampling is the engine's watches for one half.
+// sampling is the engine's watches for one part.
 type sampling struct {
 	watches []*telemetry.Watch
 	feed    *feed
@@ -88,11 +93,14 @@ type sampling struct {
 }
 
 func newWatch(rec watchRecord, now time.Time) *watch {
-	w := &watch{watchRecord: rec, claim: claim{used: now}, halves: [2]half{{awake: true, read: now}, {awake: true, read: now}}}
+	w := &watch{watchRecord: rec, claim: claim{used: now}}
+	for i := range w.parts {
+		w.parts[i] = part{awake: true, read: now}
+	}
 	for _, id := range rec.Fields {
 		if f, ok := field.ByID(id); ok {
-			h := &w.halves[halfOf(f)]
-			h.fields = append(h.fields, f)
+			p := &w.parts[partOf(f)]
+			p.fields = append(p.fields, f)
 		}
 	}
 	return w
@@ -116,14 +124,14 @@ func (w *watch) doze(now time.Time) {
 	if w.Temporary && !w.holder.connected() {
 		patience = abandonedAfter
 	}
-	for i := range w.halves {
-		if h := &w.halves[i]; now.Sub(h.read) >= max(patience, w.KeepAge) {
-			h.awake = false
+	for i := range w.parts {
+		if p := &w.parts[i]; now.Sub(p.read) >= max(patience, w.KeepAge) {
+			p.awake = false
 		}
 	}
 }
 
-// sync makes the engine sample the waking halves of w, on the devices that its
+// sync makes the engine sample the waking parts of w, on the devices that its
 // members are now. The caller holds mu.
 func (r *Registry) sync(w *watch) error {
 	var devices []device.Key
@@ -133,15 +141,15 @@ func (r *Registry) sync(w *watch) error {
 	moved := !slices.Equal(devices, w.devices)
 	w.devices = devices
 	var failure error
-	for i := range w.halves {
-		h := &w.halves[i]
-		if !moved && h.awake == (h.sampling != nil) {
+	for i := range w.parts {
+		p := &w.parts[i]
+		if !moved && p.awake == (p.sampling != nil) {
 			continue
 		}
-		old := h.sampling
-		if h.sampling = nil; h.awake {
+		old := p.sampling
+		if p.sampling = nil; p.awake {
 			var err error
-			if h.sampling, err = r.sample(devices, h.fields, w.Schedule); err != nil {
+			if p.sampling, err = r.sample(devices, p.fields, w.Schedule); err != nil {
 				failure = err
 			}
 		}
@@ -189,8 +197,8 @@ func (s *sampling) stop() {
 }
 
 func (w *watch) stop() {
-	for _, h := range w.halves {
-		h.sampling.stop()
+	for _, p := range w.parts {
+		p.sampling.stop()
 	}
 }
 
@@ -239,18 +247,19 @@ func (r *Registry) rejoin(id watchID, by Client) bool {
 	if w != nil {
 		w.holder = by
 		r.wake(w, profiler)
+		r.wake(w, events)
 	}
 	return w != nil
 }
 
-// wake notes a read of one half. The profiler's half wakes the other too.
+// wake notes a read of one part. Any part wakes the ordinary one too.
 func (r *Registry) wake(w *watch, which int) {
 	w.used = time.Now()
 	asleep := false
-	for i := range which + 1 {
-		h := &w.halves[i]
-		asleep = asleep || h.sampling == nil
-		h.awake, h.read = true, w.used
+	for _, i := range [...]int{ordinary, which} {
+		p := &w.parts[i]
+		asleep = asleep || p.sampling == nil
+		p.awake, p.read = true, w.used
 	}
 	if asleep {
 		_ = r.sync(w) // Run tries again

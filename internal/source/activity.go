@@ -57,6 +57,11 @@ const (
 	ThermalThrottle EventKind = "thermal_throttle"
 )
 
+// AMDEventKinds lists the kinds that an AMD GPU can have.
+func AMDEventKinds() []EventKind {
+	return []EventKind{Reset, ResetFailed, RingTimeout, PageFault, RASFatal, RASPoison, AERCorrectable, AERNonFatal, AERFatal, ThermalThrottle}
+}
+
 // Event is something that happened to a device. Unlike a sample, it is not
 // replaced by the next one.
 type Event struct {
@@ -68,6 +73,13 @@ type Event struct {
 	// Past marks a record from before the daemon started. It is listed, but is
 	// neither counted nor a reason for an alarm.
 	Past bool
+	// Count is how many happenings it stands for. Zero means one.
+	Count uint64
+	// Source names the source that saw it. What two sources see counts once.
+	Source string
+	// HiveWide is set if it may have happened to any GPU of the device's XGMI
+	// hive, because the driver keeps one count for them all.
+	HiveWide bool
 }
 
 // Notifier is a source of events. It is given, ahead of any other call, a

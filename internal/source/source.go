@@ -42,7 +42,8 @@ type Source interface {
 	// Read appends samples to dst, in any order: normally one for each pair,
 	// or several, oldest first. A pair left out is absent, with the returned
 	// error as its reason. Values are in the catalogue's unit and type, and
-	// counters that wrap are widened.
+	// counters that wrap are widened. An event field has a sample for each new
+	// message, and is left out if there is none.
 	Read(ctx context.Context, pairs []Pair, dst []Sample) ([]Sample, error)
 }
 

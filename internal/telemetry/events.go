@@ -1,10 +1,13 @@
 package telemetry
 
 import (
+	"context"
 	"maps"
+	"math/bits"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -38,26 +41,37 @@ type eventLog struct {
 	recent []Event
 	counts map[EventClass]uint64
 	total  uint64
+	echoes echoes
+	news   chan struct{} // closed by the next event, if anyone waits
 }
 
-// Notify logs and counts an event. It never blocks.
+// Notify logs and counts an event, unless another source has already told of
+// it. It never blocks.
 func (e *Engine) Notify(event source.Event) {
 	event.Message = strings.ToValidUTF8(event.Message[:min(len(event.Message), maxEventMessage)], "?")
+	event.Count = max(event.Count, 1)
 	if event.Time.IsZero() {
 		event.Time = e.opts.WallClock()
 	}
-	// A storm is logged at its 1st, 2nd, 4th, 8th event, and so on.
-	if n := e.events.add(event); n&(n-1) == 0 {
+	// A storm is logged each time that its count doubles.
+	if before, after := e.events.add(event); bits.Len64(after) > bits.Len64(before) {
 		e.opts.Log.Warn("GPU event", zap.Stringer("device", event.Device), zap.String("kind", string(event.Kind)),
-			zap.Uint64("code", event.Code), zap.String("message", event.Message), zap.Uint64("count", n))
+			zap.Uint64("code", event.Code), zap.String("message", event.Message), zap.Uint64("count", after))
 	}
 }
 
-func (l *eventLog) add(event source.Event) (count uint64) {
+// add returns the count of the event's class before and after, if it counts.
+func (l *eventLog) add(event source.Event) (before, after uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.total++
-	l.recent = append(l.recent[max(0, len(l.recent)+1-maxEvents):], Event{event, l.total})
+	if event.Past {
+		l.keep(event)
+		return 0, 0
+	}
+	if event.Count = l.echoes.unheard(event, time.Now()); event.Count == 0 {
+		return 0, 0
+	}
+	l.keep(event)
 	if l.counts == nil {
 		l.counts = map[EventClass]uint64{}
 	}
@@ -65,8 +79,44 @@ func (l *eventLog) add(event source.Event) (count uint64) {
 	if _, known := l.counts[class]; !known && len(l.counts) >= maxEventClasses {
 		class.Code = 0
 	}
-	l.counts[class]++
-	return l.counts[class]
+	before = l.counts[class]
+	l.counts[class] += event.Count
+	return before, l.counts[class]
+}
+
+func (l *eventLog) keep(event source.Event) {
+	l.total++
+	l.recent = append(l.recent[max(0, len(l.recent)+1-maxEvents):], Event{event, l.total})
+	if l.news != nil {
+		close(l.news)
+		l.news = nil
+	}
+}
+
+// AwaitEvent returns once there is an event whose sequence number is above after.
+func (e *Engine) AwaitEvent(ctx context.Context, after uint64) error {
+	l := &e.events
+	for {
+		l.mu.Lock()
+		if l.news == nil {
+			l.news = make(chan struct{})
+		}
+		total, news := l.total, l.news
+		l.mu.Unlock()
+		if total > after {
+			return nil
+		}
+		if err := e.await(ctx, news); err != nil {
+			return err
+		}
+	}
+}
+
+// LastEvent returns the sequence number of the newest event, or 0.
+func (e *Engine) LastEvent() uint64 {
+	e.events.mu.Lock()
+	defer e.events.mu.Unlock()
+	return e.events.total
 }
 
 // Events returns the kept events whose sequence number is above after, oldest first.

@@ -169,8 +169,12 @@ func (e *Engine) sample(ctx context.Context, l *lane) {
 		if s.lane != l {
 			continue // unwatched or moved during the read
 		}
-		if s.pass != l.pass {
+		switch {
+		case s.pass == l.pass:
+		case s.field.Kind != field.Event || err != nil:
 			e.record(s.series, start, omitted)
+		case !s.latest.Present() && s.latest != quiet:
+			e.record(s.series, start, quiet)
 		}
 		if s.lastCycle != never && s.field.Kind != field.Constant {
 			l.input.missed += uint64((start - s.since) / s.interval)

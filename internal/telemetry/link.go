@@ -83,7 +83,8 @@ func (e *Engine) attach(w *Watch, key device.Key, f *field.Field, now time.Durat
 		}
 		signal(s.lane.wake)
 	}
-	if !s.isStale(now) {
+	// A message belongs to the watches that were there when it came.
+	if old := f.Kind == field.Event && s.latest.Present(); !old && !s.isStale(now) {
 		e.deliver(l, true)
 	}
 	return l
@@ -104,7 +105,7 @@ func (e *Engine) detach(l *link) {
 
 // deliver passes the latest value of a series to one of its watches. A watch
 // gets samples at its own interval, however fast another has them taken, and
-// at once when a value turns absent or returns.
+// at once when a value turns absent or returns. It gets every message.
 func (e *Engine) deliver(l *link, turned bool) {
 	s, w := l.series, l.watch
 	if isPending(s.latest) {
@@ -116,7 +117,8 @@ func (e *Engine) deliver(l *link, turned bool) {
 	if w.spec.Window > 0 && s.field.Windowed {
 		l.summarize()
 	}
-	if w.queue == nil && w.spec.Observe == nil || !turned && s.at < l.next {
+	message := s.field.Kind == field.Event && s.latest.Present()
+	if w.queue == nil && w.spec.Observe == nil || !turned && !message && s.at < l.next {
 		return
 	}
 	l.next = nextTick(s.at, l.interval)
@@ -128,4 +130,6 @@ func (e *Engine) deliver(l *link, turned bool) {
 	}
 }
 
-func isPending(v source.Value) bool { return !v.Present() && v.Reason() == source.Pending }
+func isPending(v source.Value) bool {
+	return !v.Present() && v.Reason() == source.Pending && v != quiet
+}

@@ -19,11 +19,15 @@ const (
 	// value, such as a rate, needs another reading.
 	pendingRetry = time.Second
 	maxText      = 255
+	// eventInterval is the longest time for which a message waits in its source.
+	eventInterval = 250 * time.Millisecond
 )
 
 var (
 	pending = source.Absent(source.Pending, "")
 	stale   = source.Absent(source.Stale, "its source has stopped answering")
+	// quiet is an event field that is listened to, and has had no message.
+	quiet = source.Absent(source.Pending, "no such event has happened")
 )
 
 // series is the state of one pair, shared by all that watch it.
@@ -87,6 +91,9 @@ func (s *series) merge() {
 	if s.interval = firm; firm == never {
 		s.interval = weak
 	}
+	if s.field.Kind == field.Event {
+		s.interval = min(s.interval, eventInterval)
+	}
 }
 
 // schedule sets when s is read next and when its value goes stale, after a read
@@ -99,6 +106,8 @@ func (s *series) schedule(due, start, end time.Duration) {
 
 	s.due, s.expires = nextTick(start, s.interval), start+freshness(achieved)
 	switch {
+	case s.field.Kind == field.Event:
+		s.expires = never // silence is no fault
 	case s.latest.Present() && s.field.Kind == field.Constant:
 		s.due, s.expires = never, never
 	case s.latest.Present():
@@ -116,7 +125,7 @@ func (e *Engine) record(s *series, at time.Duration, v source.Value) {
 	previous := s.latest
 	s.latest, s.at, s.expires = v, at, never
 
-	turned := v.Present() != previous.Present() || !v.Present() && v.Reason() != previous.Reason()
+	turned := v.Present() != previous.Present() || isPending(v) != isPending(previous) || !v.Present() && v.Reason() != previous.Reason()
 	if v.Present() && s.origin == nil {
 		s.origin = s.source()
 	}
