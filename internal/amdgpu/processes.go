@@ -20,8 +20,12 @@ const maxProcesses = 4096
 // Processes lists the processes that KFD shows with memory or a queue on a
 // device. One that has only opened /dev/kfd is on none. No file that it reads
 // reaches the hardware.
-func (s *Source) Processes(context.Context) ([]source.Process, error) {
-	folder := filepath.Join(s.root, "sys/class/kfd/kfd/proc")
+func (s *Source) Processes(context.Context) ([]source.Process, error) { return s.listProcesses() }
+
+func (s *Source) processFolder() string { return filepath.Join(s.root, "sys/class/kfd/kfd/proc") }
+
+func (s *Source) listProcesses() ([]source.Process, error) {
+	folder := s.processFolder()
 	entries, err := os.ReadDir(folder)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
 		return nil, nil

@@ -132,10 +132,14 @@ func pages(get func(badPages) int64) reading {
 var rasEventNames = []string{"Fatal Error", "Poison Creation", "Poison Consumption"}
 
 func rasEvents(name string) reading {
+	return parsed("ras", "event_state", anyCount, rasEventCount(name))
+}
+
+func rasEventCount(name string) func([]byte) (int64, bool) {
 	key := []byte(name)
-	return parsed("ras", "event_state", anyCount, func(b []byte) (int64, bool) {
+	return func(b []byte) (int64, bool) {
 		_, rest, _ := bytes.Cut(b, key)
 		line, _, _ := bytes.Cut(rest, []byte("\n"))
 		return numberAfter(line, "count:")
-	})
+	}
 }

@@ -39,6 +39,7 @@ func allRecipes() map[field.ID]recipe {
 	add(recipe{passive: true}, identityReadings(), memoryReadings())
 	add(recipe{}, clockReadings(), thermalReadings(), powerReadings(), loadReadings(), linkReadings(), throttleReadings())
 	add(recipe{queue: rasQueue}, rasReadings())
+	add(recipe{queue: rasQueue, passive: true}, readings{field.ProcessCount: func(r *reader) source.Value { return r.gpu.processCount(r.pair.Device) }})
 	add(recipe{queue: pcieQueue}, readings{field.PCIeRx: packets(packetsReceived), field.PCIeTx: packets(packetsSent)})
 	return all
 }

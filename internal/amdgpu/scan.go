@@ -29,8 +29,10 @@ type gpu struct {
 	facts   atomic.Pointer[facts]
 	readers [queueCount]*reader
 	// restUntil is the end of the time in which no lane touches the hardware.
-	restUntil atomic.Pointer[time.Time]
-	probe     *errand[board]
+	restUntil    atomic.Pointer[time.Time]
+	probe        *errand[board]
+	stopEvents   context.CancelFunc
+	processCount func(device.Key) source.Value
 }
 
 // scanner follows the host's GPUs. Only Run's goroutine uses it.
@@ -176,11 +178,17 @@ func (s *scanner) newGPU(ctx context.Context, a device.Address) *gpu {
 	}
 	p := &prober{root: s.root, tree: newTree(path, s.sysfs), known: board{identity: unidentified}}
 	g.probe = startErrand(ctx, p.look, p.tree.reset)
+	g.processCount = s.processCount
+	ctx, g.stopEvents = context.WithCancel(ctx)
+	if s.notify != nil {
+		go (&errorPoller{gpu: g, key: device.GPU(a), tree: newTree(path, s.sysfs), notify: s.notify}).run(ctx)
+	}
 	return g
 }
 
 func (g *gpu) retire() {
 	g.probe.stop()
+	g.stopEvents()
 	for _, r := range g.readers {
 		r.retire()
 	}

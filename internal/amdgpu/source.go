@@ -19,15 +19,18 @@ const Name = "amdgpu"
 
 // Source serves the amdgpu driver's readings. It finds GPUs only while Run runs.
 type Source struct {
-	root  string
-	log   *zap.Logger
-	found atomic.Pointer[inventory]
+	root   string
+	log    *zap.Logger
+	found  atomic.Pointer[inventory]
+	notify func(source.Event)
+	census census
 }
 
 var (
-	_ source.Source = (*Source)(nil)
-	_ source.Runner = (*Source)(nil)
-	_ source.Laned  = (*Source)(nil)
+	_ source.Source   = (*Source)(nil)
+	_ source.Runner   = (*Source)(nil)
+	_ source.Laned    = (*Source)(nil)
+	_ source.Notifier = (*Source)(nil)
 )
 
 // inventory is the outcome of one scan. It never changes once published.
@@ -50,7 +53,7 @@ func (s *Source) Describe() source.Description {
 	found := s.found.Load()
 	return source.Description{
 		Name: Name, State: found.state, Detail: found.detail,
-		Vendor: device.AMD, Fields: offered, Devices: found.devices,
+		Vendor: device.AMD, Fields: offered, Dear: dear, Devices: found.devices,
 	}
 }
 
