@@ -50,7 +50,7 @@ func TestMain(m *testing.M) {
 }
 
 // systemSources look beyond the ROCm root, and would find this machine's own GPUs.
-const systemSources = "nvml,levelzero,sysman"
+const systemSources = "nvml,levelzero,sysman,kfd"
 
 // daemon is a running rdcd.
 type daemon struct {

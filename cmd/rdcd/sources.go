@@ -15,6 +15,8 @@ import (
 	"github.com/rdcd/rdcd/internal/hip"
 	"github.com/rdcd/rdcd/internal/hsa"
 	"github.com/rdcd/rdcd/internal/hsail"
+	"github.com/rdcd/rdcd/internal/kernellog"
+	"github.com/rdcd/rdcd/internal/kfd"
 	"github.com/rdcd/rdcd/internal/levelzero"
 	"github.com/rdcd/rdcd/internal/module"
 	"github.com/rdcd/rdcd/internal/nvml"
@@ -30,6 +32,7 @@ var openers = map[string]opener{
 	"hsa":       configured(hsa.Open),
 	"comgr":     configured(hsail.OpenComgr),
 	"hsail":     configured(hsail.Open),
+	"kfd":       configured(kfd.Open),
 	"levelzero": configured(levelzero.Open),
 	"rocm":      configured(rocm.Open),
 	"sysman":    configured(levelzero.OpenSysman),
@@ -58,6 +61,8 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 		c := module.Config{Name: m.Name, Path: m.Path, ROCmPath: cfg.ROCmPath, RateUnit: string(cfg.ProfilerRateUnit)}
 		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Vendor: device.AMD, Expected: profilerFields(), Config: encode(c)})
 	}
+	add(worker.Spec{Name: kfd.Name, Kind: "kfd", HoldsGPUs: true, Config: encode(kfd.Config{HostRoot: cfg.HostRoot})})
+	all = append(all, kernellog.New(cfg.HostRoot, log))
 	for _, survey := range worker.NewSurveys(surveys(cfg, false), log) {
 		all = append(all, survey)
 	}
