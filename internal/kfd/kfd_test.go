@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/kfd/kfdtest"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
@@ -17,7 +18,7 @@ func TestTheArgumentsMatchTheKernelsHeader(t *testing.T) {
 	testenv.CheckLayouts(t, "linux/kfd_ioctl.h", []testenv.Layout{{
 		Go: reflect.TypeFor[smiEventsArgs](), C: "struct kfd_ioctl_smi_events_args",
 		Members: map[string]string{"GPUID": "gpuid", "FD": "anon_fd"},
-	}})
+	}}, kfdtest.IncludeFlag())
 }
 
 func TestEachTypeOfMessageHasItsField(t *testing.T) {

@@ -23,10 +23,15 @@ type Double struct {
 	folder string
 }
 
+func sources() string { return filepath.Join(testenv.Root(), "internal/kfd/kfdtest/testdata") }
+
+// IncludeFlag lets the C compiler take linux/kfd_ioctl.h on any distribution.
+func IncludeFlag() string { return "-idirafter" + sources() }
+
 // Build compiles a double that knows these KFD ids, and makes dev/kfd in hostRoot.
 func Build(t testing.TB, hostRoot string, gpuIDs ...uint32) Double {
 	t.Helper()
-	testenv.Header(t, "linux/kfd_ioctl.h")
+	testenv.Header(t, "linux/kfd_ioctl.h", IncludeFlag())
 	folder := t.TempDir()
 	d := Double{filepath.Join(folder, "kfd.so"), filepath.Join(hostRoot, "dev/kfd"), t, folder}
 	if err := errors.Join(os.MkdirAll(filepath.Dir(d.Node), 0o755), os.WriteFile(d.Node, nil, 0o644)); err != nil {
@@ -35,8 +40,8 @@ func Build(t testing.TB, hostRoot string, gpuIDs ...uint32) Double {
 	for _, id := range gpuIDs {
 		d.Emit(id, "")
 	}
-	testenv.CompileLibrary(t, d.Library, "-pthread", "-DFOLDER="+strconv.Quote(folder), "-DNODE="+strconv.Quote(d.Node),
-		filepath.Join(testenv.Root(), "internal/kfd/kfdtest/testdata/kfd.c"))
+	testenv.CompileLibrary(t, d.Library, "-pthread", IncludeFlag(), "-DFOLDER="+strconv.Quote(folder), "-DNODE="+strconv.Quote(d.Node),
+		filepath.Join(sources(), "kfd.c"))
 	return d
 }
 
