@@ -3,7 +3,7 @@ modules:
   - path: api/proto
 lint:
   use: [STANDARD]
-  # Stock clients fix the names of package rdc.
-  ignore: [api/proto/rdc]
+  # Clients that exist fix the names of these.
+  ignore: [api/proto/rdc, api/proto/metricssvc]
 breaking:
   use: [FILE]

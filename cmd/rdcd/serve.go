@@ -13,8 +13,10 @@ import (
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/exporter"
 	"github.com/rdcd/rdcd/internal/group"
+	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/logging"
+	"github.com/rdcd/rdcd/internal/policy"
 	"github.com/rdcd/rdcd/internal/rpc"
 	"github.com/rdcd/rdcd/internal/rpc/stock"
 	"github.com/rdcd/rdcd/internal/service"
@@ -31,14 +33,17 @@ type daemon struct {
 	level      zap.AtomicLevel
 	log        *zap.Logger
 
-	node    node
-	store   *state.Store
-	engine  *telemetry.Engine
-	groups  *group.Registry
-	jobs    *job.Ledger
-	metrics *exporter.Exporter
-	http    *exporter.Server
-	grpc    *rpc.Server
+	node     node
+	store    *state.Store
+	engine   *telemetry.Engine
+	groups   *group.Registry
+	jobs     *job.Ledger
+	policies *policy.Registry
+	health   *health.Monitor
+	plugin   *rpc.PluginServer // may be nil
+	metrics  *exporter.Exporter
+	http     *exporter.Server
+	grpc     *rpc.Server
 }
 
 // serve runs the daemon until ctx ends. Whatever can fail does so before the
@@ -80,8 +85,21 @@ func (d *daemon) assemble() (err error) {
 	d.engine = d.node.engine(d.cfg, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(d.engine, d.store, d.node.uses, d.log)
+	d.policies = policy.New(d.engine, d.groups, d.store, d.log)
+	watched := health.Options{Engine: d.engine, Store: d.store, Workloads: d.node.uses, Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, Log: d.log}
+	if !d.cfg.Demo {
+		watched.HostRoot = d.cfg.HostRoot
+	}
+	if d.health, err = health.New(watched); err != nil {
+		return err
+	}
 	d.metrics, err = exporter.New(d.engine, d.exported(d.cfg))
 	return err
+}
+
+func thresholds(cfg config.Config) health.Thresholds {
+	t, _ := health.ParseThresholds(cfg.HealthThresholds) // loading has checked them
+	return t
 }
 
 func (d *daemon) exported(cfg config.Config) exporter.Options {
@@ -89,7 +107,7 @@ func (d *daemon) exported(cfg config.Config) exporter.Options {
 	return exporter.Options{
 		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
 		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
-		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Demo: d.cfg.Demo, Version: version(),
+		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Health: d.health.Report, Demo: d.cfg.Demo, Version: version(),
 	}
 }
 
@@ -99,15 +117,22 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	d.grpc, err = rpc.Listen(rpc.Options{
-		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
+		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
-		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, Jobs: d.jobs, AllowControl: cfg.AllowControl, Version: version(), Log: d.log},
+		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, AllowControl: cfg.AllowControl, Version: version(), Log: d.log},
 		StockOpen: cfg.Unauthenticated,
 		Version:   version(), Simulated: cfg.Demo, Log: d.log,
 	})
 	if err != nil {
 		d.http.Close()
 		return err
+	}
+	if cfg.AMDHealthSocket != "" {
+		if d.plugin, err = rpc.ListenForPlugin(cfg.AMDHealthSocket, cfg.HostRoot, d.engine.Devices, d.health.Report, d.log); err != nil {
+			d.http.Close()
+			d.grpc.Close()
+			return err
+		}
 	}
 	d.log.Info("listening", zap.Stringer("metrics", d.http.Addr()), zap.Stringer("grpc", d.grpc.Addr()),
 		zap.String("socket", d.grpc.Socket()), zap.String("version", version()))
@@ -131,6 +156,10 @@ func (d *daemon) run(ctx context.Context, manager *service.Service) error {
 	tasks.Go(func() error { d.engine.Run(ctx); return nil })
 	tasks.Go(func() error { d.groups.Run(ctx); return nil })
 	tasks.Go(func() error { d.jobs.Run(ctx); return nil })
+	tasks.Go(func() error { d.health.Run(ctx); return nil })
+	if d.plugin != nil {
+		tasks.Go(func() error { return d.plugin.Serve(ctx) })
+	}
 	tasks.Go(func() error { return d.http.Serve(ctx, d.metrics) })
 	tasks.Go(func() error { return d.grpc.Serve(ctx) })
 	tasks.Go(func() error {
@@ -148,6 +177,7 @@ func (d *daemon) reload() error {
 	if err := d.metrics.Configure(d.exported(next)); err != nil {
 		return err
 	}
+	d.health.Configure(thresholds(next), next.ExpectedGPUs)
 	d.level.SetLevel(next.LogLevel)
 	if names := config.NeedRestart(d.given, next); len(names) > 0 {
 		d.log.Warn("these settings take effect only at a restart", zap.Strings("settings", names))

@@ -15,7 +15,7 @@ import (
 // which the caller prints.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		statusCommand(), devicesCommand(), fieldsCommand(), dmonCommand(), psCommand(), jobCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
+		statusCommand(), devicesCommand(), fieldsCommand(), dmonCommand(), psCommand(), eventsCommand(), jobCommand(), healthCommand(), incidentsCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
 	}
 }
 

@@ -104,13 +104,10 @@ func plus(sum, more *float64) *float64 {
 
 func newUsageReport(u *rdcdv1.JobUsage) usageReport {
 	r := usageReport{
-		PCI: u.GetDevice().GetPci(), Partition: partitionOf(u.GetDevice()),
+		GPU: indexOf(u.GetDevice()), PCI: u.GetDevice().GetPci(), Partition: partitionOf(u.GetDevice()),
 		EnergyJoules: u.EnergyJoules, EnergyMethod: "none", UnmeteredSeconds: u.GetUnmeteredSeconds(),
 		IdleSeconds: u.IdleSeconds, ThrottledSeconds: u.ThrottledSeconds,
 		Correctable: u.CorrectableErrors, Uncorrectable: u.UncorrectableErrors, Statistics: map[string]statisticReport{},
-	}
-	if id := u.GetDevice(); id != nil {
-		r.GPU = id.Gpu
 	}
 	if u.EnergyJoules != nil {
 		r.EnergyMethod = enumWord(u.GetEnergyMethod(), "ENERGY_METHOD_")

@@ -35,6 +35,7 @@ func check(c Config, given origins) error {
 		{c.Demo && c.ROCmPath != "", "rocm-path", notInDemo},
 		{c.Demo && given["rocm-libraries"] != "", "rocm-libraries", notInDemo},
 		{c.Demo && given["rocm-open-mode"] != "", "rocm-open-mode", notInDemo},
+		{c.Demo && c.AMDHealthSocket != "", "amd-health-socket", "would give made-up health to a real scheduler with demo; drop one of them"},
 		{c.Demo && c.KubeletSocket != "", "kubelet-socket", notInDemo},
 		{c.Demo && len(c.JobMappingDirs) > 0, "job-mapping-dirs", notInDemo},
 		{c.Demo && len(c.Modules) > 0, "modules", notInDemo},

@@ -36,6 +36,10 @@ type Config struct {
 	Labels        map[string]string
 	NodeName      string
 
+	HealthThresholds map[string]string
+	ExpectedGPUs     int
+	AMDHealthSocket  string
+
 	KubeletSocket  string
 	JobMappingDirs []string
 	WorkloadLabels bool

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/rdcd/rdcd/internal/certs"
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/rocm"
 )
 
@@ -72,6 +74,13 @@ func settings(c *Config) []setting {
 			"fixed labels for every series, each NAME=VALUE"},
 		{"node-name", "", scalar(&c.NodeName, "name", func(s string) (string, error) { return s, nil }),
 			"host name in the profiles that have a label for it; by default this machine's"},
+
+		{"health-thresholds", "", bind(&c.HealthThresholds, kindPairs, parseThresholds),
+			"limits of the health rules to change, each NAME=VALUE, such as pcie-replays=20"},
+		{"expected-gpus", "0", scalar(&c.ExpectedGPUs, "count", parseCount),
+			"GPUs that this node should have; fewer is a failure"},
+		{"amd-health-socket", "", path(&c.AMDHealthSocket, "file"),
+			"Unix socket on which to tell AMD's device plugin of failed GPUs"},
 
 		{"kubelet-socket", "", path(&c.KubeletSocket, "file"),
 			"the kubelet's pod-resources socket; by default looked for under host-root"},
@@ -147,4 +156,20 @@ func parseROCmLibraries(in input) ([]string, error) {
 func parseOpenMode(s string) (string, error) {
 	mode, err := dl.ParseMode(s)
 	return mode.String(), err
+}
+
+func parseThresholds(in input) (map[string]string, error) {
+	given, err := parsePairs(in)
+	if err == nil {
+		_, err = health.ParseThresholds(given)
+	}
+	return given, err
+}
+
+func parseCount(s string) (int, error) {
+	n, err := strconv.ParseUint(s, 10, 10)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number from 0 to 1023", s)
+	}
+	return int(n), nil
 }

@@ -14,6 +14,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
@@ -34,6 +35,8 @@ type Options struct {
 	// Demo marks every GPU series as simulated.
 	Demo    bool
 	Version string
+	// Health, if set, gives the latest verdicts. It must not block.
+	Health func() *health.Report
 	// Workloads, if set, says who uses the devices. It must not block.
 	Workloads func() []workload.Use
 }
@@ -96,6 +99,9 @@ func (x *Exporter) Gather() ([]*dto.MetricFamily, error) {
 	}
 	for _, peer := range x.peers {
 		peer.add(p, x.plan, subjects)
+	}
+	if x.opts.Health != nil {
+		x.addHealth(p, x.opts.Health())
 	}
 	x.addDaemon(p)
 	process, err := x.process.Gather()

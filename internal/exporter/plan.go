@@ -105,7 +105,7 @@ func (p *plan) fixLabels() error {
 // ownLabels are those of rdcd's own series, the rows of fields aside.
 var ownLabels = strings.Fields(`gpu pci partition simulated value source state kind code severity version goversion
 	vendor name architecture uuid serial part_number vbios driver hive compute_partition memory_partition library path
-	component namespace pod container job_id job_partition user`)
+	component status rule acknowledged namespace pod container job_id job_partition user`)
 
 func (p *plan) labelNames() []string {
 	names := slices.Clone(ownLabels)

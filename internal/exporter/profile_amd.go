@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/health"
 )
 
 // amdProfile follows AMD's device-metrics-exporter, all of whose metrics are gauges.
@@ -109,11 +110,16 @@ func amdSensors() []rule {
 	)
 }
 
+// isHealthy is absent while that is not known.
 func isHealthy(e *entry) (float64, bool) {
-	if e.isUp() {
-		return 1, true
+	if e.plan.opts.Health == nil {
+		return 0, false
 	}
-	return 0, true
+	status := e.plan.opts.Health().Of(e.PCI).Status
+	if status == health.Fail {
+		return 0, true
+	}
+	return 1, status != health.Unknown
 }
 
 func violation(name string, ticks, share field.ID) []rule {

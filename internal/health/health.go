@@ -54,7 +54,8 @@ type Fault struct {
 	Acknowledged bool
 	// StockCode is the error code of AMD's RDC, if that has one for the fault.
 	StockCode uint32
-	level     float64
+	// Level rises when the fault gets worse: as a rule it is a count.
+	Level float64
 }
 
 // Counts reports whether the fault is an alarm.

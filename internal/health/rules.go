@@ -106,5 +106,5 @@ func (r *rule) span(t Thresholds) time.Duration {
 }
 
 func (r *rule) fault(o outcome, since time.Time) Fault {
-	return Fault{Rule: r.name, Component: r.component, Severity: r.severity, Evidence: o.evidence, Action: r.action, Since: since, StockCode: r.stockCode, level: o.level}
+	return Fault{Rule: r.name, Component: r.component, Severity: r.severity, Evidence: o.evidence, Action: r.action, Since: since, StockCode: r.stockCode, Level: o.level}
 }

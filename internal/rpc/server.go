@@ -12,12 +12,13 @@ import (
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/health"
+	grpchealth "google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/rpc/stock"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -57,6 +58,8 @@ type Options struct {
 	AllowPlaintext bool
 	// Jobs, if set, adds the job service.
 	Jobs *job.Ledger
+	// Health, if set, adds the health service.
+	Health *health.Monitor
 	// Stock, if set, adds the stock service, and StockOpen lets any client use it.
 	Stock     *stock.Options
 	StockOpen bool
@@ -71,7 +74,7 @@ type Options struct {
 // Server is a gRPC server whose sockets are bound.
 type Server struct {
 	grpc      *grpc.Server
-	health    *health.Server
+	health    *grpchealth.Server
 	engine    *telemetry.Engine
 	listeners []*listener // TCP first
 	socket    string
@@ -89,7 +92,7 @@ func Listen(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{engine: opts.Engine, health: health.NewServer()}
+	s := &Server{engine: opts.Engine, health: grpchealth.NewServer()}
 	if err := s.bind(opts); err != nil {
 		return nil, err
 	}
@@ -111,8 +114,12 @@ func Listen(opts Options) (*Server, error) {
 		engine: opts.Engine, workloads: opts.Workloads, version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
 	}
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, node)
+	rdcdv1.RegisterEventServiceServer(s.grpc, &eventService{node: node})
 	if opts.Jobs != nil {
 		rdcdv1.RegisterJobServiceServer(s.grpc, &jobService{node: node, ledger: opts.Jobs})
+	}
+	if opts.Health != nil {
+		rdcdv1.RegisterHealthServiceServer(s.grpc, &healthService{node: node, monitor: opts.Health})
 	}
 	if opts.Stock != nil {
 		stock.Register(s.grpc, *opts.Stock)

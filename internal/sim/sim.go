@@ -36,6 +36,7 @@ type Source struct {
 	boot        time.Time
 	formulas    map[field.ID]formula
 	description source.Description
+	send        func(source.Event)
 }
 
 // Open returns a source of the simulated node.

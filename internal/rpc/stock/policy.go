@@ -2,33 +2,72 @@ package stock
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"slices"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
+	"github.com/rdcd/rdcd/internal/group"
+	"github.com/rdcd/rdcd/internal/policy"
+	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-func (s *service) SetPolicy(_ context.Context, request *rdc.SetPolicyRequest) (*rdc.SetPolicyResponse, error) {
-	return &rdc.SetPolicyResponse{Status: s.unsupportedFor(request.GetGroupId())}, nil
+// SetPolicy refuses the reset action: it would end every job on the GPU.
+func (s *service) SetPolicy(ctx context.Context, request *rdc.SetPolicyRequest) (*rdc.SetPolicyResponse, error) {
+	id, condition := group.ID(request.GetGroupId()), request.GetPolicy().GetCondition()
+	_, err := s.Policies.Get(id)
+	switch action := request.GetPolicy().GetAction(); {
+	case err != nil:
+	case action == rdc.Policy_ACTION_GPU_RESET:
+		err = errors.ErrUnsupported
+	case action != rdc.Policy_ACTION_NONE:
+		err = telemetry.ErrInvalid
+	default:
+		err = s.Policies.SetThreshold(ctx, id, policy.Condition(condition.GetType()), condition.GetValue())
+	}
+	return &rdc.SetPolicyResponse{Status: s.status(err)}, nil
 }
 
 func (s *service) GetPolicy(_ context.Context, request *rdc.GetPolicyRequest) (*rdc.GetPolicyResponse, error) {
-	return &rdc.GetPolicyResponse{Status: s.unsupportedFor(request.GetGroupId())}, nil
+	settings, err := s.Policies.Get(group.ID(request.GetGroupId()))
+	if err != nil || settings.Thresholds == nil {
+		return &rdc.GetPolicyResponse{Status: statusNotFound}, nil
+	}
+	result := &rdc.PolicyResponse{Count: uint32(len(settings.Thresholds))}
+	for _, c := range slices.Sorted(maps.Keys(settings.Thresholds)) {
+		result.Policies = append(result.Policies, &rdc.Policy{Condition: conditionMessage(c, settings.Thresholds[c])})
+	}
+	return &rdc.GetPolicyResponse{Response: result}, nil
+}
+
+func conditionMessage(c policy.Condition, threshold int64) *rdc.PolicyCondition {
+	return &rdc.PolicyCondition{Type: rdc.PolicyCondition_Type(c), Value: threshold}
 }
 
 func (s *service) DeletePolicy(_ context.Context, request *rdc.DeletePolicyRequest) (*rdc.DeletePolicyResponse, error) {
-	return &rdc.DeletePolicyResponse{Status: s.unsupportedFor(request.GetGroupId())}, nil
+	err := s.Policies.DeleteThreshold(group.ID(request.GetGroupId()), policy.Condition(request.GetConditionType()))
+	return &rdc.DeletePolicyResponse{Status: s.status(err)}, nil
 }
 
-func (s *service) UnRegisterPolicy(_ context.Context, request *rdc.UnRegisterPolicyRequest) (*rdc.UnRegisterPolicyResponse, error) {
-	return &rdc.UnRegisterPolicyResponse{Status: s.unsupportedFor(request.GetGroupId())}, nil
+func (s *service) UnRegisterPolicy(ctx context.Context, request *rdc.UnRegisterPolicyRequest) (*rdc.UnRegisterPolicyResponse, error) {
+	id := group.ID(request.GetGroupId())
+	if s.Policies.Dismiss(id, callerOf(ctx).Connection) {
+		return &rdc.UnRegisterPolicyResponse{}, nil
+	}
+	_, err := s.Policies.Get(id)
+	return &rdc.UnRegisterPolicyResponse{Status: s.status(err)}, nil
 }
 
 // RegisterPolicy fails in gRPC: a client takes any message for a violation.
-func (s *service) RegisterPolicy(request *rdc.RegisterPolicyRequest, _ rdc.RdcAPI_RegisterPolicyServer) error {
-	if s.unsupportedFor(request.GetGroupId()) == statusNotFound {
-		return status.Errorf(codes.NotFound, "no GPU group %d", request.GetGroupId())
-	}
-	return status.Error(codes.Unimplemented, "this daemon has no policies")
+func (s *service) RegisterPolicy(request *rdc.RegisterPolicyRequest, stream rdc.RdcAPI_RegisterPolicyServer) error {
+	ctx := stream.Context()
+	// Without this header, newer clients wait 5 s to learn that they were let in.
+	admitted := func() error { return stream.SendHeader(metadata.Pairs("rdc-policy-admission", "1")) }
+	return s.Policies.Listen(ctx, group.ID(request.GetGroupId()), callerOf(ctx).Connection, admitted, func(n policy.Notice) error {
+		return stream.Send(&rdc.RegisterPolicyResponse{
+			Version: 1, GroupId: request.GetGroupId(), Condition: conditionMessage(n.Condition, n.Threshold), Value: uint64(n.Value),
+		})
+	})
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
 	"github.com/rdcd/rdcd/internal/group"
+	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/policy"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -24,9 +26,11 @@ const (
 
 // Options are what the service stands on.
 type Options struct {
-	Engine *telemetry.Engine
-	Groups *group.Registry
-	Jobs   *job.Ledger
+	Engine   *telemetry.Engine
+	Groups   *group.Registry
+	Policies *policy.Registry
+	Health   *health.Monitor
+	Jobs     *job.Ledger
 	// AllowControl permits calls that change a GPU.
 	AllowControl bool
 	Version      string

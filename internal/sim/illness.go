@@ -1,0 +1,63 @@
+package sim
+
+import (
+	"context"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+// One GPU of the training job falls ill: it overheats and slows down, its
+// memory throws errors, and at last one of them cannot be corrected.
+const (
+	illGPU  = 3
+	onset   = 15.0 // seconds after the boot
+	failure = 45.0
+)
+
+// illFor returns the seconds since the GPU fell ill, or 0.
+func (g gpu) illFor() float64 {
+	if g.index != illGPU {
+		return 0
+	}
+	return max(0, g.uptime-onset)
+}
+
+// fever rises from 0 to 1 in the first seconds of the illness.
+func (g gpu) fever() float64 { return min(1, g.illFor()/10) }
+
+func addIllness(formulas map[field.ID]formula) {
+	shift := func(id field.ID, by float64) {
+		well := formulas[id]
+		formulas[id] = whole(func(g gpu) float64 { return float64(well(g).Int()) + by*g.fever() })
+	}
+	shift(field.Temperature, 19_000)
+	shift(field.JunctionTemperature, 19_000)
+	shift(field.MemoryTemperature, 14_000)
+	shift(field.GPUClock, -520e6)
+	formulas[field.ThermalResidency] = whole(func(g gpu) float64 { return 400 * g.illFor() })
+	formulas[field.ECCCorrectable] = whole(func(g gpu) float64 { return 6 * g.illFor() })
+	formulas[field.ECCUncorrectable] = whole(func(g gpu) float64 {
+		if g.illFor() >= failure-onset {
+			return 1
+		}
+		return 0
+	})
+}
+
+// SendEventsTo sets where the ill GPU's event goes.
+func (s *Source) SendEventsTo(send func(source.Event)) { s.send = send }
+
+// Run reports the failure when it comes.
+func (s *Source) Run(ctx context.Context, _ func()) {
+	wait := time.Until(s.boot.Add(failure * time.Second))
+	if wait < 0 || len(s.description.Devices) == 0 {
+		return
+	}
+	select {
+	case <-time.After(wait):
+		s.send(source.Event{Device: identity(illGPU).Key, Kind: source.RASPoison, Message: "simulated: an uncorrectable error in HBM poisoned a page"})
+	case <-ctx.Done():
+	}
+}
