@@ -1,0 +1,105 @@
+package amdgpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+var _ source.PowerCapper = (*Source)(nil)
+
+func (s *Source) folderOf(a device.Address) string {
+	return filepath.Join(s.root, "sys/bus/pci/devices", a.String())
+}
+
+// Asleep also counts the rest that an idle GPU is given, which one read would spoil.
+func (s *Source) Asleep(a device.Address) bool {
+	if g := s.found.Load().gpus[a]; g != nil {
+		if end := g.restUntil.Load(); end != nil && time.Now().Before(*end) {
+			return true
+		}
+	}
+	return Asleep(context.Background(), s.folderOf(a))
+}
+
+// capFile finds power1_cap, whose folder is renamed by a driver reload.
+func (s *Source) capFile(a device.Address) (string, error) {
+	if s.found.Load().gpus[a] == nil {
+		return "", fmt.Errorf("%w: only GPUs of the amdgpu driver can be capped", errors.ErrUnsupported)
+	}
+	parent := filepath.Join(s.folderOf(a), "hwmon")
+	names, _ := listNames(parent) // a guest may have none
+	for _, name := range names {
+		if strings.HasPrefix(name, "hwmon") {
+			return filepath.Join(parent, name, "power1_cap"), nil
+		}
+	}
+	return "", fmt.Errorf("%w: the GPU has no hwmon folder", errors.ErrUnsupported)
+}
+
+// PowerCap reads the cap and its bounds. A GPU that hides its default is not
+// supported, because a cap on it could not be cleared.
+func (s *Source) PowerCap(a device.Address) (limit source.PowerCap, _ error) {
+	path, err := s.capFile(a)
+	if err != nil {
+		return limit, err
+	}
+	for _, f := range []struct {
+		suffix string
+		into   *int64
+		// mayLack is set where 0 is a real value.
+		mayLack bool
+	}{{"", &limit.Current, true}, {"_max", &limit.Max, false}, {"_default", &limit.Default, false}, {"_min", &limit.Min, true}} {
+		text, err := os.ReadFile(path + f.suffix)
+		switch reason := reasonFor(errnoOf(err)); {
+		case err == nil || reason == source.Unsupported:
+		case reason == source.Busy:
+			return limit, fmt.Errorf("%w: %s", source.ErrBusy, err.Error())
+		default:
+			return limit, err
+		}
+		if *f.into, _ = parseInt(trimText(text)); *f.into <= 0 && !f.mayLack {
+			return limit, fmt.Errorf("%w: %s gives no value", errors.ErrUnsupported, path+f.suffix)
+		}
+	}
+	return limit, nil
+}
+
+// SetPowerCap writes power1_cap.
+func (s *Source) SetPowerCap(a device.Address, microwatts int64) error {
+	path, err := s.capFile(a)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC|unix.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
+		return fmt.Errorf("%w: %s; give the daemon write access to this file, on a writable mount of /sys (docs/power-cap.md)", fs.ErrPermission, err.Error())
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = f.WriteString(strconv.FormatInt(microwatts, 10) + "\n")
+	return explainWrite(err)
+}
+
+// explainWrite reads the driver's refusal. Its EPERM is no matter of permission.
+func explainWrite(err error) error {
+	cause, ok := map[unix.Errno]error{
+		unix.EINVAL: source.ErrOutOfRange, unix.EOPNOTSUPP: errors.ErrUnsupported, unix.EPERM: source.ErrBusy, unix.EBUSY: source.ErrBusy,
+	}[errnoOf(err)]
+	if !ok {
+		return err
+	}
+	return fmt.Errorf("%w: %s", cause, err.Error())
+}

@@ -1,0 +1,44 @@
+package source
+
+import (
+	"context"
+
+	"github.com/rdcd/rdcd/internal/device"
+)
+
+// LinkType is what carries traffic between two GPUs.
+type LinkType uint8
+
+// The types of link.
+const (
+	LinkUnknown LinkType = iota
+	LinkPCIe
+	LinkXGMI
+)
+
+// Link is the path from one GPU to another. The zero Link says nothing.
+type Link struct {
+	Type LinkType
+	// Weight is the driver's relative cost. A number that is not known is 0.
+	Weight, Hops uint32
+	// Bandwidths are in MB/s.
+	MinBandwidth, MaxBandwidth uint32
+	// PeerAccess, which is known if Type is, says whether the GPU can reach the other's memory.
+	PeerAccess bool
+}
+
+// Place is a whole GPU's position in its node.
+type Place struct {
+	NUMANode device.Optional
+	// Links are by peer. One that is not known is left out.
+	Links map[device.Address]Link
+}
+
+// Topology has the place of each GPU that a source sees.
+type Topology map[device.Address]Place
+
+// Mapper knows how GPUs are connected. Its call touches no hardware, and may
+// come at any time.
+type Mapper interface {
+	Topology(ctx context.Context) Topology
+}

@@ -1,0 +1,92 @@
+// Package topology joins what a source knows of the paths between GPUs, and the
+// readings of their ports, to the engine's list of devices.
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// portWait is how long a GPU may take to report its ports.
+const portWait = 2 * time.Second
+
+// ErrNone is why a node has no topology.
+var ErrNone = fmt.Errorf("%w: only the amdgpu driver gives a topology, and no GPU is read through it", errors.ErrUnsupported)
+
+// Read returns the node's topology, or ErrNone. The mapper may be nil.
+func Read(ctx context.Context, mapper source.Mapper) (source.Topology, error) {
+	if mapper != nil {
+		if t := mapper.Topology(ctx); len(t) > 0 {
+			return t, nil
+		}
+	}
+	return nil, ErrNone
+}
+
+// Port is the condition of a GPU-to-GPU port.
+type Port uint8
+
+// The conditions of a port.
+const (
+	Down Port = iota
+	Up
+	Disabled
+)
+
+// Ports returns the ports of whole GPUs, by port number. A GPU that has none is
+// left out, and one whose ports cannot be read now has an empty list.
+func Ports(ctx context.Context, engine *telemetry.Engine, gpus []device.Slot) (map[device.Key][]Port, error) {
+	if len(gpus) == 0 {
+		return nil, nil
+	}
+	keys := make([]device.Key, len(gpus))
+	for i, gpu := range gpus {
+		keys[i] = gpu.Key
+	}
+	ctx, cancel := context.WithTimeout(ctx, portWait)
+	defer cancel()
+	readings, err := engine.Get(ctx, keys, field.LinkUp)
+	values := map[device.Key][]source.Value{}
+	for _, r := range readings {
+		values[r.Device.Key] = append(values[r.Device.Key], r.Value)
+	}
+	all := map[device.Key][]Port{}
+	for _, gpu := range gpus {
+		if ports, has := portsOf(gpu.Vendor, values[gpu.Key]); has {
+			all[gpu.Key] = ports
+		}
+	}
+	return all, err
+}
+
+func portsOf(vendor device.Vendor, values []source.Value) (ports []Port, has bool) {
+	if vendor == device.AMD {
+		values = values[:min(len(values), len(field.XGMIUp))]
+	}
+	for _, v := range values {
+		switch {
+		case v == source.Int(0):
+			ports = append(ports, Down)
+		case v.Present():
+			ports = append(ports, Up)
+		case v.Reason() == source.Unsupported:
+			ports = append(ports, Disabled)
+		default:
+			// A list has no way to leave one port out.
+			return nil, true
+		}
+	}
+	// Only AMD's table says how many ports there are.
+	for vendor != device.AMD && len(ports) > 0 && ports[len(ports)-1] == Disabled {
+		ports = ports[:len(ports)-1]
+	}
+	return ports, slices.ContainsFunc(values, source.Value.Present)
+}
