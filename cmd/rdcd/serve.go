@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/control"
 	"github.com/rdcd/rdcd/internal/exporter"
 	"github.com/rdcd/rdcd/internal/group"
 	"github.com/rdcd/rdcd/internal/job"
@@ -36,6 +37,7 @@ type daemon struct {
 	engine  *telemetry.Engine
 	groups  *group.Registry
 	jobs    *job.Ledger
+	control *control.Controller
 	metrics *exporter.Exporter
 	http    *exporter.Server
 	grpc    *rpc.Server
@@ -80,6 +82,7 @@ func (d *daemon) assemble() (err error) {
 	d.engine = d.node.engine(d.cfg, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(d.engine, d.store, d.node.uses, d.log)
+	d.control = d.controller()
 	d.metrics, err = exporter.New(d.engine, d.exported(d.cfg))
 	return err
 }
@@ -99,9 +102,9 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	d.grpc, err = rpc.Listen(rpc.Options{
-		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
+		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Mapper: d.mapper(), Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
-		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, Jobs: d.jobs, AllowControl: cfg.AllowControl, Version: version(), Log: d.log},
+		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, Jobs: d.jobs, Control: d.control, Mapper: d.mapper(), Version: version(), Log: d.log},
 		StockOpen: cfg.Unauthenticated,
 		Version:   version(), Simulated: cfg.Demo, Log: d.log,
 	})
@@ -131,6 +134,7 @@ func (d *daemon) run(ctx context.Context, manager *service.Service) error {
 	tasks.Go(func() error { d.engine.Run(ctx); return nil })
 	tasks.Go(func() error { d.groups.Run(ctx); return nil })
 	tasks.Go(func() error { d.jobs.Run(ctx); return nil })
+	tasks.Go(func() error { d.control.Run(ctx); return nil })
 	tasks.Go(func() error { return d.http.Serve(ctx, d.metrics) })
 	tasks.Go(func() error { return d.grpc.Serve(ctx) })
 	tasks.Go(func() error {

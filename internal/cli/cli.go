@@ -15,7 +15,7 @@ import (
 // which the caller prints.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		statusCommand(), devicesCommand(), fieldsCommand(), dmonCommand(), psCommand(), jobCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
+		statusCommand(), devicesCommand(), topologyCommand(), fieldsCommand(), dmonCommand(), psCommand(), jobCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
 	}
 }
 

@@ -33,6 +33,8 @@ var openMethods = map[string]bool{
 	rdcdv1.TelemetryService_StreamValues_FullMethodName:    true,
 	rdcdv1.TelemetryService_StreamSnapshots_FullMethodName: true,
 
+	rdcdv1.TopologyService_GetTopology_FullMethodName: true,
+
 	// Those that change a job keep a user to their own.
 	rdcdv1.JobService_GetJob_FullMethodName:    true,
 	rdcdv1.JobService_ListJobs_FullMethodName:  true,

@@ -20,6 +20,7 @@ import (
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/rpc/stock"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
@@ -57,6 +58,8 @@ type Options struct {
 	AllowPlaintext bool
 	// Jobs, if set, adds the job service.
 	Jobs *job.Ledger
+	// Mapper, if set, says how the GPUs are connected.
+	Mapper source.Mapper
 	// Stock, if set, adds the stock service, and StockOpen lets any client use it.
 	Stock     *stock.Options
 	StockOpen bool
@@ -111,6 +114,7 @@ func Listen(opts Options) (*Server, error) {
 		engine: opts.Engine, workloads: opts.Workloads, version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
 	}
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, node)
+	rdcdv1.RegisterTopologyServiceServer(s.grpc, &topologyService{node: node, mapper: opts.Mapper})
 	if opts.Jobs != nil {
 		rdcdv1.RegisterJobServiceServer(s.grpc, &jobService{node: node, ledger: opts.Jobs})
 	}

@@ -11,8 +11,10 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
+	"github.com/rdcd/rdcd/internal/control"
 	"github.com/rdcd/rdcd/internal/group"
 	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -27,10 +29,12 @@ type Options struct {
 	Engine *telemetry.Engine
 	Groups *group.Registry
 	Jobs   *job.Ledger
-	// AllowControl permits calls that change a GPU.
-	AllowControl bool
-	Version      string
-	Log          *zap.Logger
+	// Control makes, or refuses, the calls that change a GPU.
+	Control *control.Controller
+	// Mapper is nil on a node without a topology.
+	Mapper  source.Mapper
+	Version string
+	Log     *zap.Logger
 }
 
 // service is rdc.RdcAPI and rdc.RdcAdmin.
