@@ -167,3 +167,20 @@ func TestNeitherTheDemoNorAReplayTakesAPowerCap(t *testing.T) {
 		wantLogged(d, cause)
 	}
 }
+
+func TestACapThatMayNotBeWrittenIsRolledBackAndExplained(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() == 0 {
+		t.Skip("a file's mode does not stop root")
+	}
+	host, gpus := fabricHost(t, 2)
+	if err := os.Chmod(gpus[1].Path(powerCapFile), 0o444); err != nil {
+		t.Fatal(err)
+	}
+	d := start(t, "--host-root", host.Root, "--allow-control")
+	c := newCapClient(d, 0, 1)
+	c.want(14, c.set(600))
+	c.want(6, c.get())
+	wantCaps(t, gpus, 750, 750)
+	wantLogged(d, "give the daemon write access")
+}

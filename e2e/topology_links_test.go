@@ -13,6 +13,7 @@ import (
 	"github.com/rdcd/rdcd/api/proto/rdc"
 	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/nvml/nvmltest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
@@ -189,4 +190,22 @@ func TestTwoCapturedHivesAreJoinedByPCIe(t *testing.T) {
 	if _, kinds := linkKinds(d); kinds != "map[pcie/72/3/false:32 xgmi/15/1/true/50:24]" {
 		t.Errorf("without p2p_links: got %s", kinds)
 	}
+}
+
+func TestAnNVIDIAGPUHasNeitherATopologyNorAPowerCap(t *testing.T) {
+	t.Parallel()
+	d := startOnNVML(t, nvmltest.Build(t), "--allow-control")
+	if got := stockTopology(d, 0); got.GetStatus() != 1 {
+		t.Errorf("got %v", got)
+	}
+	c := newCapClient(d, 0)
+	c.want(1, c.set(300))
+	c.want(1, c.clear())
+	d.eventually(func() error {
+		got := stockLinkStatus(d).GetLinkstatus().GetGpus()
+		if len(got) != 2 || got[1].GetLinkTypes() != 0 || len(got[1].GetLinkStates()) < 10 || got[1].GetLinkStates()[8] != 1 || got[1].GetLinkStates()[9] != 0 {
+			return fmt.Errorf("got %v, want NVLink 8 up and 9 down", got)
+		}
+		return nil
+	})
 }
