@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/rdcd/rdcd/internal/testenv"
@@ -168,7 +169,12 @@ func (d *daemon) stop(signal syscall.Signal) int {
 // dial connects to the daemon's Unix socket, and so as an operator.
 func (d *daemon) dial() *grpc.ClientConn {
 	d.t.Helper()
-	conn, err := grpc.NewClient("unix://"+d.socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	return d.dialWith("unix://"+d.socket, insecure.NewCredentials())
+}
+
+func (d *daemon) dialWith(target string, security credentials.TransportCredentials) *grpc.ClientConn {
+	d.t.Helper()
+	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(security))
 	if err != nil {
 		d.t.Fatal(err)
 	}

@@ -165,7 +165,7 @@ const maxModules = 16
 var moduleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
 // builtInSources are the names that the daemon's own sources have.
-var builtInSources = []string{"amdgpu", "profiler", "nvml", "sysman", "hip", "hsa", "levelzero", "rocm", "hsail", "comgr", "kubelet", "prolog", "processes"}
+var builtInSources = []string{"amdgpu", "profiler", "nvml", "sysman", "hip", "hsa", "levelzero", "rocm", "hsail", "comgr", "kubelet", "prolog", "processes", "state"}
 
 func parseModules(in input) ([]Module, error) {
 	var modules []Module

@@ -41,6 +41,9 @@ type series struct {
 	// answered is set once the present feeds have had a reading, and failing while
 	// the latest is absent.
 	answered, failing bool
+	// A watch samples at once, and then on the engine's beat. A beat before
+	// settled replaces the first sample, so that the count is that of stock RDC.
+	settled time.Time
 }
 
 // feed is one watch's interest in some pairs.
@@ -62,6 +65,9 @@ func (s *samples) open(pairs []source.Pair, schedule Schedule) *feed {
 		if one == nil {
 			one = &series{}
 			s.series[pair] = one
+		}
+		if one.settled = (time.Time{}); len(one.feeds) == 0 {
+			one.settled = time.Now().Add(schedule.Interval / 2)
 		}
 		one.feeds, f.series = append(one.feeds, f), append(f.series, one)
 		one.mergeLimits()
@@ -97,6 +103,9 @@ func (s *samples) observe(r telemetry.Reading) {
 	one := s.series[source.Pair{Device: r.Device.Key, Field: r.Field.ID}]
 	if one == nil {
 		return
+	}
+	if one.answered && !one.failing && r.Value.Present() && r.Time.Before(one.settled) {
+		one.kept = one.kept[:len(one.kept)-1]
 	}
 	one.answered, one.failing = true, !r.Value.Present()
 	sample := Sample{r.Time.UnixMilli(), r.Value}

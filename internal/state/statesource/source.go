@@ -13,6 +13,8 @@ import (
 // Name is the source's name.
 const Name = "state"
 
+const inMemory = "groups and jobs are kept in memory only"
+
 // Source describes a store.
 type Source struct{ Store *state.Store }
 
@@ -25,13 +27,13 @@ func (s Source) Describe() source.Description {
 	case state.Saved:
 		return d
 	case state.NoDirectory:
-		d.State, d.Detail = source.Disabled, "groups and jobs are kept in memory only: "+status.Cause+"; "+status.Fix
-		return d
+		d.State, d.Detail = source.Disabled, inMemory
+		finding = source.Finding{Severity: source.Note, Code: finding.Code, Text: inMemory + ": " + status.Cause + "; " + status.Fix}
 	case state.WriteFailed:
-		finding.Text = "Changes to groups and jobs are refused: " + status.Cause
+		finding.Text = "changes to groups and jobs are refused: " + status.Cause
 	default:
-		d.State, d.Detail = source.InitFailed, "groups and jobs are kept in memory only"
-		finding.Text = "Groups and jobs will not survive a restart: " + status.Cause
+		d.State, d.Detail = source.InitFailed, inMemory
+		finding.Text = "groups and jobs will not survive a restart: " + status.Cause
 	}
 	d.Findings = []source.Finding{finding}
 	return d
