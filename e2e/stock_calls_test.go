@@ -89,14 +89,15 @@ func TestStockRepliesFitTheArraysOfClients(t *testing.T) {
 	}
 }
 
-func TestAPartitionRepeatsThePowerOfItsGPUWhateverTheSchedule(t *testing.T) {
+func TestAPartitionRepeatsTheSensorsOfItsGPUWhateverTheSchedule(t *testing.T) {
 	host, _ := stockHost(t, 2, "DPX")
 	d := start(t, "--host-root", host.Root)
 	c := d.stock()
 	const partition = 1<<27 | 1<<11 | 1
-	request := &rdc.WatchFieldsRequest{GroupId: c.group("g", partition), FieldGroupId: c.fieldGroup("f", 300, 300), UpdateFreq: math.MaxUint64, MaxKeepAge: math.NaN()}
+	request := &rdc.WatchFieldsRequest{GroupId: c.group("g", partition), FieldGroupId: c.fieldGroup("f", 300, 201, 300), UpdateFreq: math.MaxUint64, MaxKeepAge: math.NaN()}
 	wantStatus(t, 0)(c.WatchFields(t.Context(), request))
 	d.eventually(c.reads(partition, 300, 101_000_000))
+	d.eventually(c.reads(partition, 201, 43_000))
 }
 
 func TestKilledDmonRunsDoNotPileUpAcrossRestarts(t *testing.T) {

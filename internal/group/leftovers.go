@@ -113,7 +113,7 @@ func (r *Registry) findLeftovers(needsRoom *shelf, now time.Time) leftovers {
 				found.groups[s] = append(found.groups[s], id)
 			}
 		}
-		if spare := append(unused, awaited...); s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
+		if spare := slices.Concat(unused, awaited); s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
 			found.groups[s] = spare[:1]
 		}
 	}

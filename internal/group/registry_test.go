@@ -161,9 +161,9 @@ func TestHistoryHasGoodSamplesAtTheWatchsOwnPaceAndOutlivesIt(t *testing.T) {
 }
 
 func TestTheNumberOfSamplesDoesNotDependOnWhenAWatchBegins(t *testing.T) {
-	for _, offset := range []time.Duration{5, 25, 35, 55} {
+	for _, offset := range []int{5, 25, 35, 55} {
 		scenario(t, func(r rig) {
-			time.Sleep(offset * time.Second)
+			time.Sleep(time.Duration(offset) * time.Second)
 			r.watch(nil, "mine", field.Power)
 			time.Sleep(150 * time.Second)
 			if times := r.history(power); len(times) != 3 {

@@ -35,6 +35,7 @@ func (s *service) GetGpuGroupInfo(_ context.Context, request *rdc.GetGpuGroupInf
 	return reply, nil
 }
 
+//nolint:revive // the protocol names it
 func (s *service) GetGroupAllIds(context.Context, *rdc.Empty) (*rdc.GetGroupAllIdsResponse, error) {
 	return &rdc.GetGroupAllIdsResponse{GroupIds: convert[uint32](s.Groups.GPUGroups())}, nil
 }
@@ -53,6 +54,7 @@ func (s *service) GetFieldGroupInfo(_ context.Context, request *rdc.GetFieldGrou
 	return &rdc.GetFieldGroupInfoResponse{Status: s.status(err), FiledGroupName: name, FieldIds: convert[uint32](fields)}, nil
 }
 
+//nolint:revive // the protocol names it
 func (s *service) GetFieldGroupAllIds(context.Context, *rdc.Empty) (*rdc.GetFieldGroupAllIdsResponse, error) {
 	return &rdc.GetFieldGroupAllIdsResponse{FieldGroupIds: convert[uint32](s.Groups.FieldGroups())}, nil
 }
