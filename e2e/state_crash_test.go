@@ -22,7 +22,7 @@ type crashWriter interface {
 }
 
 func crashWriters() []crashWriter {
-	return []crashWriter{&groupWriter{groups: map[uint32][]uint32{}}, &watchWriter{}}
+	return []crashWriter{&groupWriter{groups: map[uint32][]uint32{}}, &jobWriter{}, &watchWriter{}}
 }
 
 // crashSources are those that would only lengthen each start.

@@ -42,6 +42,8 @@ var conversations = []conversation{
 	{file: "field-groups"},
 	{file: "group-mistakes"},
 	{file: "groups", demo: true},
+	{file: "job", demo: true, loosen: loosenJob},
+	{file: "job-mistakes", loosen: loosenJob},
 	{file: "mtls", tls: true},
 	{file: "partitions", host: func(t *testing.T) string { host, _ := stockHost(t, 2, "DPX"); return host.Root }},
 	{file: "versions"},
