@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/control"
 	"github.com/rdcd/rdcd/internal/exporter"
 	"github.com/rdcd/rdcd/internal/group"
 	"github.com/rdcd/rdcd/internal/health"
@@ -44,6 +45,7 @@ type daemon struct {
 	metrics  *exporter.Exporter
 	http     *exporter.Server
 	grpc     *rpc.Server
+	control  *control.Controller
 }
 
 // serve runs the daemon until ctx ends. Whatever can fail does so before the
@@ -85,6 +87,7 @@ func (d *daemon) assemble() (err error) {
 	d.engine = d.node.engine(d.cfg, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(d.engine, d.store, d.node.uses, d.log)
+	d.control = d.controller()
 	d.policies = policy.New(d.engine, d.groups, d.store, d.log)
 	watched := health.Options{Engine: d.engine, Store: d.store, Workloads: d.node.uses, Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, Log: d.log}
 	if !d.cfg.Demo {
@@ -117,9 +120,9 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	d.grpc, err = rpc.Listen(rpc.Options{
-		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
+		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Mapper: d.mapper(), Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
-		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, AllowControl: cfg.AllowControl, Version: version(), Log: d.log},
+		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, Control: d.control, Mapper: d.mapper(), Version: version(), Log: d.log},
 		StockOpen: cfg.Unauthenticated,
 		Version:   version(), Simulated: cfg.Demo, Log: d.log,
 	})
@@ -156,6 +159,7 @@ func (d *daemon) run(ctx context.Context, manager *service.Service) error {
 	tasks.Go(func() error { d.engine.Run(ctx); return nil })
 	tasks.Go(func() error { d.groups.Run(ctx); return nil })
 	tasks.Go(func() error { d.jobs.Run(ctx); return nil })
+	tasks.Go(func() error { d.control.Run(ctx); return nil })
 	tasks.Go(func() error { d.health.Run(ctx); return nil })
 	if d.plugin != nil {
 		tasks.Go(func() error { return d.plugin.Serve(ctx) })

@@ -15,7 +15,8 @@ import (
 // which the caller prints.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		statusCommand(), devicesCommand(), fieldsCommand(), dmonCommand(), psCommand(), eventsCommand(), jobCommand(), healthCommand(), incidentsCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
+		statusCommand(), devicesCommand(), topologyCommand(), fieldsCommand(), dmonCommand(), psCommand(),
+		eventsCommand(), jobCommand(), healthCommand(), incidentsCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
 	}
 }
 
