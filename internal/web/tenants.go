@@ -1,0 +1,130 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+const (
+	maxTenants          = 128
+	maxTenantsBesideGPU = 2
+	maxListed           = 8
+	// A device is idle if no sample of the last idleSpan reaches idleLoad.
+	idleSpan = 30 * time.Second
+	idleLoad = 0.05
+)
+
+// holding is a workload on a device, with what it does there.
+type holding struct {
+	*workload.Use
+	place, state string
+}
+
+func (p *Page) holdings(rows map[device.Key]row, now time.Time) (all []holding) {
+	uses, idle := p.opts.Workloads(), map[device.Key]bool{}
+	for i := range uses {
+		use := &uses[i]
+		r, ok := rows[use.Device]
+		if !ok {
+			continue
+		}
+		if _, known := idle[use.Device]; !known {
+			load := r.of(field.Utilization)
+			v, present := inBaseUnits(load)
+			idle[use.Device] = present && v < idleLoad && p.trace(load, now.Add(-idleSpan)).peak < idleLoad
+		}
+		all = append(all, holding{use, label(r[0].Device), stateOf(use, idle[use.Device])})
+	}
+	return all
+}
+
+// stateOf does not take a lack of processes for idleness, since rdcd may be unable to see them.
+func stateOf(use *workload.Use, idle bool) string {
+	switch {
+	case idle && use.Allocated:
+		return "allocated but idle"
+	case idle:
+		return "idle"
+	case len(use.Processes) > 0:
+		return "running"
+	default:
+		return "allocated"
+	}
+}
+
+// tenant is a workload on all the devices where it is in one state.
+type tenant struct {
+	Name, User, State         string
+	Places, Processes, Memory string
+}
+
+// Idle reports whether the tenant leaves its devices unused.
+func (t tenant) Idle() bool { return strings.HasSuffix(t.State, "idle") }
+
+// tenants returns up to limit, and how many it left out.
+func tenants(holdings []holding, limit int) (shown []tenant, more int) {
+	type key struct {
+		workload.Workload
+		state string
+	}
+	var order []key
+	groups := map[key][]holding{}
+	for _, h := range holdings {
+		k := key{h.Workload, h.state}
+		if groups[k] == nil {
+			order = append(order, k)
+		}
+		groups[k] = append(groups[k], h)
+	}
+	for _, k := range order[:min(len(order), limit)] {
+		shown = append(shown, newTenant(groups[k]))
+	}
+	return shown, len(order) - len(shown)
+}
+
+func newTenant(holdings []holding) tenant {
+	var places, programs []string
+	var bytes uint64
+	allKnown := true
+	for _, h := range holdings {
+		places = append(places, h.place)
+		for _, process := range h.Processes {
+			programs = append(programs, cmp.Or(process.Name, "unnamed"))
+			bytes, allKnown = bytes+process.MemoryBytes, allKnown && process.HasMemory
+		}
+	}
+	slices.Sort(programs)
+	first := holdings[0]
+	t := tenant{Name: name(first.Workload), User: first.User, State: first.state, Places: list(places), Processes: list(slices.Compact(programs))}
+	if programs != nil && allKnown {
+		t.Memory = size(float64(bytes))
+	}
+	return t
+}
+
+func list(words []string) string {
+	if len(words) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(words[:maxListed], ", "), len(words)-maxListed)
+	}
+	return strings.Join(words, ", ")
+}
+
+func name(w workload.Workload) string {
+	switch {
+	case w.Pod != "":
+		return strings.TrimSuffix(w.Namespace+"/"+w.Pod+"/"+w.Container, "/")
+	case w.JobID != "":
+		return "job " + w.JobID
+	case w.User != "":
+		return "user " + w.User
+	default:
+		return "other processes"
+	}
+}

@@ -1,0 +1,238 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+const maxEvents = 20
+
+// view is all that page.html is given.
+type view struct {
+	Node, Version string
+	Demo, Paused  bool
+	Now           time.Time
+
+	Status, Summary string
+	Faults          []fault
+	GPUs            []gpu
+	Tenants         []tenant
+	MoreTenants     int
+	Events          []event
+	Findings        []source.Finding
+	// Unused are the sources that are not installed or are disabled: most of them, on any one node.
+	Sources, Unused []sourceRow
+}
+
+type gpu struct {
+	Title, PCI, Name, Mode string
+	Status, Reason         string
+	// Troubled lists the components that have an alarm.
+	Troubled    string
+	Faults      []fault
+	Charts      []chart
+	Partitions  []partition
+	Tenants     []tenant
+	MoreTenants int
+}
+
+type partition struct {
+	Label, Load, Memory, Tenant string
+	// Percent is the length of its bar.
+	Percent int
+}
+
+type fault struct {
+	health.Fault
+	Status, Age string
+}
+
+type event struct {
+	telemetry.Event
+	Place, Age string
+}
+
+type sourceRow struct {
+	source.Description
+	Status string
+}
+
+var sourceStatus = map[source.State]string{
+	source.Ready: "pass", source.NotLoadable: "fail", source.NoEntryPoint: "fail", source.InitFailed: "fail", source.Restarting: "warn",
+}
+
+func (p *Page) view() *view {
+	engine, report := p.opts.Engine, p.opts.Health()
+	var rows []row
+	byKey := map[device.Key]row{}
+	for r := range slices.Chunk(p.watch.Latest(nil), len(watchedFields)) {
+		rows, byKey[r[0].Device.Key] = append(rows, r), r
+	}
+	now := time.Now().UTC()
+	v := &view{
+		Node: cmp.Or(p.node, "this node"), Version: p.opts.Version, Demo: p.opts.Demo, Paused: engine.PauseState().Paused, Now: now,
+		Status: report.Status.String(), Faults: faults(report.Faults, now), Findings: engine.Findings(), Events: events(engine, byKey, now),
+	}
+	holdings := p.holdings(byKey, now)
+	v.Tenants, v.MoreTenants = tenants(holdings, maxTenants)
+	v.GPUs = p.gpus(rows, report, holdings, now)
+	v.Summary = summary(report, v.GPUs)
+	for _, s := range engine.Sources() {
+		list := &v.Sources
+		if s.State == source.NotInstalled || s.State == source.Disabled {
+			list = &v.Unused
+		}
+		*list = append(*list, sourceRow{s.Description, cmp.Or(sourceStatus[s.State], "unknown")})
+	}
+	return v
+}
+
+func (p *Page) gpus(rows []row, report *health.Report, holdings []holding, now time.Time) (gpus []gpu) {
+	on := map[device.Key][]holding{}
+	for _, h := range holdings {
+		on[h.Device] = append(on[h.Device], h)
+		if whole := device.GPU(h.Device.PCI); h.Device != whole {
+			on[whole] = append(on[whole], h)
+		}
+	}
+	for _, r := range rows {
+		slot := r[0].Device
+		if slot.IsPartition() {
+			g := &gpus[len(gpus)-1]
+			g.Partitions = append(g.Partitions, newPartition(r, on[slot.Key]))
+			continue
+		}
+		g := judged(report.Of(slot.PCI), now)
+		g.Title, g.Name, g.Mode = "GPU "+label(slot), slot.Name, strings.TrimSpace(slot.ComputePartition+" "+slot.MemoryPartition)
+		g.Tenants, g.MoreTenants = tenants(on[slot.Key], maxTenantsBesideGPU)
+		for i := range measures {
+			g.Charts = append(g.Charts, p.chart(&measures[i], r, now))
+		}
+		gpus = append(gpus, g)
+	}
+	for i := range report.GPUs {
+		verdict := &report.GPUs[i]
+		if verdict.Slot == nil && !slices.ContainsFunc(gpus, func(g gpu) bool { return g.PCI == verdict.PCI.String() }) {
+			gpus = append(gpus, judged(verdict, now))
+		}
+	}
+	return gpus
+}
+
+// judged gives what is known of a GPU even if no source reads it.
+func judged(verdict *health.GPU, now time.Time) gpu {
+	g := gpu{Title: "GPU", PCI: verdict.PCI.String(), Status: verdict.Status.String(), Reason: verdict.Reason, Faults: faults(verdict.Faults, now)}
+	if verdict.Excused {
+		g.Status = "excused"
+	}
+	var troubled []string
+	for _, c := range health.Components {
+		if verdict.Components[c] >= health.Warn {
+			troubled = append(troubled, string(c))
+		}
+	}
+	g.Troubled = strings.Join(troubled, ", ")
+	return g
+}
+
+// faults puts the alarms first, and the gravest of them first.
+func faults(all []health.Fault, now time.Time) (shown []fault) {
+	weight := func(f fault) health.Status {
+		if f.Counts() {
+			return f.Severity
+		}
+		return health.Pass
+	}
+	for _, f := range all {
+		status := f.Severity.String()
+		if f.Acknowledged {
+			status = "acknowledged"
+		} else if f.Severity == health.Pass {
+			status = "note"
+		}
+		shown = append(shown, fault{f, status, age(now.Sub(f.Since))})
+	}
+	slices.SortStableFunc(shown, func(a, b fault) int { return cmp.Compare(weight(b), weight(a)) })
+	return shown
+}
+
+func summary(report *health.Report, gpus []gpu) string {
+	counts := map[string]int{}
+	for i := range gpus {
+		counts[gpus[i].Status]++
+	}
+	var parts []string
+	for _, kind := range [][2]string{{"fail", "failing"}, {"warn", "with a warning"}, {"unknown", "unknown"}, {"excused", "excused"}, {"pass", "healthy"}} {
+		n, noun := counts[kind[0]], ""
+		if parts == nil {
+			if noun = "GPUs "; n == 1 {
+				noun = "GPU "
+			}
+		}
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s%s", n, noun, kind[1]))
+		}
+	}
+	return strings.Trim(strings.Join(parts, ", ")+": "+report.Reason, ": ")
+}
+
+func newPartition(r row, holdings []holding) partition {
+	load, used := r.of(field.Utilization), r.of(field.MemoryUsed)
+	part := partition{Label: label(load.Device), Load: load.Value.Reason().String(), Memory: used.Value.Reason().String()}
+	if v, ok := inBaseUnits(load); ok {
+		part.Load, part.Percent = percent(v), int(100*v)
+	}
+	if v, ok := inBaseUnits(used); ok {
+		part.Memory = size(v)
+	}
+	if len(holdings) > 0 {
+		part.Tenant = name(holdings[0].Workload)
+	}
+	if len(holdings) > 1 {
+		part.Tenant += fmt.Sprintf(" +%d", len(holdings)-1)
+	}
+	return part
+}
+
+// events gives the newest first.
+func events(engine *telemetry.Engine, rows map[device.Key]row, now time.Time) (shown []event) {
+	last := engine.LastEvent()
+	for _, e := range slices.Backward(engine.Events(last - min(last, maxEvents))) {
+		place := e.Device.String()
+		if r, ok := rows[e.Device]; ok {
+			place = "GPU " + label(r[0].Device)
+		}
+		shown = append(shown, event{e, place, age(now.Sub(e.Time))})
+	}
+	return shown
+}
+
+// label gives "3" for a GPU and "3.1" for a partition, as the command line does.
+func label(s *device.Slot) string {
+	if s.IsPartition() {
+		return fmt.Sprintf("%d.%d", s.Index, s.Partition)
+	}
+	return fmt.Sprint(s.Index)
+}
+
+func age(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%d s", max(d, 0)/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%d h", d/time.Hour)
+	default:
+		return fmt.Sprintf("%d days", d/(24*time.Hour))
+	}
+}

@@ -1,0 +1,119 @@
+// Package web serves the live page: one self-contained document with each GPU's
+// charts, health and workloads. A request touches memory only.
+package web
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed" // the page's three files
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+const (
+	shortestInterval = time.Second
+	// reuse is how long one drawing serves, so that many viewers cost no more than one.
+	reuse = 500 * time.Millisecond
+)
+
+var (
+	//go:embed page.html
+	markup string
+	//go:embed page.css
+	style string
+	//go:embed page.js
+	script string
+
+	document = template.Must(template.New("page").Funcs(template.FuncMap{
+		"style":  func() template.CSS { return template.CSS(style) },
+		"script": func() template.JS { return template.JS(script) },
+	}).Parse(markup))
+
+	contentPolicy = "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
+		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+// Options are what the page shows.
+type Options struct {
+	Engine    *telemetry.Engine
+	Health    func() *health.Report
+	Workloads func() []workload.Use
+	Version   string
+	Demo      bool
+}
+
+// Page is the handler of the live page. Its methods are safe for concurrent use.
+type Page struct {
+	opts Options
+
+	mu       sync.Mutex
+	node     string
+	interval time.Duration
+	watch    *telemetry.Watch
+	drawn    time.Time
+	body     []byte
+}
+
+// New starts to watch what the page of a node draws.
+func New(opts Options, node string, interval time.Duration) (*Page, error) {
+	p := &Page{opts: opts}
+	return p, p.Configure(node, interval)
+}
+
+// Configure changes the node's name and how often the charts are sampled. They keep their history.
+func (p *Page) Configure(node string, interval time.Duration) error {
+	interval = max(interval, shortestInterval)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	watch, err := p.opts.Engine.Watch(telemetry.Spec{Fields: watchedFields, Interval: interval, Relaxed: true, KeepAge: span})
+	if err != nil {
+		return fmt.Errorf("watching the page's fields: %w", err)
+	}
+	if p.watch != nil {
+		p.watch.Close()
+	}
+	p.node, p.interval, p.watch, p.body = node, interval, watch, nil
+	return nil
+}
+
+func (p *Page) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	body, err := p.draw()
+	if err != nil {
+		http.Error(w, "the page cannot be drawn: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	h := w.Header()
+	h.Set("Content-Type", "text/html; charset=utf-8")
+	h.Set("Content-Security-Policy", contentPolicy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cache-Control", "no-store")
+	_, _ = w.Write(body) // the viewer may have left
+}
+
+func (p *Page) draw() ([]byte, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.body != nil && time.Since(p.drawn) < reuse {
+		return p.body, nil
+	}
+	var b bytes.Buffer
+	if err := document.Execute(&b, p.view()); err != nil {
+		return nil, err
+	}
+	p.body, p.drawn = b.Bytes(), time.Now()
+	return p.body, nil
+}
