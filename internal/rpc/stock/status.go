@@ -59,11 +59,3 @@ func (s *service) status(err error) uint32 {
 	}
 	return status
 }
-
-// unsupportedFor answers a call about a group that this daemon does not serve.
-func (s *service) unsupportedFor(groupID uint32) uint32 {
-	if _, _, err := s.Groups.GPUGroup(group.ID(groupID)); err != nil {
-		return s.status(err)
-	}
-	return statusNotSupported
-}
