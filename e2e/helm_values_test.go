@@ -55,6 +55,8 @@ func TestHelmSchemaKnowsEverySettingThatTheChartDoesNotOwn(t *testing.T) {
 	known := slices.AppendSeq([]string{
 		"config", "help", "version", "host-root", "node-name", "kubelet-socket", "metrics-address", "web-config-file",
 		"grpc-address", "grpc-socket", "tls-cert", "tls-key", "tls-client-ca",
+		// The stock daemon's flags.
+		"address", "port", "unauth-comm", "pinned-cert", "debug", "cert-dir",
 	}, maps.Keys(schema.Properties["config"].Properties))
 	var flags []string
 	for _, found := range regexp.MustCompile(`(?m)^ {2}(?:-\w,| {3}) --([a-z0-9-]+)`).FindAllStringSubmatch(run(t, "--help").stdout, -1) {
