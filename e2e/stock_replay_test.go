@@ -35,6 +35,7 @@ type conversation struct {
 }
 
 var conversations = []conversation{
+	{file: "config", host: eightLinkedGPUs, args: []string{"--allow-control"}, loosen: loosenConfig},
 	{file: "direct-reader", demo: true},
 	{file: "discovery"},
 	{file: "dmon", demo: true},
@@ -46,7 +47,32 @@ var conversations = []conversation{
 	{file: "job-mistakes", loosen: loosenJob},
 	{file: "mtls", tls: true},
 	{file: "partitions", host: func(t *testing.T) string { host, _ := stockHost(t, 2, "DPX"); return host.Root }},
+	{file: "topology-links", host: eightLinkedGPUs, loosen: loosenTopology},
 	{file: "versions"},
+}
+
+func eightLinkedGPUs(t *testing.T) string {
+	host, _ := fabricHost(t, 8)
+	return host.Root
+}
+
+// loosenConfig drops the settings of a "not found", which the stock daemon leaves uninitialised.
+func loosenConfig(reply proto.Message) {
+	if config, ok := reply.(*rdc.GetConfigResponse); ok && config.GetStatus() == 6 {
+		config.Settings = nil
+	}
+}
+
+// loosenTopology empties the entry of GPU 0, the one that the recording asks about.
+// A GPU's own entry must be there, but rdci skips it.
+func loosenTopology(reply proto.Message) {
+	if topology, ok := reply.(*rdc.GetTopologyResponse); ok {
+		for _, link := range topology.GetToppology().GetLinkInfos() {
+			if link.GetGpuIndex() == 0 {
+				link.Reset()
+			}
+		}
+	}
 }
 
 // measured names the members of replies that need only be set where the recording's are.
