@@ -305,11 +305,12 @@ func TestAStoredJobIsReadWhole(t *testing.T) {
 		`"owner":5,"lease_ns":6,"start":` + when + `,"end":` + when + `,"sampled":` + when + `,"abandoned":true,"gaps":1,"gap_seconds":2,` +
 		`"devices":[{"pci":"0000:0c:00.0","partition":-1,"energy":{"share":1,"counted":{"joules":5,"seconds":1},"summed":{"joules":3,"seconds":4},"unmetered":1,` +
 		`"anchor":` + mark + `,"suspect":` + mark + `},`
-	for _, name := range strings.Fields(`power_watts clock_hertz memory_clock_hertz temperature_celsius utilization_ratio memory_used_bytes
+	var stats strings.Builder
+	for name := range strings.FieldsSeq(`power_watts clock_hertz memory_clock_hertz temperature_celsius utilization_ratio memory_used_bytes
 		memory_used_ratio pcie_sent_bytes_per_second pcie_received_bytes_per_second pcie_bandwidth_raw`) {
-		stored += `"` + name + `":` + stat + `,`
+		stats.WriteString(`"` + name + `":` + stat + `,`)
 	}
-	stored += `"ecc_correctable":{"known":true,"total":1,"last":2},"ecc_uncorrectable":{"known":true,"total":0,"last":0},` +
+	stored += stats.String() + `"ecc_correctable":{"known":true,"total":1,"last":2},"ecc_uncorrectable":{"known":true,"total":0,"last":0},` +
 		`"throttled":{"seconds":1,"observed":2},"idle":{"seconds":1,"observed":2}}],"processes":[{"pid":1,"name":"x","first":` + when + `,"last":` + when + `}]}`
 	var job Job
 	if err := json.Unmarshal([]byte(stored), &job); err != nil {
