@@ -24,6 +24,7 @@ import (
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/state/statesource"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/web"
 )
 
 // daemon is the parts of a running rdcd.
@@ -42,6 +43,7 @@ type daemon struct {
 	policies *policy.Registry
 	health   *health.Monitor
 	plugin   *rpc.PluginServer // may be nil
+	page     *web.Page
 	metrics  *exporter.Exporter
 	http     *exporter.Server
 	grpc     *rpc.Server
@@ -94,6 +96,10 @@ func (d *daemon) assemble() (err error) {
 		watched.HostRoot = d.cfg.HostRoot
 	}
 	if d.health, err = health.New(watched); err != nil {
+		return err
+	}
+	shown := web.Options{Engine: d.engine, Health: d.health.Report, Workloads: d.node.uses, Version: version(), Demo: d.cfg.Demo}
+	if d.page, err = web.New(shown, d.exported(d.cfg).NodeName, d.cfg.Interval); err != nil {
 		return err
 	}
 	d.metrics, err = exporter.New(d.engine, d.exported(d.cfg))
@@ -164,7 +170,7 @@ func (d *daemon) run(ctx context.Context, manager *service.Service) error {
 	if d.plugin != nil {
 		tasks.Go(func() error { return d.plugin.Serve(ctx) })
 	}
-	tasks.Go(func() error { return d.http.Serve(ctx, d.metrics) })
+	tasks.Go(func() error { return d.http.Serve(ctx, d.metrics, d.page) })
 	tasks.Go(func() error { return d.grpc.Serve(ctx) })
 	tasks.Go(func() error {
 		manager.Run(ctx, service.Hooks{Ready: d.http.Ready(), Progressing: func() bool { return !d.engine.Stats().Stalled }, Reload: d.reload})
@@ -182,6 +188,9 @@ func (d *daemon) reload() error {
 		return err
 	}
 	d.health.Configure(thresholds(next), next.ExpectedGPUs)
+	if err := d.page.Configure(d.exported(next).NodeName, next.Interval); err != nil {
+		return err
+	}
 	d.level.SetLevel(next.LogLevel)
 	if names := config.NeedRestart(d.given, next); len(names) > 0 {
 		d.log.Warn("these settings take effect only at a restart", zap.Strings("settings", names))

@@ -60,15 +60,18 @@ func (s *Server) Ready() <-chan struct{} { return s.firstPass }
 func (s *Server) Close() { s.listener.Close() }
 
 // Serve answers requests until ctx ends, and then lets those under way finish.
-func (s *Server) Serve(ctx context.Context, x *Exporter) error {
+// The page is served at /.
+func (s *Server) Serve(ctx context.Context, x *Exporter, page http.Handler) error {
 	// The toolkit announces at info level what the daemon has already said.
 	toolkitLog := slog.New(zapslog.NewHandler(s.log.WithOptions(zap.IncreaseLevel(zap.LevelEnablerFunc(func(l zapcore.Level) bool { return l >= zap.WarnLevel && s.log.Core().Enabled(l) }))).Core()))
 	clientLog, err := zap.NewStdLogAt(s.log, zap.DebugLevel)
 	if err != nil {
 		return err
 	}
+	mux := s.routes(x)
+	mux.Handle("GET /{$}", page)
 	server := &http.Server{
-		Handler:           s.routes(x),
+		Handler:           mux,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      30 * time.Second,
@@ -113,14 +116,11 @@ func (x *Exporter) awaitFirstPass(ctx context.Context) bool {
 	return err == nil || errors.Is(err, context.DeadlineExceeded)
 }
 
-func (s *Server) routes(x *Exporter) http.Handler {
+func (s *Server) routes(x *Exporter) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(x, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.Handle("GET /healthz", probe("the engine has stalled", func() bool { return !x.engine.Stats().Stalled }))
 	mux.Handle("GET /readyz", probe("starting", s.isReady))
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, "rdcd serves /metrics, /healthz and /readyz\n")
-	})
 	return mux
 }
 

@@ -37,12 +37,13 @@ type gpu struct {
 	Title, PCI, Name, Mode string
 	Status, Reason         string
 	// Troubled lists the components that have an alarm.
-	Troubled    string
-	Faults      []fault
-	Charts      []chart
-	Partitions  []partition
-	Tenants     []tenant
-	MoreTenants int
+	Troubled string
+	// Notes are the faults that are no alarm by their nature.
+	Faults, Notes []fault
+	Charts        []chart
+	Partitions    []partition
+	Tenants       []tenant
+	MoreTenants   int
 }
 
 type partition struct {
@@ -130,7 +131,14 @@ func (p *Page) gpus(rows []row, report *health.Report, holdings []holding, now t
 
 // judged gives what is known of a GPU even if no source reads it.
 func judged(verdict *health.GPU, now time.Time) gpu {
-	g := gpu{Title: "GPU", PCI: verdict.PCI.String(), Status: verdict.Status.String(), Reason: verdict.Reason, Faults: faults(verdict.Faults, now)}
+	g := gpu{Title: "GPU", PCI: verdict.PCI.String(), Status: verdict.Status.String(), Reason: verdict.Reason}
+	for _, f := range faults(verdict.Faults, now) {
+		if f.Severity == health.Pass {
+			g.Notes = append(g.Notes, f)
+		} else {
+			g.Faults = append(g.Faults, f)
+		}
+	}
 	if verdict.Excused {
 		g.Status = "excused"
 	}
@@ -156,8 +164,6 @@ func faults(all []health.Fault, now time.Time) (shown []fault) {
 		status := f.Severity.String()
 		if f.Acknowledged {
 			status = "acknowledged"
-		} else if f.Severity == health.Pass {
-			status = "note"
 		}
 		shown = append(shown, fault{f, status, age(now.Sub(f.Since))})
 	}
