@@ -136,7 +136,7 @@ func (f *follower) follow(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd) //nolint:errcheck // nothing was written
+	defer unix.Close(fd)
 	f.resume, f.unfinished = f.next, nil
 	for buffer := make([]byte, maxRecord); ; {
 		if err := f.drain(ctx, fd, buffer); err != nil {
