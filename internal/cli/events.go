@@ -85,7 +85,7 @@ func writeEvents(in invocation, batch eventBatch, first bool) error {
 	}
 	for _, event := range batch.GetEvents() {
 		id, gpu, message := event.GetDevice(), "-", printable(event.GetMessage())
-		if listedIndex(id) != nil {
+		if indexOf(id) != nil {
 			gpu = deviceLabel(id)
 		}
 		if event.GetPast() {
@@ -96,13 +96,6 @@ func writeEvents(in invocation, batch eventBatch, first bool) error {
 	}
 	_, err := fmt.Fprint(in.cmd.OutOrStdout(), table.String())
 	return err
-}
-
-func listedIndex(id *rdcdv1.DeviceId) *uint32 {
-	if id == nil {
-		return nil
-	}
-	return id.Gpu
 }
 
 type eventReport struct {
@@ -124,7 +117,7 @@ type eventReport struct {
 func newEventReport(e *rdcdv1.Event, simulated bool) eventReport {
 	id := e.GetDevice()
 	return eventReport{
-		Sequence: e.GetSequence(), Time: e.GetTime().AsTime(), GPU: listedIndex(id), PCI: id.GetPci(), Partition: partitionOf(id),
+		Sequence: e.GetSequence(), Time: e.GetTime().AsTime(), GPU: indexOf(id), PCI: id.GetPci(), Partition: partitionOf(id),
 		Kind: e.GetKind(), Code: e.GetCode(), Count: e.GetCount(), Message: e.GetMessage(), Source: e.GetSource(),
 		Past: e.GetPast(), HiveWide: e.GetHiveWide(), Simulated: simulated,
 	}
