@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/amdgpu/gpumetrics"
 	"github.com/rdcd/rdcd/internal/workload/kubelettest"
 )
 
@@ -62,7 +64,13 @@ func TestPageShowsMarkupAsTextAndSixtyFourPartitions(t *testing.T) {
 	t.Parallel()
 	host := amdgputest.NewHost(t)
 	for i := range 8 {
-		host.AddGPU(fmt.Sprintf("0000:0%d:00.0", i+1), amdgputest.MI300X()).Repartition("CPX")
+		g := host.AddGPU(fmt.Sprintf("0000:0%d:00.0", i+1), amdgputest.MI300X())
+		// The first GPU has no table, and so no figures for its partitions. The table has eight dies for each partition.
+		if i > 0 {
+			busy := slices.Repeat([]uint64{10 * uint64(i)}, 8*8)
+			g.Write("gpu_metrics", amdgputest.Table(1, 8, amdgputest.Members{gpumetrics.CurrentPower: {400}, gpumetrics.GfxBusy: busy}))
+		}
+		g.Repartition("CPX")
 	}
 	name := `"'></span></td></svg><img src=x onerror=alert(1)><script>window.ran=1</script>{{.}}&amp;` + strings.Repeat("w", 150)
 	k := kubelettest.Start(t, kubelettest.Pod(name, "amd.com/cpx_nps4", "0000:01:00.0"))
@@ -76,13 +84,16 @@ func TestPageShowsMarkupAsTextAndSixtyFourPartitions(t *testing.T) {
 		for _, place := range []string{"#workloads", ".gpu .identity", ".partitions li"} {
 			b.awaitText(place, "ml/"+pod+"/main")
 		}
-		b.await(`document.querySelector(".partitions [title]").title`, "ml/"+pod+"/main")
+		b.await(`document.querySelector(".partitions li > :last-child").title`, "ml/"+pod+"/main")
 		b.awaitCount("main img, main script", 0)
 		b.await("window.ran", "undefined")
 	}
+	b.awaitText("#workloads", "allocated but idle")
 	b.awaitCount(".partitions li", 64)
 	b.awaitCount(".chart", 8*4)
-	b.awaitText(".gpu:last-of-type .partitions", "7.0", "7.7")
+	b.awaitText(".gpu:last-of-type .partitions", "7.0 70 %", "7.7 70 %")
+	b.awaitCount(".partitions rect", 56)
+	b.awaitText(".partitions", "0.7 load: not supported")
 	b.await(`document.querySelector(".partitions").offsetHeight < 60`, "true")
 	b.checkClean()
 }

@@ -204,10 +204,13 @@ groups:
           runbook: docs/runbook.md#rdcdgpuhung
       - alert: RdcdGPUAllocatedButIdle
         # The window's maximum sees a burst that falls between two scrapes.
+        # A partition with no figure of its own is idle if all of its GPU is.
         expr: |-
           (rdcd_gpu_workload_info{pod!=""} or rdcd_gpu_workload_info{job_id!=""})
           and on (instance, pci, partition) (
             max by (instance, pci, partition) (max_over_time(rdcd_gpu_utilization_max_ratio[5m])) < 0.05
+            or rdcd_gpu_workload_info and on (instance, pci)
+            max by (instance, pci) (max_over_time(rdcd_gpu_utilization_max_ratio[5m])) < 0.05
           )
         for: 1h
         labels:

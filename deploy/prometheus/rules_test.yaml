@@ -351,6 +351,10 @@ tests:
       - {series: 'rdcd_gpu_utilization_max_ratio{instance="n1",gpu="3",pci="p3"}', values: 0x70}
       - {series: 'rdcd_gpu_workload_info{instance="n1",gpu="4",pci="p4",user="gdm"}', values: 1x70}
       - {series: 'rdcd_gpu_utilization_max_ratio{instance="n1",gpu="4",pci="p4"}', values: 0x70}
+      - {series: 'rdcd_gpu_workload_info{instance="n1",gpu="5",pci="p5",partition="0",job_id="9"}', values: 1x70}
+      - {series: 'rdcd_gpu_utilization_max_ratio{instance="n1",gpu="5",pci="p5"}', values: 0x70}
+      - {series: 'rdcd_gpu_workload_info{instance="n1",gpu="6",pci="p6",partition="0",job_id="10"}', values: 1x70}
+      - {series: 'rdcd_gpu_utilization_max_ratio{instance="n1",gpu="6",pci="p6"}', values: 0.5x70}
     alert_rule_test:
       - {eval_time: 50m, alertname: RdcdGPUAllocatedButIdle, exp_alerts: []}
       - eval_time: 65m
@@ -365,4 +369,9 @@ tests:
             exp_annotations:
               summary: A pod or job holds a GPU and does not use it.
               description: Job 7 has left GPU 1.2 (p1) on n1 idle for an hour.
+              runbook: docs/runbook.md#rdcdgpuallocatedbutidle
+          - exp_labels: {severity: info, instance: "n1", gpu: "5", pci: "p5", partition: "0", job_id: "9"}
+            exp_annotations:
+              summary: A pod or job holds a GPU and does not use it.
+              description: Job 9 has left GPU 5.0 (p5) on n1 idle for an hour.
               runbook: docs/runbook.md#rdcdgpuallocatedbutidle

@@ -37,6 +37,10 @@ func (p *Page) holdings(rows map[device.Key]row, now time.Time) (all []holding) 
 		}
 		if _, known := idle[use.Device]; !known {
 			load := r.of(field.Utilization)
+			if !load.Value.Present() {
+				// A partition with no figure of its own is idle if all of its GPU is.
+				load = rows[device.GPU(use.Device.PCI)].of(field.Utilization)
+			}
 			v, present := inBaseUnits(load)
 			idle[use.Device] = present && v < idleLoad && p.trace(load, now.Add(-idleSpan)).peak < idleLoad
 		}

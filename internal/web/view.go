@@ -48,8 +48,9 @@ type gpu struct {
 
 type partition struct {
 	Label, Load, Memory, Tenant string
-	// Percent is the length of its bar.
-	Percent int
+	// Percent is the length of its bar, if HasLoad.
+	Percent            int
+	HasLoad, HasMemory bool
 }
 
 type fault struct {
@@ -195,10 +196,10 @@ func newPartition(r row, holdings []holding) partition {
 	load, used := r.of(field.Utilization), r.of(field.MemoryUsed)
 	part := partition{Label: label(load.Device), Load: load.Value.Reason().String(), Memory: used.Value.Reason().String()}
 	if v, ok := inBaseUnits(load); ok {
-		part.Load, part.Percent = percent(v), int(100*v)
+		part.Load, part.Percent, part.HasLoad = percent(v), int(100*v), true
 	}
 	if v, ok := inBaseUnits(used); ok {
-		part.Memory = size(v)
+		part.Memory, part.HasMemory = size(v), true
 	}
 	if len(holdings) > 0 {
 		part.Tenant = name(holdings[0].Workload)
