@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -32,10 +33,13 @@ type conversation struct {
 	demo, tls bool
 	// loosen clears, in the recorded reply and in ours, what else need not match.
 	loosen func(proto.Message)
+	// after is called once each call has been played.
+	after func(method string)
 }
 
 var conversations = []conversation{
 	{file: "config", host: eightLinkedGPUs, args: []string{"--allow-control"}, loosen: loosenConfig},
+	{file: "diag", host: diagnosableHost, loosen: loosenDiagnostics},
 	{file: "direct-reader", demo: true},
 	{file: "discovery"},
 	{file: "dmon", demo: true},
@@ -43,10 +47,13 @@ var conversations = []conversation{
 	{file: "field-groups"},
 	{file: "group-mistakes"},
 	{file: "groups", demo: true},
+	{file: "health"},
 	{file: "job", demo: true, loosen: loosenJob},
 	{file: "job-mistakes", loosen: loosenJob},
 	{file: "mtls", tls: true},
 	{file: "partitions", host: func(t *testing.T) string { host, _ := stockHost(t, 2, "DPX"); return host.Root }},
+	{file: "policy", demo: true},
+	{file: "policy-stream"},
 	{file: "topology-links", host: eightLinkedGPUs, loosen: loosenTopology},
 	{file: "versions"},
 }
@@ -76,7 +83,7 @@ func loosenTopology(reply proto.Message) {
 }
 
 // measured names the members of replies that need only be set where the recording's are.
-var measured = map[protoreflect.Name]bool{"ts": true, "next_since_time_stamp": true, "l_int": true, "dbl": true, "str": true, "version": true}
+var measured = map[protoreflect.Name]bool{"ts": true, "next_since_time_stamp": true, "l_int": true, "dbl": true, "str": true, "version": true, "value": true, "log": true}
 
 type recordedCall struct {
 	Method     string   `json:"method"`
@@ -120,6 +127,8 @@ func (c conversation) replay(t *testing.T, args ...string) {
 	d := start(t, append(args, c.args...)...)
 	p := player{t: t, loosen: c.loosen}
 	var previous recordedCall
+	var streams sync.WaitGroup
+	defer streams.Wait()
 	for line := range strings.Lines(string(recording)) {
 		var call recordedCall
 		if err := json.Unmarshal([]byte(line), &call); err != nil {
@@ -132,8 +141,22 @@ func (c conversation) replay(t *testing.T, args ...string) {
 			p.conn = d.dialWith(d.grpc, security)
 		}
 		time.Sleep(time.Duration(call.AtMS-previous.AtMS) * time.Millisecond)
-		p.play(call)
-		previous = call
+		if previous = call; call.Method == rdc.RdcAPI_RegisterPolicy_FullMethodName {
+			// It stays open, and tells of an episode once where stock never stops.
+			call.Responses = call.Responses[:1]
+			p.told = make(chan struct{}, 1)
+			registered := p
+			streams.Go(func() { registered.play(call) })
+			select {
+			case <-p.told:
+			case <-time.After(time.Minute):
+				t.Error("no notice came")
+			}
+			continue
+		}
+		if p.play(call); c.after != nil {
+			c.after(call.Method)
+		}
 	}
 }
 
@@ -143,6 +166,8 @@ type player struct {
 	loosen func(proto.Message)
 	// nextStamp is the stamp that GetFieldSince last gave.
 	nextStamp uint64
+	// told, if set, is signalled when a reply comes.
+	told chan struct{}
 }
 
 func (p *player) decode(descriptor protoreflect.MessageDescriptor, text string) proto.Message {
@@ -174,7 +199,8 @@ func (p *player) play(call recordedCall) {
 	}
 	got, err := p.send(call.Method, method, request)
 	if uint32(status.Code(err)) != call.GRPCStatus || len(got) != len(want) {
-		p.t.Fatalf("%s: %s{%v} got %v and error %v, want %v", call.Command, method.Name(), request, got, err, want)
+		p.t.Errorf("%s: %s{%v} got %v and error %v, want %v", call.Command, method.Name(), request, got, err, want)
+		return
 	}
 	for i := range got {
 		if page, ok := got[i].(*rdc.GetFieldSinceResponse); ok {
@@ -220,6 +246,10 @@ func (p *player) send(name string, method protoreflect.MethodDescriptor, request
 			return replies, err
 		}
 		replies = append(replies, reply)
+		select {
+		case p.told <- struct{}{}:
+		default:
+		}
 	}
 }
 

@@ -207,7 +207,7 @@ func (e *evidence) note(event source.Event) {
 			if e.events[r.name] == nil {
 				e.events[r.name] = new(happenings)
 			}
-			e.events[r.name].add(e.now, 1, r.span(e.limits))
+			e.events[r.name].add(e.now, float64(max(1, event.Count)), r.span(e.limits))
 			e.events[r.name].message = event.Message
 		}
 	}

@@ -14,8 +14,8 @@ const (
 	maxIncidents = 64
 	maxMessage   = 4095
 
-	healthWarn, healthFail     uint32 = 1, 2
-	oneLinkError, severalLinks uint32 = 1007, 1008
+	healthWarn, healthFail uint32 = 1, 2
+	severalLinkErrors      uint32 = 1008
 )
 
 var componentBits = map[health.Component]uint32{health.PCIe: 0x1, health.Links: 0x2, health.Memory: 0x4, health.Thermal: 0x10, health.Power: 0x20}
@@ -76,8 +76,8 @@ func incidents(g *health.GPU, watched uint32) (all []*rdc.HealthIncidents) {
 		if f.Severity == health.Fail {
 			result = healthFail
 		}
-		if code == oneLinkError && f.Level > 1 {
-			code = severalLinks
+		if f.Rule == "link_errors" && f.Level > 1 {
+			code = severalLinkErrors
 		}
 		if bit&watched != 0 && !f.Acknowledged && (f.Counts() || code != 0) {
 			add(bit, result, code, f.Rule+": "+f.Evidence+". What to do: "+f.Action+".")

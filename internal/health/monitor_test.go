@@ -1,0 +1,187 @@
+package health
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/sourcetest"
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+// slowest is the longest that a fault takes to show: error counts are dear to read.
+const slowest = 31 * time.Second
+
+// node has two sound GPUs, and a pod on the first.
+type node struct {
+	*Monitor
+	t      *testing.T
+	src    *sourcetest.Fake
+	engine *telemetry.Engine
+}
+
+func onNode(t *testing.T, test func(*node)) {
+	synctest.Test(t, func(t *testing.T) {
+		sound := map[field.ID]int64{field.Power: 100e6, field.ECCCorrectable: 0, field.ECCUncorrectable: 0, field.LinkErrors[1]: 0}
+		n := &node{t: t, src: sourcetest.New("fake", 2, slices.Collect(maps.Keys(sound))...)}
+		for id, value := range sound {
+			n.src.Set(sourcetest.Pair(0, id), source.Int(value))
+			n.src.Set(sourcetest.Pair(1, id), source.Int(value))
+		}
+		n.engine = telemetry.New(telemetry.Options{}, n.src)
+		thresholds, _ := ParseThresholds(nil)
+		uses := []workload.Use{{Device: sourcetest.GPU(0), Workload: workload.Workload{Namespace: "ml", Pod: "train"}}}
+		var err error
+		n.Monitor, err = New(Options{Engine: n.engine, Store: state.Open("", nil), Workloads: func() []workload.Use { return uses }, Thresholds: thresholds, Log: zap.NewNop()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r := n.Report(); r.Status != Unknown || r.Reason == "" {
+			t.Errorf("before any reading the node is %v (%s)", r.Status, r.Reason)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer cancel()
+		running.Go(func() { n.engine.Run(ctx) })
+		running.Go(func() { n.Run(ctx) })
+		n.after(3*time.Second, Pass)
+		test(n)
+	})
+}
+
+func (n *node) set(id field.ID, v source.Value) { n.src.Set(sourcetest.Pair(0, id), v) }
+
+// after lets time pass, and checks the first GPU's status and faults, and that the second passes.
+func (n *node) after(d time.Duration, want Status, rules ...string) {
+	n.t.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	g := n.Report().Of(sourcetest.GPU(0).PCI)
+	var got []string
+	for _, f := range g.Faults {
+		got = append(got, f.Rule)
+	}
+	if other := n.Report().Of(sourcetest.GPU(1).PCI); g.Status != want || !slices.Equal(got, rules) || other.Status != Pass {
+		n.t.Fatalf("got %v %v (%s), want %v %v; the other GPU is %v", g.Status, got, g.Reason, want, rules, other.Status)
+	}
+}
+
+func TestAProgramsFaultOrAnOldRecordNeverFailsAGPU(t *testing.T) {
+	onNode(t, func(n *node) {
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASFatal, Past: true})
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid, Code: 31})
+		n.after(3*time.Second, Pass, "program_fault")
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid, Code: 79})
+		n.after(59*time.Minute, Fail, "fatal_error", "program_fault")
+		n.after(2*time.Minute, Pass)
+	})
+}
+
+func TestARiseCountsOnlyWithinItsWindowAndAResetIsNoRise(t *testing.T) {
+	onNode(t, func(n *node) {
+		n.set(field.ECCCorrectable, source.Int(50))
+		n.after(2*time.Minute, Pass)
+		n.set(field.ECCCorrectable, source.Int(101))
+		n.set(field.LinkErrors[1], source.Int(1))
+		n.after(slowest, Warn, "correctable_errors", "link_recoveries")
+		n.set(field.ECCCorrectable, source.Int(0))
+		n.after(time.Minute, Pass)
+	})
+}
+
+func TestASilentGPUIsUnknownAndThenFailsButOneInResetGetsLonger(t *testing.T) {
+	for reason, patience := range map[source.Reason]time.Duration{source.Invalid: 10 * time.Second, source.Busy: 2 * time.Minute} {
+		onNode(t, func(n *node) {
+			n.set(field.Power, source.Absent(reason, "no answer"))
+			n.after(patience-time.Second, Unknown)
+			n.after(4*time.Second, Fail, "not_answering")
+			n.set(field.Power, source.Int(100e6))
+			n.after(3*time.Second, Pass)
+		})
+	}
+}
+
+func TestAFailureStandsWhileItsReadingIsAbsent(t *testing.T) {
+	onNode(t, func(n *node) {
+		n.set(field.ECCUncorrectable, source.Int(1))
+		n.after(slowest, Fail, "uncorrectable_errors")
+		n.set(field.ECCUncorrectable, source.Absent(source.Busy, "in reset"))
+		n.after(time.Hour, Fail, "uncorrectable_errors")
+	})
+}
+
+func TestAnAcknowledgementEndsWithItsFault(t *testing.T) {
+	onNode(t, func(n *node) {
+		n.set(field.ECCUncorrectable, source.Int(2))
+		n.after(slowest, Fail, "uncorrectable_errors")
+		if _, err := n.Acknowledge(new(sourcetest.GPU(0).PCI), "", "root"); err != nil {
+			n.t.Fatal(err)
+		}
+		n.after(time.Hour, Pass, "uncorrectable_errors")
+		n.set(field.ECCUncorrectable, source.Int(0))
+		n.after(slowest, Pass)
+		n.set(field.ECCUncorrectable, source.Int(1))
+		n.after(slowest, Fail, "uncorrectable_errors")
+	})
+}
+
+func TestAnIncidentHasTheMinuteTheEventAndTheWorkloadAndTheyAreBounded(t *testing.T) {
+	onNode(t, func(n *node) {
+		time.Sleep(5 * time.Minute)
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASFatal, Message: "fatal"})
+		n.after(3*time.Second, Fail, "fatal_error")
+		first := n.Incidents()[0]
+		power := first.Series[slices.IndexFunc(first.Series, func(s Series) bool { return s.Field == field.Power })]
+		if len(first.Events) != 1 || len(first.Workloads) != 1 || first.Workloads[0].Pod != "train" || power.Before[0] < 58 || power.Before[0] > 60 {
+			n.t.Errorf("got %+v", first)
+		}
+		for round := range int64(MaxIncidents + 5) {
+			n.set(field.ECCCorrectable, source.Int(100*(round+1)))
+			time.Sleep(quietTime + time.Minute)
+		}
+		if all := n.Incidents(); len(all) != MaxIncidents || all[0] != first {
+			n.t.Errorf("there are %d incidents, from %+v", len(all), all[0])
+		}
+	})
+}
+
+func readsWhole[T Incident | ack](t *testing.T, stored string) {
+	var record T
+	if err := json.Unmarshal([]byte(stored), &record); err != nil {
+		t.Fatal(err)
+	}
+	if again, _ := json.Marshal(record); string(again) != stored {
+		t.Errorf("got  %s\nwant %s", again, stored)
+	}
+}
+
+// Every later release must read these records, which are of format version 1.
+func TestStoredRecordsAreReadWhole(t *testing.T) {
+	const at = `"time":"2026-01-02T03:04:05Z"`
+	readsWhole[ack](t, `{"level":2,`+at+`,"by":"root"}`)
+	readsWhole[Incident](t, `{"id":1,`+at+`,"pci":"0000:10:00.0","name":"n","failed":true,"faults":[{"rule":"r","evidence":"e","action":"a"}],`+
+		`"events":[{`+at+`,"kind":"xid","code":79,"message":"m"}],"workloads":[{"pod":"p"}],"series":[{"field":300,"before":[1],"values":[2]}]}`)
+}
+
+func TestABadThresholdIsNamedWithItsFix(t *testing.T) {
+	for given, want := range map[[2]string]string{
+		{"window", "5"}: "from 1s to 24h", {"pcie-replays", "-1"}: "whole number", {"replays", "1"}: "they are hold, reset,",
+	} {
+		if _, err := ParseThresholds(map[string]string{given[0]: given[1]}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %q", given, err, want)
+		}
+	}
+}
