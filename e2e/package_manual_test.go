@@ -32,7 +32,7 @@ func TestThePackagedConfigShowsEverySettingAtItsDefault(t *testing.T) {
 	shipped := packagedText(t, folder, "rdcd.yaml")
 	uncommented := regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(shipped, "$1")
 	settingFlags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Name != "config" && !strings.Contains(uncommented, "\n"+flag.Name+":") {
+		if config.IsSetting(flag.Name) && !strings.Contains(uncommented, "\n"+flag.Name+":") {
 			t.Errorf("%s is missing", flag.Name)
 		}
 	})

@@ -24,6 +24,8 @@ func loosenJob(reply proto.Message) {
 			GpuTemperature: &rdc.JobStatsSummary{MaxValue: min(u.GetGpuTemperature().GetMaxValue(), 1)},
 		}
 	}
+	// No process ran in the recording.
+	stats.NumProcesses, stats.Processes = stats.GetNumProcesses()-uint32(len(stats.GetProcesses())), nil
 	stats.Summary = outline(stats.GetSummary())
 	stats.Summary.GpuId = 0 // it stands for no GPU
 	for i, gpu := range stats.GetGpus() {

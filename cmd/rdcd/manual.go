@@ -53,7 +53,7 @@ func sampleConfig() (string, error) {
 	config.Register(flags)
 	var settings []*pflag.Flag
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Name != "config" {
+		if config.IsSetting(flag.Name) {
 			settings = append(settings, flag)
 		}
 	})
