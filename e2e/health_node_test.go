@@ -108,7 +108,7 @@ func TestAnIncidentAndAnAcknowledgementSurviveAKill(t *testing.T) {
 	args := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}
 	d := start(t, args...)
 	d.awaitHealth(0, "PASS")
-	gpu.Write("ras/umc_err_count", errorCounts(1, 0))
+	gpu.Write("ras/umc_err_count", errorCounts(1))
 	d.awaitHealth(1, "FAIL: "+address+" uncorrectable_errors\n", "drain the node")
 	if r := run(t, "health", "ack", address, "overheating", "--server", d.socket); r.code == 0 || !strings.Contains(r.stderr, "no such fault") {
 		t.Errorf("acknowledging an absent fault: %+v", r)
@@ -126,6 +126,6 @@ func TestAnIncidentAndAnAcknowledgementSurviveAKill(t *testing.T) {
 		}
 	}
 	t.Log(shown)
-	gpu.Write("ras/umc_err_count", errorCounts(2, 0))
+	gpu.Write("ras/umc_err_count", errorCounts(2))
 	d.awaitHealth(1, "FAIL")
 }

@@ -28,16 +28,14 @@ func soundFiles() amdgputest.Files {
 	maps.Copy(files, amdgputest.Files{
 		"class": "0x120000\n", "vendor": "0x1002\n", "max_link_width": "16\n", "gpu_metrics": healthTable(nil),
 		amdgputest.Hwmon + "temp2_crit": "100000\n",
-		"ras/umc_err_count":             errorCounts(0, 0), "ras/xgmi_wafl_err_count": errorCounts(0, 0), "ras/gpu_vram_bad_pages": "",
+		"ras/umc_err_count":             errorCounts(0), "ras/xgmi_wafl_err_count": errorCounts(0), "ras/gpu_vram_bad_pages": "",
 		"ras/event_state":     "Fatal Error: count:0, last_seqno:0\n",
 		"aer_dev_correctable": "TOTAL_ERR_COR 0\n", "aer_dev_nonfatal": "TOTAL_ERR_NONFATAL 0\n", "aer_dev_fatal": "TOTAL_ERR_FATAL 0\n",
 	})
 	return files
 }
 
-func errorCounts(uncorrectable, correctable int) string {
-	return fmt.Sprintf("ue: %d\nce: %d\n", uncorrectable, correctable)
-}
+func errorCounts(uncorrectable int) string { return fmt.Sprintf("ue: %d\nce: 0\n", uncorrectable) }
 
 func healthTable(changes amdgputest.Members) string {
 	members := amdgputest.Members{
@@ -106,7 +104,7 @@ var illnesses = []struct {
 	{"fatal_error", "fail", 0, risingFile("ras/event_state", "Fatal Error: count:%d, last_seqno:1\n", 1)},
 	{"reset", "warn", 0, logged("GPU reset begin!")},
 	{"program_fault", "pass", 0, logged("ring gfx_0.0.0 timeout, signaled seq=5, emitted seq=7")},
-	{"uncorrectable_errors", "fail", 1001, fileOf("ras/umc_err_count", errorCounts(2, 0))},
+	{"uncorrectable_errors", "fail", 1001, fileOf("ras/umc_err_count", errorCounts(2))},
 	{"uncontained_error", "fail", 1001, loggedXid(95)},
 	{"bad_memory_in_use", "fail", 1003, fileOf("ras/gpu_vram_bad_pages", badPages(1, "F"))},
 	{"retired_pages_exhausted", "fail", 1003, fileOf("ras/gpu_vram_bad_pages", badPages(100, "R"))},
@@ -123,7 +121,7 @@ var illnesses = []struct {
 		p.Write("gpu_busy_percent", "90\n")
 		p.Write("gpu_metrics", healthTable(amdgputest.Members{gpumetrics.PCIeWidth: {8}}))
 	}},
-	{"link_errors", "fail", 1007, fileOf("ras/xgmi_wafl_err_count", errorCounts(1, 0))},
+	{"link_errors", "fail", 1007, fileOf("ras/xgmi_wafl_err_count", errorCounts(1))},
 	{"link_fatal_error", "fail", 1007, loggedXid(74)},
 	{"link_down", "fail", 1007, fileOf("gpu_metrics", healthTable(amdgputest.Members{gpumetrics.XGMIStatus: {amdgputest.Unset, 1, 0, 1, 1, 1, 1, 1}}))},
 	{"thermal_throttling", "warn", 1005, risingMember(gpumetrics.SocketThermalResidency)},

@@ -12,7 +12,11 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/rdcd/rdcd/api/proto/metricssvc"
 	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/exporter/exportertest"
 	"github.com/rdcd/rdcd/internal/testenv"
@@ -111,6 +115,37 @@ func TestHelmWorkloadsTierShowsPodsOnWholeGPUsAndSaysWhatItLacks(t *testing.T) {
 		t.Errorf("an unprivileged container sees %v", found)
 	}
 	pod.awaitStatus("give the container /dev/kfd")
+}
+
+func TestHelmPodServesTheNodesClientsAndKeepsItsStateThere(t *testing.T) {
+	t.Parallel()
+	const pluginFolder = "/var/lib/amd-metrics-exporter"
+	node, _ := kubeNode(t)
+	for _, folder := range []string{pluginFolder, "/var/lib/rdcd", "/run/rdcd"} {
+		node[folder] = shortTempDir(t)
+	}
+	values := "{amdDevicePlugin: {enabled: true}, host: {run: /run/rdcd}, config: {expected-gpus: 3, health-thresholds: {pcie-replays: 20, window: 2m}}}"
+	pod := startPod(t, renderChart(t, values), node)
+	pod.await("rdcd_node_health", "status", "pass")
+	conn, err := grpc.NewClient("unix://"+node[pluginFolder]+"/amdgpu_device_metrics_exporter_grpc.socket", grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	listed, err := metricssvc.NewMetricsServiceClient(conn).List(t.Context(), &emptypb.Empty{})
+	var got []string
+	for _, state := range listed.GetGpuState() {
+		got = append(got, state.GetDevice()+" "+state.GetHealth())
+	}
+	if want := "0000:10:00.0 healthy,0000:20:00.0 healthy,amdgpu_xcp_7 healthy,0000:30:00.0 healthy"; strings.Join(got, ",") != want {
+		t.Errorf("the plugin gets %v (%v), want %s", got, err, want)
+	}
+	if r := run(t, "health", "--server", node["/run/rdcd"]+"/grpc.sock"); r.code != 0 {
+		t.Errorf("on the node: %+v", r)
+	}
+	if _, err := os.Stat(node["/var/lib/rdcd"] + "/state.db"); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestHelmSensorsTierShowsSensorsAndSaysWhatItLacks(t *testing.T) {

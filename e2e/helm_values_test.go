@@ -35,6 +35,8 @@ func TestHelmRefusesValuesThatCannotWork(t *testing.T) {
 		`resources: {limits: {amd.com/gpu: 1}}`:  "amd.com/gpu",
 		`tls: {clientCASecretName: ca}`:          "without tls.secretName",
 
+		`{tier: sensors, amdDevicePlugin: {enabled: true}}`:                                   "needs root",
+		`config: {allow-control: true, allow-plaintext: true}`:                                "needs tls.clientCASecretName",
 		`{tls: {secretName: a}, serviceMonitor: {enabled: true}}`:                             "serviceMonitor.tlsConfig",
 		`{metrics: {basicAuthUsers: {eve: "` + hash + `"}}, serviceMonitor: {enabled: true}}`: "serviceMonitor.basicAuth",
 	} {
@@ -54,7 +56,7 @@ func TestHelmSchemaKnowsEverySettingThatTheChartDoesNotOwn(t *testing.T) {
 	}
 	known := slices.AppendSeq([]string{
 		"config", "help", "version", "host-root", "node-name", "kubelet-socket", "metrics-address", "web-config-file",
-		"grpc-address", "grpc-socket", "tls-cert", "tls-key", "tls-client-ca",
+		"grpc-address", "grpc-socket", "tls-cert", "tls-key", "tls-client-ca", "amd-health-socket",
 		// The stock daemon's flags.
 		"address", "port", "unauth-comm", "pinned-cert", "debug", "cert-dir",
 	}, maps.Keys(schema.Properties["config"].Properties))

@@ -68,10 +68,10 @@ func TestTheRecordedHealthIncidentsGetEquivalentAnswers(t *testing.T) {
 			}
 			injected = true
 			gpus[1].Write("gpu_metrics", healthTable(amdgputest.Members{gpumetrics.PCIeReplays: {20}}))
-			gpus[2].Write("ras/umc_err_count", errorCounts(2, 0))
+			gpus[2].Write("ras/umc_err_count", errorCounts(2))
 			gpus[2].Write("ras/gpu_vram_bad_pages", badPages(1, "P"))
 			gpus[3].Write("gpu_metrics", healthTable(amdgputest.Members{gpumetrics.PPTResidency: {500}, gpumetrics.SocketThermalResidency: {500}}))
-			gpus[4].Write("ras/xgmi_wafl_err_count", errorCounts(1, 0))
+			gpus[4].Write("ras/xgmi_wafl_err_count", errorCounts(1))
 		},
 	}.replay(t, "--host-root", host.Root)
 }

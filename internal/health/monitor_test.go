@@ -22,7 +22,7 @@ import (
 )
 
 // slowest is the longest that a fault takes to show: error counts are dear to read.
-const slowest = 31 * time.Second
+const slowest = 12 * time.Second
 
 // node has two sound GPUs, and a pod on the first.
 type node struct {

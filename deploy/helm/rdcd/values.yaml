@@ -25,6 +25,15 @@ host:
   podLogs: /var/log/pods
   # A ROCm to mount at /opt/rocm, for an image that has none.
   rocm: ""
+  # Keeps jobs, incidents and acknowledgements across restarts, in the upper tiers. Empty keeps them in memory.
+  state: /var/lib/rdcd
+  # Gets the daemon's socket, grpc.sock, for clients on the node. Empty keeps it in the pod.
+  run: ""
+
+amdDevicePlugin:
+  # Tells AMD's device plugin of failed GPUs, in place of device-metrics-exporter.
+  # Without either, a failed GPU stays schedulable.
+  enabled: false
 
 nvidia:
   # Asks NVIDIA's container runtime for NVML and every GPU, without allocating any.

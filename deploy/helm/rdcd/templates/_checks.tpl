@@ -14,6 +14,12 @@
 {{- if and (get $config "allow-plaintext") (include "rdcd.grpcTLS" .) -}}
 {{- fail "config.allow-plaintext has no effect with TLS for gRPC; drop it, or set tls.grpc to false" -}}
 {{- end -}}
+{{- if and (or $v.host.run (default dict $v.amdDevicePlugin).enabled) (eq $v.tier "sensors") -}}
+{{- fail "host.run and amdDevicePlugin write to the node, which needs root; set tier to workloads or devices" -}}
+{{- end -}}
+{{- if and (get $config "allow-control") (include "rdcd.grpcOpen" .) (not $v.tls.clientCASecretName) -}}
+{{- fail "config.allow-control with gRPC open beyond the pod needs tls.clientCASecretName" -}}
+{{- end -}}
 {{- if $v.serviceMonitor.enabled -}}
 {{- if and $v.metrics.basicAuthUsers (not $v.serviceMonitor.basicAuth) -}}
 {{- fail "with metrics.basicAuthUsers every scrape would be refused; set serviceMonitor.basicAuth" -}}

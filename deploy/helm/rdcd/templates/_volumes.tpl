@@ -10,7 +10,17 @@ config:
 run:
   at: /run/rdcd
   writable: true
+{{- with $v.host.run }}
+  source: {hostPath: {path: {{ toJson . }}, type: DirectoryOrCreate}}
+{{- else }}
   source: {emptyDir: {}}
+{{- end }}
+{{- if (default dict $v.amdDevicePlugin).enabled }}
+amd-health:
+  at: /var/lib/amd-metrics-exporter
+  writable: true
+  source: {hostPath: {path: /var/lib/amd-metrics-exporter, type: DirectoryOrCreate}}
+{{- end }}
 tmp:
   at: /tmp
   writable: true
@@ -46,6 +56,12 @@ host-proc:
 pod-resources:
   at: /host/var/lib/kubelet/pod-resources
   source: {hostPath: {path: {{ print $v.host.kubeletRoot "/pod-resources" | clean | toJson }}, type: DirectoryOrCreate}}
+{{- with $v.host.state }}
+host-state:
+  at: /var/lib/rdcd
+  writable: true
+  source: {hostPath: {path: {{ toJson . }}, type: DirectoryOrCreate}}
+{{- end }}
 {{- with $v.host.podLogs }}
 pod-logs:
   at: /host/var/log/pods

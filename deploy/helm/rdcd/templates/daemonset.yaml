@@ -40,6 +40,9 @@ spec:
             {{- if $grpcOpen }}
             - --grpc-address=:50051
             {{- end }}
+            {{- if get $volumes "amd-health" }}
+            - --amd-health-socket=/var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket
+            {{- end }}
             {{- if $volumes.web }}
             - --web-config-file=/etc/rdcd/web/web.yaml
             {{- end }}
