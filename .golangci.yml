@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - gocognit
@@ -21,6 +22,133 @@ linters:
     - unparam
     - usetesting
   settings:
+    depguard:
+      # In each rule, an allowed package is an exception to the denied prefix.
+      rules:
+        foundations:
+          files:
+            - "**/api/proto/**/*.go"
+            - "**/internal/device/*.go"
+            - "**/internal/dl/*.go"
+            - "**/internal/field/*.go"
+            - "**/internal/state/*.go"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: these stand on nothing else}
+        contract:
+          files:
+            - "**/internal/source/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/rdcd/rdcd/internal/device$
+            - github.com/rdcd/rdcd/internal/field$
+          deny:
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: the contract knows only fields and devices}
+        libraries:
+          files:
+            - "**/internal/hip/*.go"
+            - "**/internal/hsa/*.go"
+            - "**/internal/hsail/*.go"
+            - "**/internal/kfd/*.go"
+            - "**/internal/levelzero/*.go"
+            - "**/internal/module/*.go"
+            - "**/internal/nvml/*.go"
+            - "**/internal/rocm/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/rdcd/rdcd/internal/device$
+            - github.com/rdcd/rdcd/internal/dl$
+            - github.com/rdcd/rdcd/internal/field$
+            - github.com/rdcd/rdcd/internal/source$
+          deny:
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: a source knows only the contract}
+        engine-and-plain-sources:
+          files:
+            - "**/internal/amdgpu/*.go"
+            - "**/internal/kernellog/*.go"
+            - "**/internal/sim/*.go"
+            - "**/internal/telemetry/*.go"
+            - "**/internal/worker/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/rdcd/rdcd/internal/amdgpu/gpumetrics$
+            - github.com/rdcd/rdcd/internal/device$
+            - github.com/rdcd/rdcd/internal/field$
+            - github.com/rdcd/rdcd/internal/pci$
+            - github.com/rdcd/rdcd/internal/source$
+          deny:
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: these know only the contract}
+        features:
+          files:
+            - "**/internal/control/*.go"
+            - "**/internal/diagnose/*.go"
+            - "**/internal/group/*.go"
+            - "**/internal/health/*.go"
+            - "**/internal/job/*.go"
+            - "**/internal/policy/*.go"
+            - "**/internal/topology/*.go"
+            - "**/internal/workload/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/rdcd/rdcd/internal/device$
+            - github.com/rdcd/rdcd/internal/field$
+            - github.com/rdcd/rdcd/internal/group$
+            - github.com/rdcd/rdcd/internal/job$
+            - github.com/rdcd/rdcd/internal/pci$
+            - github.com/rdcd/rdcd/internal/source$
+            - github.com/rdcd/rdcd/internal/state$
+            - github.com/rdcd/rdcd/internal/telemetry$
+            - github.com/rdcd/rdcd/internal/topology$
+            - github.com/rdcd/rdcd/internal/workload$
+          deny:
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: a feature knows no source and no protocol}
+        adapters:
+          files:
+            - "**/internal/exporter/*.go"
+            - "**/internal/rpc/*.go"
+            - "**/internal/rpc/stock/*.go"
+            - "**/internal/web/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/rdcd/rdcd/internal/control$
+            - github.com/rdcd/rdcd/internal/device$
+            - github.com/rdcd/rdcd/internal/diagnose$
+            - github.com/rdcd/rdcd/internal/field$
+            - github.com/rdcd/rdcd/internal/group$
+            - github.com/rdcd/rdcd/internal/health$
+            - github.com/rdcd/rdcd/internal/job$
+            - github.com/rdcd/rdcd/internal/policy$
+            - github.com/rdcd/rdcd/internal/rpc/stock$
+            - github.com/rdcd/rdcd/internal/source$
+            - github.com/rdcd/rdcd/internal/state$
+            - github.com/rdcd/rdcd/internal/telemetry$
+            - github.com/rdcd/rdcd/internal/topology$
+            - github.com/rdcd/rdcd/internal/workload$
+          deny:
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: an adapter never imports a source}
+        foreign-code:
+          files:
+            - $all
+            - "!$test"
+            - "!**/bench/*.go"
+            - "!**/internal/dl/*.go"
+            - "!**/internal/hip/*.go"
+            - "!**/internal/hsa/*.go"
+            - "!**/internal/hsail/*.go"
+            - "!**/internal/levelzero/*.go"
+            - "!**/internal/module/*.go"
+            - "!**/internal/nvml/*.go"
+            - "!**/internal/rocm/*.go"
+          list-mode: lax
+          deny:
+            - {pkg: unsafe, desc: only dl and the packages of vendor libraries touch foreign memory}
+            - {pkg: github.com/ebitengine/purego, desc: only dl and the packages of vendor libraries call foreign code}
     gocognit:
       min-complexity: 25
     misspell:

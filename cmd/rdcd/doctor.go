@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,11 +19,8 @@ import (
 	"github.com/rdcd/rdcd/internal/bundle"
 	"github.com/rdcd/rdcd/internal/cli"
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/doctor"
-	"github.com/rdcd/rdcd/internal/levelzero"
 	"github.com/rdcd/rdcd/internal/logging"
-	"github.com/rdcd/rdcd/internal/nvml"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/worker"
 )
@@ -42,9 +38,6 @@ var readingSettings = []string{
 	"config", "host-root", "rocm-path", "rocm-libraries", "rocm-open-mode", "modules", "disabled-sources",
 	"profiler-rate-unit", "worker-memory", "pause-file", "kubelet-socket", "job-mapping-dirs", "log-level",
 }
-
-// otherVendors has the sources whose workers open GPUs that are not AMD's.
-var otherVendors = map[string]device.Vendor{nvml.Name: device.NVIDIA, levelzero.SysmanName: device.Intel}
 
 type doctorFlags struct {
 	output, bundle string
@@ -175,7 +168,7 @@ func doctorOptions(cfg config.Config, active bool, log *zap.Logger) (doctor.Opti
 		// The daemon's surveys are never active, so doctor asks its own.
 		Sources: slices.DeleteFunc(all, func(s source.Source) bool { _, ok := s.(*worker.Survey); return ok }),
 		Surveys: slices.DeleteFunc(surveys(cfg, active), func(s worker.Spec) bool { return slices.Contains(cfg.DisabledSources, s.Name) }),
-		Opens:   func(name string) device.Vendor { return cmp.Or(otherVendors[name], device.AMD) },
+		Opens:   gpusOpenedBy,
 	}, nil
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/rdcd/rdcd/internal/discovery"
 	"github.com/rdcd/rdcd/internal/sim"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/state/statesource"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
@@ -36,10 +38,30 @@ func newNode(cfg config.Config, log *zap.Logger) (n node, err error) {
 		tracker := workload.New(options)
 		n.sources, n.uses = append(n.sources, tracker.Sources()...), tracker.Uses
 	}
+	if err := n.checkNames(cfg.Modules); err != nil {
+		return n, err
+	}
 	if n.sources, err = source.Disable(n.sources, cfg.DisabledSources); err != nil {
 		return n, fmt.Errorf("disabled-sources: %w", err)
 	}
 	return n, nil
+}
+
+// checkNames refuses a module that would pass for one of the daemon's own sources.
+func (n node) checkNames(modules []config.Module) error {
+	builtIn := map[string]int{statesource.Name: 1}
+	for _, s := range n.sources {
+		builtIn[strings.ToLower(s.Describe().Name)]++
+	}
+	for _, m := range modules {
+		builtIn[strings.ToLower(m.Name)]--
+	}
+	for _, m := range modules {
+		if builtIn[strings.ToLower(m.Name)] > 0 {
+			return fmt.Errorf("modules: %q is the name of a built-in source; write NAME=PATH with another name", m.Name)
+		}
+	}
+	return nil
 }
 
 func (n node) engine(cfg config.Config, log *zap.Logger) *telemetry.Engine {

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,14 +20,13 @@ import (
 	"github.com/rdcd/rdcd/internal/kfd"
 	"github.com/rdcd/rdcd/internal/levelzero"
 	"github.com/rdcd/rdcd/internal/module"
-	"github.com/rdcd/rdcd/internal/nvml"
 	"github.com/rdcd/rdcd/internal/rocm"
 	"github.com/rdcd/rdcd/internal/sim"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/worker"
 )
 
-// openers makes each kind of source inside a worker.
+// openers makes each kind of source inside a worker, but for those of vendors.
 var openers = map[string]opener{
 	"hip":       configured(hip.Open),
 	"hsa":       configured(hsa.Open),
@@ -35,9 +35,7 @@ var openers = map[string]opener{
 	"kfd":       configured(kfd.Open),
 	"levelzero": configured(levelzero.Open),
 	"rocm":      configured(rocm.Open),
-	"sysman":    configured(levelzero.OpenSysman),
 	"module":    configured(module.Open),
-	"nvml":      configured(nvml.Open),
 	"sim":       configured(sim.Open),
 }
 
@@ -54,9 +52,11 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 		add(worker.Spec{Name: "sim-profiler", Kind: "sim", HoldsGPUs: true, Config: encode(sim.Config{Name: "sim-profiler", Boot: boot, Profiler: true})})
 		return all, []string{"sim"}
 	}
-	all = append(all, amdgpu.New(cfg.HostRoot, log))
-	add(worker.Spec{Name: nvml.Name, Kind: "nvml", HoldsGPUs: true, Discovers: true, ListsProcesses: true, Config: encode(nvml.Config{})})
-	add(worker.Spec{Name: levelzero.SysmanName, Kind: "sysman", HoldsGPUs: true, Discovers: true, Config: encode(levelzero.Config{})})
+	all, awaited = append(all, amdgpu.New(cfg.HostRoot, log)), []string{amdgpu.Name}
+	for _, v := range vendors {
+		add(worker.Spec{Name: v.name, Kind: v.name, HoldsGPUs: true, Discovers: true, ListsProcesses: v.listsProcesses, Config: []byte("{}")})
+		awaited = append(awaited, v.name)
+	}
 	for _, m := range append([]config.Module{{Name: module.DefaultName}}, cfg.Modules...) {
 		c := module.Config{Name: m.Name, Path: m.Path, ROCmPath: cfg.ROCmPath, RateUnit: string(cfg.ProfilerRateUnit)}
 		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Vendor: device.AMD, Expected: profilerFields(), Config: encode(c)})
@@ -66,7 +66,7 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 	for _, survey := range worker.NewSurveys(surveys(cfg, false), log) {
 		all = append(all, survey)
 	}
-	return all, []string{amdgpu.Name, nvml.Name, levelzero.SysmanName}
+	return all, awaited
 }
 
 // surveys lists the workers that are asked once and then end. With active they
@@ -117,6 +117,9 @@ func configured[C any](open func(C, []device.Device) source.Source) opener {
 
 func openInWorker(kind string, encoded []byte, devices []device.Device) (source.Source, error) {
 	open, ok := openers[kind]
+	if at := slices.IndexFunc(vendors, func(v vendor) bool { return v.name == kind }); at >= 0 {
+		open, ok = vendors[at].open, true
+	}
 	if !ok {
 		return nil, fmt.Errorf("unknown kind of source %q", kind)
 	}

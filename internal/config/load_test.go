@@ -183,8 +183,6 @@ func TestSettingsThatCannotTakeEffectAreRefused(t *testing.T) {
 		"--interval=5s --window=2s":                      "--window: 2s is shorter than the interval",
 		"--host-root=PEM":                                "is not a folder",
 		"--modules=/a/libx.so,/b/libx.so":                `two modules are named "x"`,
-		"--modules=HIP=/a/libx.so":                       `"HIP" is the name of a built-in source`,
-		"--modules=/a/librdc_sysman.so":                  `"sysman" is the name of a built-in source`,
 		"--rocm-libraries=hip,rcl":                       "did you mean rccl?",
 		"--rocm-libraries=,":                             "add rocm to disabled-sources",
 		"--rocm-open-mode=RTLD_GLOBL":                    "is not an open mode",

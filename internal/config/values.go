@@ -164,9 +164,6 @@ const maxModules = 16
 // A module's name becomes a metric label and a logger's name.
 var moduleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
-// builtInSources are the names that the daemon's own sources have.
-var builtInSources = []string{"amdgpu", "kernellog", "kfd", "profiler", "nvml", "sysman", "hip", "hsa", "levelzero", "rocm", "hsail", "comgr", "kubelet", "prolog", "processes", "state"}
-
 func parseModules(in input) ([]Module, error) {
 	var modules []Module
 	for _, item := range splitList(in.items...) {
@@ -197,9 +194,6 @@ func parseModule(in input, item string) (Module, error) {
 	}
 	if !moduleName.MatchString(name) {
 		return Module{}, fmt.Errorf("%q cannot name a module; write NAME=PATH, with a name of up to 63 letters, digits and _.-", name)
-	}
-	if slices.Contains(builtInSources, strings.ToLower(name)) {
-		return Module{}, fmt.Errorf("%q is the name of a built-in source; write NAME=PATH with another name", name)
 	}
 	file, err := in.absolute(file)
 	return Module{Name: name, Path: file}, err

@@ -120,30 +120,20 @@ func (n Node) Topology(ctx context.Context, devices []device.Slot) []Finding {
 	})
 }
 
-var sensors = []struct {
-	name            string
-	value, critical field.ID
-}{
-	{"edge", field.EdgeTemperature, field.CriticalTemperature[0]},
-	{"junction", field.JunctionTemperature, field.CriticalTemperature[1]},
-	{"memory", field.MemoryTemperature, field.CriticalTemperature[2]},
-	{"GPU", field.Temperature, field.GPUCriticalTemperature},
-}
-
 // Parameters fails a GPU with a temperature at its critical limit. No driver gives limits for voltages.
 func (n Node) Parameters(ctx context.Context, devices []device.Slot) []Finding {
 	var fields []field.ID
-	for _, s := range sensors {
-		fields = append(fields, s.value, s.critical)
+	for _, s := range field.LimitedTemperatures {
+		fields = append(fields, s.Value, s.Critical)
 	}
 	values := n.read(ctx, keysOf(devices, func(d device.Slot) device.Key { return device.GPU(d.PCI) }), fields)
 	return each(devices, func(d device.Slot) (Result, string) {
 		result, texts := Pass, []string(nil)
-		for _, s := range sensors {
-			value, known := values[source.Pair{Device: device.GPU(d.PCI), Field: s.value}].Number()
-			critical, limited := values[source.Pair{Device: device.GPU(d.PCI), Field: s.critical}].Number()
+		for _, s := range field.LimitedTemperatures {
+			value, known := values[source.Pair{Device: device.GPU(d.PCI), Field: s.Value}].Number()
+			critical, limited := values[source.Pair{Device: device.GPU(d.PCI), Field: s.Critical}].Number()
 			if known && limited {
-				if texts = append(texts, fmt.Sprintf("%s %.0f C, critical at %.0f C", s.name, value/1000, critical/1000)); value >= critical {
+				if texts = append(texts, fmt.Sprintf("%s %.0f C, critical at %.0f C", s.Name, value/1000, critical/1000)); value >= critical {
 					result = Fail
 				}
 			}

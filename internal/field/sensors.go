@@ -30,6 +30,17 @@ var (
 	HBMTemperature      = family(Gauge, numbered(1_000_220, "stack", 12), "RDCD_FI_HBM_*_TEMP", millidegrees, "hbm_temperature_celsius", "Temperature of one HBM stack.", extra)
 )
 
+// LimitedTemperatures pairs each temperature with its critical limit.
+var LimitedTemperatures = []struct {
+	Name            string
+	Value, Critical ID
+}{
+	{"edge", EdgeTemperature, CriticalTemperature[0]},
+	{"junction", JunctionTemperature, CriticalTemperature[1]},
+	{"memory", MemoryTemperature, CriticalTemperature[2]},
+	{"GPU", Temperature, GPUCriticalTemperature},
+}
+
 // Power, energy, voltage and cooling.
 var (
 	Power           = gauge(300, "RDC_FI_POWER_USAGE", microwatts, "power_watts", "Power drawn; on an APU it includes the CPU.", windowed)

@@ -140,18 +140,10 @@ func thermalThrottling(e *evidence) outcome {
 }
 
 func overheating(e *evidence) (o outcome) {
-	for _, sensor := range []struct {
-		name            string
-		value, critical field.ID
-	}{
-		{"edge", field.EdgeTemperature, field.CriticalTemperature[0]},
-		{"junction", field.JunctionTemperature, field.CriticalTemperature[1]},
-		{"memory", field.MemoryTemperature, field.CriticalTemperature[2]},
-		{"GPU", field.Temperature, field.GPUCriticalTemperature},
-	} {
-		value, _ := e.number(sensor.value)
-		critical, known := e.number(sensor.critical)
-		if o = when(known && value >= critical, o.known || e.has(sensor.value), 0, "the %s is at %.0f °C, and %.0f °C is critical", sensor.name, value/1000, critical/1000); o.evidence != "" {
+	for _, sensor := range field.LimitedTemperatures {
+		value, _ := e.number(sensor.Value)
+		critical, known := e.number(sensor.Critical)
+		if o = when(known && value >= critical, o.known || e.has(sensor.Value), 0, "the %s is at %.0f °C, and %.0f °C is critical", sensor.Name, value/1000, critical/1000); o.evidence != "" {
 			break
 		}
 	}
