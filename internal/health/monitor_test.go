@@ -138,7 +138,7 @@ func TestAnAcknowledgementEndsWithItsFault(t *testing.T) {
 	})
 }
 
-func TestAnIncidentHasTheMinuteTheEventAndTheWorkloadAndTheyAreBounded(t *testing.T) {
+func TestAnIncidentHasTheMinuteTheEventAndTheWorkload(t *testing.T) {
 	onNode(t, func(n *node) {
 		time.Sleep(5 * time.Minute)
 		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASFatal, Message: "fatal"})
@@ -148,12 +148,27 @@ func TestAnIncidentHasTheMinuteTheEventAndTheWorkloadAndTheyAreBounded(t *testin
 		if len(first.Events) != 1 || len(first.Workloads) != 1 || first.Workloads[0].Pod != "train" || power.Before[0] < 58 || power.Before[0] > 60 {
 			n.t.Errorf("got %+v", first)
 		}
-		for round := range int64(MaxIncidents + 5) {
+	})
+}
+
+func TestPastTheLimitTheOldestWarningGoesBeforeAnyFailure(t *testing.T) {
+	var n incidents
+	for i := range MaxIncidents + 5 {
+		n.add(&Incident{Failed: i == 0})
+	}
+	if len(n.kept) != MaxIncidents || n.kept[0].ID != 1 || n.kept[1].ID != 7 {
+		t.Errorf("there are %d incidents, from %d and %d", len(n.kept), n.kept[0].ID, n.kept[1].ID)
+	}
+}
+
+func TestAFaultThatComesAndGoesIsOneIncidentInTenMinutes(t *testing.T) {
+	onNode(t, func(n *node) {
+		for round := range int64(7) {
 			n.set(field.ECCCorrectable, source.Int(100*(round+1)))
-			time.Sleep(quietTime + time.Minute)
+			n.after(2*time.Minute+time.Second, Pass)
 		}
-		if all := n.Incidents(); len(all) != MaxIncidents || all[0] != first {
-			n.t.Errorf("there are %d incidents, from %+v", len(all), all[0])
+		if all := n.Incidents(); len(all) != 2 {
+			n.t.Errorf("there are %d incidents", len(all))
 		}
 	})
 }
