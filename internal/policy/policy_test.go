@@ -41,6 +41,7 @@ func TestAClientIsToldOnceForEachEpisode(t *testing.T) {
 		running.Go(func() {
 			_ = policies.Listen(ctx, id, nil, func() error { return nil }, func(n Notice) error { told = append(told, n.Value); return nil })
 		})
+		time.Sleep(interval / 2) // out of step with the samples
 		for _, step := range []struct {
 			value source.Value
 			lasts time.Duration
