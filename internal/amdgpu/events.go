@@ -80,8 +80,9 @@ func (p *errorPoller) poll(ctx context.Context) {
 			}
 			dir = dir.sub("ras")
 		}
-		n, ok := c.parse(dir.read(c.file, shortText).data)
-		if !ok {
+		f := dir.read(c.file, shortText)
+		n, ok := c.parse(f.data)
+		if !ok || f.cut {
 			continue
 		}
 		last := &p.last[i]

@@ -32,6 +32,9 @@ type file struct {
 	data   []byte
 	// errno is 0 after a good read. ENOENT stands until the folder changes.
 	errno unix.Errno
+	// cut marks a text without the newline that ends each of the driver's readings.
+	// The first digits of a number would otherwise pass for a smaller one.
+	cut bool
 
 	// The last absence, kept so that a lasting one builds its text once.
 	absence source.Value
@@ -52,14 +55,16 @@ func (f *folder) read(name string, how format) *file {
 	if c.pass == f.tree.pass || c.errno == unix.ENOENT {
 		return c
 	}
-	c.pass, c.buffer, c.data = f.tree.pass, c.buffer[:0], nil
+	c.pass, c.buffer, c.data, c.cut = f.tree.pass, c.buffer[:0], nil, false
 	switch c.errno = errnoOf(c.fill(f, how)); {
 	case c.errno != 0:
 		f.failed(c)
 	case how == binary:
 		c.data = c.buffer
 	default:
-		c.data = trimText(c.buffer)
+		text := bytes.TrimRight(c.buffer, "\x00")
+		c.cut = len(text) > 0 && text[len(text)-1] != '\n'
+		c.data = trimText(text)
 	}
 	return c
 }
@@ -171,13 +176,15 @@ func (c *file) absent(reason source.Reason, because string) source.Value {
 	return c.absence
 }
 
-// fault explains a read that failed or gave nothing.
+// fault explains a read that failed, gave nothing or was cut short.
 func (c *file) fault() (absence source.Value, faulty bool) {
 	switch {
 	case c.errno != 0:
 		return c.absent(reasonFor(c.errno), c.errno.Error()), true
 	case len(c.data) == 0:
 		return c.absent(source.Unsupported, "empty"), true
+	case c.cut:
+		return c.absent(source.Invalid, "cut short"), true
 	default:
 		return source.Value{}, false
 	}

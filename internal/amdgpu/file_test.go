@@ -211,3 +211,35 @@ func BenchmarkDefaultFieldsOfEightGPUs(b *testing.B) {
 	}
 	b.ReportMetric(float64(len(pairs)), "pairs")
 }
+
+func TestATextCutShortIsNoReading(t *testing.T) {
+	for id, f := range map[field.ID]struct{ name, text string }{
+		field.Power:          {hw + "power1_input", "140000000\n"},
+		field.Utilization:    {"gpu_busy_percent", "100\n"},
+		field.ECCCorrectable: {"ras/umc_err_count", "ue: 0\nce: 1234\n"},
+	} {
+		withGPU(t, []files{mi300x}, func(r *rig, g *amdgputest.GPU) {
+			for length := range len(f.text) {
+				g.WriteRaw(f.name, f.text[:length])
+				if v := r.get(g.Key(), id); v.Present() {
+					t.Errorf("%q in %s gave %v", f.text[:length], f.name, v)
+				}
+			}
+			if g.Write(f.name, f.text); !r.get(g.Key(), id).Present() {
+				t.Errorf("the whole of %s gave nothing", f.name)
+			}
+		})
+	}
+}
+
+func TestAnErrorTotalIsAbsentWhileOneOfItsBlocksIsGone(t *testing.T) {
+	const memory = "ue: 1\nce: 20\n"
+	withGPU(t, []files{mi300x, {"ras/umc_err_count": memory, "ras/gfx_err_count": "ue: 2\nce: 5\n"}}, func(r *rig, g *amdgputest.GPU) {
+		whole := values{field.ECCCorrectable: 25, field.ECCUncorrectable: 3}
+		r.expect(g.Key(), whole)
+		g.Delete("ras/umc_err_count")
+		r.expect(g.Key(), values{field.ECCCorrectable: source.Invalid, field.ECCUncorrectable: source.Invalid})
+		g.Write("ras/umc_err_count", memory)
+		r.expect(g.Key(), whole)
+	})
+}

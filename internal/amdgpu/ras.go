@@ -22,7 +22,10 @@ const (
 	deferred    = "de:"
 )
 
-var noECC = source.Absent(source.Unsupported, "the driver counts no such errors on this GPU")
+var (
+	noECC        = source.Absent(source.Unsupported, "the driver counts no such errors on this GPU")
+	blockMissing = source.Absent(source.Invalid, "a block that was in the total is no longer counted")
+)
 
 // rasIndex knows which file counts each block's errors.
 type rasIndex struct {
@@ -62,7 +65,7 @@ func (r *reader) errorCount(block, key string) source.Value {
 		return noECC
 	}
 	f := r.dir.sub("ras").read(name, shortText)
-	if f.errno != 0 {
+	if f.errno != 0 || f.cut {
 		absence, _ := f.fault()
 		return absence
 	}
@@ -90,17 +93,21 @@ func blockErrors(block, key string) reading {
 // because a smaller one would look like a reset.
 func totalErrors(key string) reading {
 	return func(r *reader) source.Value {
-		total, counted := int64(0), false
+		total, counted := int64(0), 0
 		for block := range r.rasBlocks() {
 			if v := r.errorCount(block, key); v.Present() {
-				total, counted = total+v.Int(), true
+				total, counted = total+v.Int(), counted+1
 			} else if v.Reason() != source.Unsupported {
 				return v
 			}
 		}
-		if !counted {
+		if counted == 0 {
 			return noECC
 		}
+		if counted < r.summed[key] {
+			return blockMissing
+		}
+		r.summed[key] = counted
 		return source.Int(total)
 	}
 }
@@ -117,7 +124,7 @@ func xgmiError(r *reader) source.Value {
 func pages(get func(badPages) int64) reading {
 	return func(r *reader) source.Value {
 		f := r.dir.sub("ras").read("gpu_vram_bad_pages", longText)
-		if f.errno != 0 {
+		if f.errno != 0 || f.cut {
 			absence, _ := f.fault()
 			return absence
 		}

@@ -40,6 +40,7 @@ type reader struct {
 	sleep  sleepState
 	hwmon  hwmonIndex
 	ras    rasIndex
+	summed map[string]int // the most blocks that each kind of error total has had
 	table  tableState
 	counts map[gpumetrics.Member]widener
 	shares map[shareKey]shareState
@@ -56,7 +57,7 @@ type reader struct {
 func newReader(g *gpu, q queue, t *tree, log *zap.Logger) *reader {
 	r := &reader{
 		gpu: g, queue: q, log: log, tree: t, dir: &t.top, warned: map[string]bool{},
-		counts: map[gpumetrics.Member]widener{}, shares: map[shareKey]shareState{},
+		counts: map[gpumetrics.Member]widener{}, shares: map[shareKey]shareState{}, summed: map[string]int{},
 	}
 	t.trouble = func(path string, errno unix.Errno) { r.warnOnce("cannot read a driver file", path+": "+errno.Error()) }
 	return r
@@ -69,6 +70,7 @@ func (r *reader) read(ctx context.Context, gpuCount int, pairs []source.Pair, ds
 	if r.facts != nil && !f.sameLayout(r.facts) {
 		r.tree.reset()
 		clear(r.shares)
+		clear(r.summed)
 	}
 	r.facts, r.gpuCount = f, gpuCount
 	r.tree.begin(ctx)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -97,8 +98,22 @@ func (g *GPU) relative(name string) string {
 // Path returns the full path of one of the GPU's files.
 func (g *GPU) Path(name string) string { return g.host.path(g.relative(name)) }
 
+// whole ends a text with a newline, as the driver does.
+func whole(name, content string) string {
+	if name == "gpu_metrics" || content == "" || strings.HasSuffix(strings.TrimRight(content, "\x00"), "\n") {
+		return content
+	}
+	return content + "\n"
+}
+
 // Write replaces a file by renaming another over it.
 func (g *GPU) Write(name, content string) {
+	g.host.t.Helper()
+	g.WriteRaw(name, whole(name, content))
+}
+
+// WriteRaw is Write without the closing newline that a text would be given.
+func (g *GPU) WriteRaw(name, content string) {
 	g.host.t.Helper()
 	g.host.Write(g.relative(name), content)
 }
@@ -106,6 +121,7 @@ func (g *GPU) Write(name, content string) {
 // Rewrite changes an existing file in place, as sysfs appears to.
 func (g *GPU) Rewrite(name, content string) {
 	g.host.t.Helper()
+	content = whole(name, content)
 	f, err := os.OpenFile(g.Path(name), os.O_WRONLY, 0)
 	g.host.must(err)
 	defer f.Close()
