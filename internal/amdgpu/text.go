@@ -13,7 +13,7 @@ func parseInt(b []byte) (int64, bool) {
 	digits, negative := bytes.CutPrefix(b, []byte("-"))
 	n, rest, ok := cutNumber(digits)
 	if negative {
-		n = -n
+		n, ok = -n, ok && digits[0] >= '0' // no blank after the sign
 	}
 	return n, ok && len(rest) == 0
 }

@@ -37,7 +37,7 @@ func FuzzTextParsers(f *testing.F) {
 	for text := range levelFiles {
 		f.Add(text)
 	}
-	for _, text := range []string{"-42", "9223372036854775808", "1: 2.5GT/s, x8 *", "0x1 : 0x1000 : P\n", "simd_count 8\nsimd_per_cu 0\n", "\xff\x1b"} {
+	for _, text := range []string{"-42", "- 0", "9223372036854775808", "1: 2.5GT/s, x8 *", "0x1 : 0x1000 : P\n", "simd_count 8\nsimd_per_cu 0\n", "\xff\x1b"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
