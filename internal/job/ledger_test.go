@@ -8,6 +8,7 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,6 +31,8 @@ type node struct {
 	src   *sourcetest.Fake
 	store *state.Store
 	stop  func()
+	// wallStep is how far the engine's wall clock has been set ahead.
+	wallStep atomic.Int64
 
 	usesMu sync.Mutex
 	used   []workload.Use
@@ -73,7 +76,7 @@ func (n *node) set(gpu int, id field.ID, value int64) {
 // run starts a daemon's worth of parts on the node's store.
 func (n *node) run() {
 	ctx, cancel := context.WithCancel(n.t.Context())
-	engine := telemetry.New(telemetry.Options{}, n.src)
+	engine := telemetry.New(telemetry.Options{WallClock: n.wallClock}, n.src)
 	ledger := New(engine, n.store, func() []workload.Use {
 		n.usesMu.Lock()
 		defer n.usesMu.Unlock()
