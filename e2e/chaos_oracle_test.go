@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,10 +55,9 @@ func (o *chaosOracle) ends(q quantity) {
 }
 
 func (o *chaosOracle) lookUp(q quantity, value float64) (truth, bool) {
-	past := o.truths[q]
-	for i := len(past) - 1; i >= 0; i-- {
-		if math.Abs(past[i].value-value) < 1e-6 {
-			return past[i], true
+	for _, t := range slices.Backward(o.truths[q]) {
+		if math.Abs(t.value-value) < 1e-6 {
+			return t, true
 		}
 	}
 	return truth{}, false
