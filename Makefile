@@ -1,4 +1,4 @@
-.PHONY: help build demo test lint generate check-proto ci release check-deb
+.PHONY: help build demo test lint generate record check-proto ci release check-deb
 
 # The nearest tag, such as v1.2.3, unless given: make release VERSION=1.2.3
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-dev)
@@ -23,6 +23,10 @@ lint: ## Run golangci-lint
 generate: ## Regenerate the gRPC code and docs/fields.md
 	buf generate
 	go test ./internal/field -run TestTheFieldReferenceIsCurrent -update
+
+record: ## Add new fields, metrics, flags and protos to the lists that guard them
+	go test ./e2e -run Released -compat.record
+	.ci/check-api --record
 
 check-proto: ## Lint the protos, and check that their Go code is current
 	buf lint

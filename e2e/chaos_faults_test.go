@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -54,6 +55,10 @@ func (c *chaos) gpuFaults(g *chaosGPU) []chaosFault {
 		{name: "files vanish", hold: outlast, inject: spoil(func(_ *rand.Rand, name, _ string) { g.Delete(name) })},
 		{name: "files block", hold: outlast, inject: spoil(func(_ *rand.Rand, name, _ string) { g.Block(name) })},
 		{name: "files are short", hold: outlast, inject: spoil(func(r *rand.Rand, name, content string) {
+			if name != "gpu_metrics" {
+				// In a plain file, the first digits of a number that was never read pass for an edit by hand.
+				content = strings.TrimRight(content, "0123456789\n") + "0"
+			}
 			g.WriteRaw(name, content[:r.IntN(len(content))])
 		})},
 		{name: "files hold garbage", hold: outlast, inject: spoil(func(r *rand.Rand, name, _ string) { g.WriteRaw(name, garbage(r)) })},

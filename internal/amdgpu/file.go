@@ -32,8 +32,7 @@ type file struct {
 	data   []byte
 	// errno is 0 after a good read. ENOENT stands until the folder changes.
 	errno unix.Errno
-	// cut marks a text without the newline that ends each of the driver's readings.
-	// The first digits of a number would otherwise pass for a smaller one.
+	// cut marks a text that lacks its end: the first digits of a number would pass for a smaller one.
 	cut bool
 
 	// The last absence, kept so that a lasting one builds its text once.
@@ -63,10 +62,30 @@ func (f *folder) read(name string, how format) *file {
 		c.data = c.buffer
 	default:
 		text := bytes.TrimRight(c.buffer, "\x00")
-		c.cut = len(text) > 0 && text[len(text)-1] != '\n'
+		c.cut = f.isCut(name, text)
 		c.data = trimText(text)
 	}
 	return c
+}
+
+// isCut goes by the newline that ends each of the driver's texts. A plain file may
+// have been edited by hand, so there it must also be the start of the last whole text.
+func (f *folder) isCut(name string, text []byte) bool {
+	whole := len(text) == 0 || text[len(text)-1] == '\n'
+	if f.tree.sysfs || len(text) == 0 {
+		return !whole
+	}
+	last := f.wholeTexts[name]
+	if !whole {
+		return len(text) < len(last)-1 && bytes.HasPrefix(last, text)
+	}
+	if !bytes.Equal(last, text) {
+		if f.wholeTexts == nil {
+			f.wholeTexts = map[string][]byte{}
+		}
+		f.wholeTexts[name] = append(last[:0], text...)
+	}
+	return false
 }
 
 func trimText(b []byte) []byte {

@@ -219,16 +219,31 @@ func TestATextCutShortIsNoReading(t *testing.T) {
 		field.ECCCorrectable: {"ras/umc_err_count", "ue: 0\nce: 1234\n"},
 	} {
 		withGPU(t, []files{mi300x}, func(r *rig, g *amdgputest.GPU) {
-			for length := range len(f.text) {
+			for length := range len(f.text) - 1 {
+				g.Write(f.name, f.text)
+				r.get(g.Key(), id)
 				g.WriteRaw(f.name, f.text[:length])
 				if v := r.get(g.Key(), id); v.Present() {
 					t.Errorf("%q in %s gave %v", f.text[:length], f.name, v)
 				}
 			}
-			if g.Write(f.name, f.text); !r.get(g.Key(), id).Present() {
-				t.Errorf("the whole of %s gave nothing", f.name)
+			if g.WriteRaw(f.name, strings.TrimSpace(f.text)); !r.get(g.Key(), id).Present() {
+				t.Errorf("%s gave nothing for want of a newline", f.name)
 			}
 		})
+	}
+}
+
+func TestOnSysfsEveryTextWithoutItsNewlineIsCut(t *testing.T) {
+	host := amdgputest.NewHost(t)
+	host.Write("power", "14")
+	for _, sysfs := range []bool{true, false} {
+		files := newTree(host.Root, sysfs)
+		files.begin(t.Context())
+		if cut := files.top.read("power", shortText).cut; cut != sysfs {
+			t.Errorf("with sysfs %v, cut is %v", sysfs, cut)
+		}
+		files.reset()
 	}
 }
 

@@ -87,6 +87,8 @@ type folder struct {
 	listed  bool
 	files   map[string]*file
 	folders map[string]*folder
+	// wholeTexts has each plain file's last text that ended in a newline.
+	wholeTexts map[string][]byte
 }
 
 type stamp struct {

@@ -1,6 +1,8 @@
 package amdgpu
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rdcd/rdcd/internal/source"
@@ -23,7 +25,8 @@ type hwmonIndex struct {
 func (h *hwmonIndex) refresh(parent *folder) {
 	if names := parent.list(); parent.version != h.parentVersion {
 		h.parentVersion, h.dir, h.version = parent.version, nil, 0
-		clear(parent.folders) // all closed, and their numbers never come back
+		// All are closed, and the number of one that has gone never comes back.
+		maps.DeleteFunc(parent.folders, func(name string, _ *folder) bool { return !slices.Contains(names, name) })
 		for _, name := range names {
 			if strings.HasPrefix(name, "hwmon") {
 				h.dir = parent.sub(name)
