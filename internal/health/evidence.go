@@ -67,6 +67,8 @@ type evidence struct {
 	previous map[field.ID]int64
 	rises    map[field.ID]*tally
 	events   map[string]*happenings // by rule
+	// placed has when each kind of event was last known to be this GPU's own.
+	placed map[source.EventKind]time.Time
 
 	// answered is set once it has; silent is since when it has not.
 	answered bool
@@ -88,6 +90,7 @@ func newEvidence() *evidence {
 	return &evidence{
 		values: map[field.ID]source.Value{}, previous: map[field.ID]int64{}, rises: map[field.ID]*tally{}, events: map[string]*happenings{},
 		held: map[string]time.Time{}, seen: map[string]time.Time{}, linksWere: map[field.ID]bool{}, workloads: map[job.Workload]time.Time{},
+		placed: map[source.EventKind]time.Time{},
 	}
 }
 

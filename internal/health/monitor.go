@@ -170,7 +170,7 @@ func (m *Monitor) gather(now time.Time) {
 	}
 	m.noteWorkloads(now)
 	for _, event := range m.opts.Engine.Events(m.lastEvent) {
-		if m.lastEvent = event.Sequence; !event.Past && m.gpus[event.Device.PCI] != nil {
+		if m.lastEvent = event.Sequence; !event.Past && m.gpus[event.Device.PCI] != nil && !m.isPlaced(event.Event, now) {
 			m.gpus[event.Device.PCI].note(event.Event)
 		}
 	}

@@ -90,6 +90,17 @@ func TestAProgramsFaultOrAnOldRecordNeverFailsAGPU(t *testing.T) {
 	})
 }
 
+func TestAHivesEventCountsOnlyIfNothingNamedItsGPU(t *testing.T) {
+	onNode(t, func(n *node) {
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASFatal})
+		n.after(2*time.Second, Fail, "fatal_error")
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(1), Kind: source.RASFatal, HiveWide: true})
+		n.after(2*time.Second, Fail, "fatal_error")
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASPoison, HiveWide: true})
+		n.after(2*time.Second, Fail, "fatal_error", "poisoned_memory")
+	})
+}
+
 func TestARiseCountsOnlyWithinItsWindowAndAResetIsNoRise(t *testing.T) {
 	onNode(t, func(n *node) {
 		n.set(field.ECCCorrectable, source.Int(50))
