@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -45,6 +46,8 @@ type Options struct {
 type Exporter struct {
 	engine  *telemetry.Engine
 	process *prometheus.Registry
+	// spare is the last scrape's memory. A sync.Pool would keep one for each CPU.
+	spare atomic.Pointer[page]
 
 	mu sync.RWMutex // held for reading through a scrape
 	*plan
@@ -86,13 +89,22 @@ func (x *Exporter) Configure(opts Options) error {
 
 // Gather builds one scrape.
 func (x *Exporter) Gather() ([]*dto.MetricFamily, error) {
+	p := x.collect()
+	defer x.release(p)
+	process, err := x.process.Gather()
+	return p.messages(process), err
+}
+
+// collect returns all series but those of the process. The caller releases the page.
+func (x *Exporter) collect() *page {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	buffer := readingBuffers.Get().(*[]telemetry.Reading)
-	defer readingBuffers.Put(buffer)
-	*buffer = x.watch.Latest((*buffer)[:0])
-
-	p, subjects := newPage(), x.subjects(*buffer)
+	p := x.spare.Swap(nil)
+	if p == nil {
+		p = &page{byName: map[string]*family{}}
+	}
+	p.readings = x.watch.Latest(p.readings[:0])
+	subjects := x.subjects(p.readings)
 	if x.own != nil {
 		x.addDevices(p, subjects)
 		x.addEvents(p)
@@ -104,8 +116,10 @@ func (x *Exporter) Gather() ([]*dto.MetricFamily, error) {
 		x.addHealth(p, x.opts.Health())
 	}
 	x.addDaemon(p)
-	process, err := x.process.Gather()
-	return p.finish(process), err
+	return p
 }
 
-var readingBuffers = sync.Pool{New: func() any { return new([]telemetry.Reading) }}
+func (x *Exporter) release(p *page) {
+	p.empty()
+	x.spare.Store(p)
+}

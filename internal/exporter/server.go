@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
@@ -115,7 +114,7 @@ func (x *Exporter) awaitFirstPass(ctx context.Context) bool {
 
 func (s *Server) routes(x *Exporter) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(x, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.Handle("GET /metrics", x.handler())
 	mux.Handle("GET /healthz", probe("the engine has stalled", func() bool { return !x.engine.Stats().Stalled }))
 	mux.Handle("GET /readyz", probe("starting", s.isReady))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
