@@ -16,6 +16,7 @@ var unlabelled = map[string]string{"temp1": "edge", "freq1": "sclk", "freq2": "m
 // hwmonIndex knows the files of a GPU's hwmon folder.
 type hwmonIndex struct {
 	dir                    *folder
+	pass                   uint64 // the last that refreshed it
 	parentVersion, version uint64
 	files                  map[sensorFile]string
 }
@@ -55,7 +56,10 @@ func (h *hwmonIndex) label(sensor string) string {
 func hwmon(label, item string, valid span) reading {
 	key, missing := sensorFile{label, item}, source.Absent(source.Unsupported, strings.TrimSpace("hwmon has no "+label+" "+item))
 	return func(r *reader) source.Value {
-		r.hwmon.refresh(r.dir.sub("hwmon"))
+		if r.hwmon.pass != r.tree.pass {
+			r.hwmon.pass = r.tree.pass
+			r.hwmon.refresh(r.dir.sub("hwmon"))
+		}
 		if name, ok := r.hwmon.files[key]; ok {
 			return r.hwmon.dir.read(name, shortText).number(valid)
 		}

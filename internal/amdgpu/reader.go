@@ -63,6 +63,7 @@ func newReader(g *gpu, q queue, t *tree, log *zap.Logger) *reader {
 	return r
 }
 
+// read appends a sample for each of the leading pairs that are of its lane.
 func (r *reader) read(ctx context.Context, gpuCount int, pairs []source.Pair, dst []source.Sample) []source.Sample {
 	r.mu.Lock()
 	defer r.unlock()
@@ -75,14 +76,18 @@ func (r *reader) read(ctx context.Context, gpuCount int, pairs []source.Pair, ds
 	r.facts, r.gpuCount = f, gpuCount
 	r.tree.begin(ctx)
 	for _, p := range pairs {
-		dst = append(dst, source.Sample{Pair: p, Value: r.value(p)})
+		how := recipes[p.Field]
+		if how.queue != r.queue || p.Device.PCI != pairs[0].Device.PCI {
+			break
+		}
+		dst = append(dst, source.Sample{Pair: p, Value: r.value(p, how)})
 	}
 	return dst
 }
 
-func (r *reader) value(p source.Pair) source.Value {
+func (r *reader) value(p source.Pair, recipe recipe) source.Value {
 	r.pair, r.part = p, r.facts.part(p.Device)
-	switch recipe := recipes[p.Field]; {
+	switch {
 	case recipe.read == nil:
 		return source.Absent(source.Unsupported, "the amdgpu driver has no such reading")
 	case r.part == nil:

@@ -82,18 +82,13 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	found := s.found.Load()
 	for len(pairs) > 0 {
-		lane, n := s.Lane(pairs[0]), 1
-		for n < len(pairs) && s.Lane(pairs[n]) == lane {
-			n++
-		}
+		lane, before := s.Lane(pairs[0]), len(dst)
 		if g := found.gpus[lane.GPU]; g != nil {
-			dst = g.readers[lane.Queue].read(ctx, len(found.gpus), pairs[:n], dst)
+			dst = g.readers[lane.Queue].read(ctx, len(found.gpus), pairs, dst)
 		} else {
-			for _, p := range pairs[:n] {
-				dst = append(dst, source.Sample{Pair: p, Value: found.missing()})
-			}
+			dst = append(dst, source.Sample{Pair: pairs[0], Value: found.missing()})
 		}
-		pairs = pairs[n:]
+		pairs = pairs[len(dst)-before:]
 	}
 	return dst, nil
 }

@@ -143,9 +143,16 @@ func (a Array) Bits() int { return 8 * a.width }
 
 // Raw returns the bits of element i, which must exist.
 func (a Array) Raw(i int) uint64 {
-	var b [8]byte
-	copy(b[:], a.data[i*a.width:(i+1)*a.width])
-	return binary.LittleEndian.Uint64(b[:])
+	switch b := a.data[i*a.width:]; a.width {
+	case 1:
+		return uint64(b[0])
+	case 2:
+		return uint64(binary.LittleEndian.Uint16(b))
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(b))
+	default:
+		return binary.LittleEndian.Uint64(b)
+	}
 }
 
 // At returns element i, unless it does not exist, is too large to be true, or
