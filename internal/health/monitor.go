@@ -106,6 +106,9 @@ func (m *Monitor) Configure(t Thresholds, expectedGPUs int) {
 
 // Run judges until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
+	// Started with the daemon's other tickers, it shares their wake-up.
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
 	if m.opts.Engine.WaitReady(ctx) != nil {
 		return
 	}
@@ -113,8 +116,6 @@ func (m *Monitor) Run(ctx context.Context) {
 	defer saver.Wait()
 	saver.Go(func() { m.keepSaved(ctx) })
 	m.Check(ctx)
-	tick := time.NewTicker(interval)
-	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
@@ -53,6 +54,7 @@ func (w *Watch) Latest(dst []Reading) []Reading {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := e.clock.now()
+	dst = slices.Grow(dst, len(w.links))
 	for _, l := range w.links {
 		en := l.series.entry()
 		if l.series.isStale(now) {

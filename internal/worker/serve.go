@@ -41,6 +41,8 @@ func Serve(open func(kind string, config []byte, devices []device.Device) (sourc
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	requests := make(chan request, 1)
+	// A blocking read would keep the runtime's monitor thread awake after every call.
+	_ = unix.SetNonblock(requestFD, true) // either mode works
 	go receive(os.NewFile(requestFD, "requests"), requests, stop)
 
 	s := server{replies: os.NewFile(replyFD, "replies")}
