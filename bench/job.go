@@ -1,0 +1,175 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"strconv"
+	"time"
+)
+
+// job is a PyTorch process that loads the first GPU on request.
+type job struct {
+	cmd     *exec.Cmd
+	orders  io.WriteCloser
+	answers *bufio.Reader
+}
+
+var jobKinds = [...]string{"launch", "compute"}
+
+func startJob(ctx context.Context) (*job, error) {
+	if err := needNVIDIA(); err != nil {
+		return nil, err
+	}
+	if exec.CommandContext(ctx, "python3", "-c", "import importlib.util as u; assert u.find_spec('torch')").Run() != nil {
+		return nil, missing("python3 with PyTorch is missing")
+	}
+	script, err := peerSources.ReadFile("peers/job.py")
+	if err != nil {
+		return nil, err
+	}
+	j := &job{cmd: exec.CommandContext(ctx, "python3", "-c", string(script))}
+	j.cmd.Stderr = os.Stderr
+	if j.orders, err = j.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	answers, err := j.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	j.answers = bufio.NewReader(answers)
+	if err := j.cmd.Start(); err != nil {
+		return nil, err
+	}
+	if _, err = j.runAll(time.Second); err != nil {
+		j.stop()
+	}
+	return j, err
+}
+
+func (j *job) stop() {
+	j.orders.Close()
+	_ = j.cmd.Wait() // it has told its own faults
+}
+
+// run returns the job's steps a second.
+func (j *job) run(kind string, span time.Duration) (pace float64, err error) {
+	if _, err = fmt.Fprintln(j.orders, kind, span.Seconds()); err == nil {
+		_, err = fmt.Fscanln(j.answers, &pace)
+	}
+	return pace, err
+}
+
+func (j *job) runAll(span time.Duration) (paces [len(jobKinds)]float64, err error) {
+	for i, kind := range jobKinds {
+		if paces[i], err = j.run(kind, span); err != nil {
+			break
+		}
+	}
+	return paces, err
+}
+
+// measureSlowdown runs each job alone and beside rdcd, in pairs of alternating order.
+func measureSlowdown(ctx context.Context, l *lab) (rows []row, err error) {
+	const pairs = 8
+	j, err := startJob(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer j.stop()
+	var slowdowns [len(jobKinds)][]float64
+	for pair := range pairs {
+		var paces [2][len(jobKinds)]float64 // alone, and beside rdcd
+		for _, beside := range []int{pair % 2, 1 - pair%2} {
+			if paces[beside], err = l.paces(ctx, j, beside == 1); err != nil {
+				return nil, err
+			}
+		}
+		for i := range jobKinds {
+			slowdowns[i] = append(slowdowns[i], 100*(paces[0][i]/paces[1][i]-1))
+		}
+	}
+	for i, kind := range jobKinds {
+		mean, standardError := meanAndError(slowdowns[i])
+		noise := 2 * standardError
+		rows = append(rows, row{
+			work: kind + "-bound job: slowdown", ours: fmt.Sprintf("%+.2f %%", mean), peer: fmt.Sprintf("noise ±%.2f %%", noise),
+			goal: "under 0.2 % or the noise", verdict: verdict(mean < max(0.2, noise)),
+		})
+	}
+	return rows, nil
+}
+
+// paces gives the GPU the same rest before the jobs, with rdcd or without.
+func (l *lab) paces(ctx context.Context, j *job, beside bool) (paces [len(jobKinds)]float64, err error) {
+	begin := time.Now().Add(2 * time.Second)
+	if beside {
+		d, err := l.daemon(ctx)
+		if err != nil {
+			return paces, err
+		}
+		defer d.stop()
+		if _, err := d.value(ctx, "rdcd_gpu_power_watts"); err != nil {
+			return paces, err
+		}
+	}
+	if err := sleep(ctx, time.Until(begin)); err != nil {
+		return paces, err
+	}
+	return j.runAll(l.span / 5)
+}
+
+func meanAndError(values []float64) (mean, standardError float64) {
+	n, squares := float64(len(values)), 0.0
+	for _, v := range values {
+		mean += v / n
+	}
+	for _, v := range values {
+		squares += (v - mean) * (v - mean)
+	}
+	return mean, math.Sqrt(squares / (n - 1) / n)
+}
+
+// measureBurst counts a burst as seen if the maximum rises by half.
+func measureBurst(ctx context.Context, l *lab) ([]row, error) {
+	const halfway = 7400 * time.Millisecond
+	j, err := startJob(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer j.stop()
+	if err := sleep(ctx, settleTime); err != nil {
+		return nil, err
+	}
+	d, err := l.daemon(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer d.stop()
+	look := func(after time.Duration) (ours, peer float64, err error) {
+		if err := sleep(ctx, after); err != nil {
+			return 0, 0, err
+		}
+		text, err := output(exec.CommandContext(ctx, "nvidia-smi", "--id=0", "--query-gpu=power.draw", "--format=csv,noheader,nounits"))
+		peer, unparsed := strconv.ParseFloat(text, 64)
+		ours, unread := d.value(ctx, "rdcd_gpu_power_max_watts")
+		return ours, peer, errors.Join(err, unparsed, unread)
+	}
+	ours, peer, err := look(settleTime)
+	if err = errors.Join(err, sleep(ctx, halfway)); err != nil {
+		return nil, err
+	}
+	if _, err := j.run("compute", 200*time.Millisecond); err != nil {
+		return nil, err
+	}
+	oursAfter, peerAfter, err := look(halfway)
+	return []row{{
+		work: "200 ms burst between scrapes", ours: fmt.Sprintf("%.0f W, then %.0f W", ours, oursAfter),
+		peer: fmt.Sprintf("%.0f W, then %.0f W", peer, peerAfter), goal: "visible", verdict: verdict(oursAfter > 1.5*ours),
+	}}, err
+}

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+//go:embed peers
+var peerSources embed.FS
+
+// settleTime lets a program finish what it does only at its start.
+const settleTime = 3 * time.Second
+
+// lab is the settings and the scratch folder that the benchmarks share.
+type lab struct {
+	rdcd, captures, nodeExporter, rocm string
+	span                               time.Duration
+	dir                                string
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	var complaint bytes.Buffer
+	cmd.Stderr = &complaint
+	text, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w: %s", cmd.Args[0], err, complaint.Bytes())
+	}
+	return strings.TrimSpace(string(text)), nil
+}
+
+func need(program, fix string) error {
+	if _, err := exec.LookPath(program); err != nil {
+		return missing(program + " is missing; " + fix)
+	}
+	return nil
+}
+
+// capture unpacks a host, and returns its root.
+func (l *lab) capture(ctx context.Context, name string) (string, error) {
+	archive := filepath.Join(l.captures, "hosts", name+".tar.gz")
+	if _, err := os.Stat(archive); err != nil {
+		return "", missing(archive + " is missing; set -captures")
+	}
+	root, err := os.MkdirTemp(l.dir, name)
+	if err == nil {
+		_, err = output(exec.CommandContext(ctx, "tar", "-xzf", archive, "-C", root))
+	}
+	return root, err
+}
+
+// compile builds one of the C loops.
+func (l *lab) compile(ctx context.Context, name string, flags ...string) (string, error) {
+	if err := need("cc", "install a C compiler"); err != nil {
+		return "", err
+	}
+	code, err := peerSources.ReadFile("peers/" + name + ".c")
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(l.dir, name)
+	cc := exec.CommandContext(ctx, "cc", append([]string{"-O2", "-o", path, "-x", "c", "-", "-x", "none"}, flags...)...)
+	cc.Stdin = bytes.NewReader(code)
+	_, err = output(cc)
+	return path, err
+}
+
+// program is a child that runs until it is stopped.
+type program struct {
+	cmd *exec.Cmd
+	log bytes.Buffer
+}
+
+func launch(name string, args ...string) (*program, error) {
+	p := &program{cmd: exec.Command(name, args...)}
+	p.cmd.Stderr, p.cmd.WaitDelay = &p.log, time.Second
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return p, p.cmd.Start()
+}
+
+func (p *program) pid() int { return p.cmd.Process.Pid }
+
+func (p *program) stop() {
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // it may have ended already
+	defer time.AfterFunc(10*time.Second, func() { _ = p.cmd.Process.Kill() }).Stop()
+	_ = p.cmd.Wait() // ending by the signal is no failure
+}
+
+// server is a program with a metrics page.
+type server struct {
+	*program
+	*scraper
+	socket string
+}
+
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	return listener.Addr().String(), nil
+}
+
+// serve starts a program on a free loopback port, and waits until a path answers.
+func serve(ctx context.Context, name, addressFlag, readyPath string, args ...string) (*server, error) {
+	address, err := freeAddress()
+	if err != nil {
+		return nil, err
+	}
+	p, err := launch(name, append(args, addressFlag+"="+address)...)
+	if err != nil {
+		return nil, err
+	}
+	probe := newScraper("http://" + address + readyPath)
+	defer probe.client.CloseIdleConnections()
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline) && sleep(ctx, 100*time.Millisecond) == nil; {
+		if _, err = probe.fetch(ctx); err == nil {
+			return &server{program: p, scraper: newScraper("http://" + address + "/metrics")}, nil
+		}
+	}
+	p.stop()
+	return nil, fmt.Errorf("%s did not become ready: %w\n%s", name, err, p.log.Bytes())
+}
+
+// daemon starts rdcd on this machine's own GPUs, with state and sockets of its own.
+func (l *lab) daemon(ctx context.Context, args ...string) (*server, error) {
+	if l.rdcd == "" {
+		path := filepath.Join(l.dir, "rdcd")
+		build := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/rdcd/rdcd/cmd/rdcd")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if _, err := output(build); err != nil {
+			return nil, err
+		}
+		l.rdcd = path
+	}
+	dir, err := os.MkdirTemp(l.dir, "")
+	if err != nil {
+		return nil, err
+	}
+	socket := filepath.Join(dir, "rdcd.sock")
+	s, err := serve(ctx, l.rdcd, "--metrics-address", "/readyz", append(args, "--grpc-address=127.0.0.1:0", "--grpc-socket="+socket,
+		"--pause-file="+filepath.Join(dir, "pause"), "--state-dir="+filepath.Join(dir, "state"), "--cert-dir="+dir)...)
+	if err == nil {
+		s.socket = socket
+	}
+	return s, err
+}
+
+// eightGPUs starts rdcd on the eight-gpu capture, whose root it returns too.
+func (l *lab) eightGPUs(ctx context.Context, args ...string) (*server, string, error) {
+	root, err := l.capture(ctx, "eight-gpu")
+	if err != nil {
+		return nil, "", err
+	}
+	s, err := l.daemon(ctx, append(args, "--host-root="+root, "--rocm-path="+root, "--disabled-sources=nvml,levelzero,sysman,kfd")...)
+	return s, root, err
+}

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/rdcd/rdcd/internal/amdgpu"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+)
+
+const passRounds, passesInRound = 9, 1000
+
+func measurePass(ctx context.Context, l *lab) ([]row, error) {
+	root, err := l.capture(ctx, "eight-gpu")
+	if err != nil {
+		return nil, err
+	}
+	loop, err := l.compile(ctx, "pread")
+	if err != nil {
+		return nil, err
+	}
+	src, stop, err := runAMDGPU(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	ids, err := field.Select([]string{"default"})
+	if err != nil {
+		return nil, err
+	}
+	pairs := changingPairs(src, ids)
+	var samples []source.Sample
+	pass := func() { samples, _ = src.Read(ctx, pairs, samples[:0]) } // its faults are values
+	pass()
+	files, err := filesReadBy(pass, root)
+	if err != nil {
+		return nil, err
+	}
+	ours, peer, err := besideLoop(pass, func() *exec.Cmd {
+		return exec.CommandContext(ctx, loop, append([]string{fmt.Sprint(passesInRound)}, files...)...)
+	})
+	return []row{within(fmt.Sprintf("one pass, %d pairs from %d files: CPU", len(pairs), len(files)), ours, peer, 1.5)}, err
+}
+
+// runAMDGPU returns a source that has found the GPUs of a host.
+func runAMDGPU(ctx context.Context, root string) (src *amdgpu.Source, stop func(), err error) {
+	src = amdgpu.New(root, zap.NewNop())
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { src.Run(ctx, func() {}) })
+	stop = func() { cancel(); running.Wait() }
+	if err = sleep(ctx, time.Second); err == nil && src.Describe().State != source.Ready {
+		err = fmt.Errorf("no GPU was found in %s", root)
+	}
+	if err != nil {
+		stop()
+	}
+	return src, stop, err
+}
+
+// changingPairs are those that the engine would ask for at every interval.
+func changingPairs(src source.Source, ids []field.ID) (pairs []source.Pair) {
+	d := src.Describe()
+	offered := map[field.ID]bool{}
+	for _, id := range d.Fields {
+		offered[id] = d.Dear[id] == 0
+	}
+	for _, gpu := range d.Devices {
+		for _, id := range ids {
+			if f, _ := field.ByID(id); offered[id] && f.Kind != field.Constant && f.Interval == 0 {
+				pairs = append(pairs, source.Pair{Device: gpu.Key, Field: id})
+			}
+		}
+	}
+	return pairs
+}
+
+// besideLoop takes turns with a C loop that prints its CPU nanoseconds for a
+// pass, and returns the median of each.
+func besideLoop(pass func(), loop func() *exec.Cmd) (ours, peer time.Duration, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var own, other []time.Duration
+	for range passRounds {
+		start, _ := readClock(unix.CLOCK_THREAD_CPUTIME_ID) // cannot fail for this clock
+		for range passesInRound {
+			pass()
+		}
+		end, _ := readClock(unix.CLOCK_THREAD_CPUTIME_ID)
+		text, err := output(loop())
+		if err != nil {
+			return 0, 0, err
+		}
+		took, err := time.ParseDuration(text + "ns")
+		if err != nil {
+			return 0, 0, err
+		}
+		own, other = append(own, (end-start)/passesInRound), append(other, took)
+	}
+	return median(own), median(other), nil
+}
+
+// filesReadBy asks the kernel which of the open files below root a pass reads.
+// Only those that every one of several passes reads count, since a scan may overlap one.
+func filesReadBy(pass func(), root string) (files []string, err error) {
+	const passes = 5
+	events, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(events)
+	paths := map[uint32]string{}
+	links, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range links {
+		path, _ := os.Readlink(link)
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && strings.HasPrefix(path, root) {
+			watch, err := unix.InotifyAddWatch(events, path, unix.IN_ACCESS)
+			if err != nil {
+				return nil, err
+			}
+			paths[uint32(watch)] = path
+		}
+	}
+	reads, buffer := map[uint32]int{}, make([]byte, 1<<20)
+	for range passes {
+		pass()
+	}
+	n, err := unix.Read(events, buffer)
+	for at := 0; at < n; at += unix.SizeofInotifyEvent {
+		watch := binary.NativeEndian.Uint32(buffer[at:])
+		if reads[watch]++; reads[watch] == passes {
+			files = append(files, paths[watch])
+		}
+	}
+	return files, err
+}

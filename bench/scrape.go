@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+)
+
+func measureScrapes(ctx context.Context, l *lab) ([]row, error) {
+	if err := need(l.nodeExporter, "install Debian's package of that name, or set -node-exporter"); err != nil {
+		return nil, err
+	}
+	ours, root, err := l.eightGPUs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer ours.stop()
+	peer, err := serve(ctx, l.nodeExporter, "--web.listen-address", "/metrics",
+		"--collector.disable-defaults", "--collector.drm", "--collector.hwmon", "--path.sysfs="+filepath.Join(root, "sys"))
+	if err != nil {
+		return nil, err
+	}
+	defer peer.stop()
+	servers := [2]*server{ours, peer}
+	if err := sleep(ctx, settleTime); err != nil {
+		return nil, err
+	}
+	var sizes [2]string
+	for i, proof := range []string{"rdcd_gpu_power_watts", "node_drm_gpu_busy_percent"} {
+		if _, err := servers[i].series(ctx, proof); err != nil {
+			return nil, err
+		}
+		all, err := servers[i].series(ctx, "")
+		if err != nil {
+			return nil, err
+		}
+		sizes[i] = fmt.Sprint(len(all))
+	}
+	var latencies [2][]time.Duration
+	costs, err := rates(func() (err error) { latencies, err = scrapeInTurn(ctx, servers, l.span); return err }, ours.pid(), peer.pid())
+	if err != nil {
+		return nil, err
+	}
+	return []row{
+		timesLess("scraped every second: CPU a second", costs[0].cpu, costs[1].cpu, 8),
+		timesLess("scrape latency, median", median(latencies[0]), median(latencies[1]), 10),
+		timesLess(fmt.Sprintf("scrape latency, p99 of %d", len(latencies[0])), quantile(latencies[0], 0.99), quantile(latencies[1], 0.99), 10),
+		{work: "series in a scrape", ours: sizes[0], peer: sizes[1]},
+		{work: "compressed bytes in a scrape", ours: fmt.Sprint(ours.body.Len()), peer: fmt.Sprint(peer.body.Len())},
+		{work: "resident memory meanwhile", ours: describeMemory(costs[0]), peer: describeMemory(costs[1])},
+	}, nil
+}
+
+// scrapeInTurn scrapes each server once a second, half a second apart.
+func scrapeInTurn(ctx context.Context, servers [2]*server, span time.Duration) (latencies [2][]time.Duration, err error) {
+	tick := time.NewTicker(time.Second / 2)
+	defer tick.Stop()
+	for turn := range 2 * int(span/time.Second) {
+		took, err := servers[turn%2].fetch(ctx)
+		if err != nil {
+			return latencies, err
+		}
+		latencies[turn%2] = append(latencies[turn%2], took)
+		<-tick.C
+	}
+	return latencies, nil
+}
+
+func describeMemory(c cost) string {
+	return fmt.Sprintf("%.1f MB (%.1f anonymous)", megabytes(c.resident), megabytes(c.anonymous))
+}
+
+func memoryRow(work string, c cost, limit float64) row {
+	r := under(work, megabytes(c.resident), limit, "MB")
+	r.ours = describeMemory(c)
+	return r
+}
+
+// measureMemory runs an hour a hundred times faster, with its window and 240 scrapes.
+func measureMemory(ctx context.Context, l *lab) ([]row, error) {
+	const gpus, passes = 8, 3600
+	d, _, err := l.eightGPUs(ctx, "--interval=10ms", "--window=600ms")
+	if err != nil {
+		return nil, err
+	}
+	defer d.stop()
+	for reads := 0.0; reads < gpus*passes; {
+		if err := sleep(ctx, 150*time.Millisecond); err != nil {
+			return nil, err
+		}
+		if reads, err = d.value(ctx, `rdcd_source_reads_total{source="amdgpu"}`); err != nil {
+			return nil, err
+		}
+	}
+	c, err := costOf(d.pid())
+	return []row{memoryRow("resident memory after 3,600 passes", c, 30)}, err
+}
+
+// measureIdle exports one constant, which is the least that can be asked for.
+func measureIdle(ctx context.Context, l *lab) ([]row, error) {
+	d, _, err := l.eightGPUs(ctx, "--fields=RDC_FI_GPU_MEMORY_TOTAL")
+	if err != nil {
+		return nil, err
+	}
+	defer d.stop()
+	if err := sleep(ctx, settleTime); err != nil {
+		return nil, err
+	}
+	c, err := rateOver(ctx, l.span, d.pid())
+	return []row{
+		under("nothing exported: wake-ups", float64(c.wakeUps), 10, "a second"),
+		{work: "nothing exported: CPU a second", ours: brief(c.cpu)},
+	}, err
+}
