@@ -46,9 +46,9 @@ func (x *Exporter) addDaemon(p *page) {
 }
 
 func addSource(p *page, l labels, s *telemetry.SourceStatus) {
-	l = p.with(l, "source", s.Name)
+	l = l.with("source", s.Name)
 	for _, state := range source.States() {
-		p.addFlag(sourceState, p.with(l, "state", state.String()), state == s.State)
+		p.addFlag(sourceState, l.with("state", state.String()), state == s.State)
 	}
 	p.add(sourceRestarts, l, float64(s.Restarts))
 	p.add(sourcePairs, l, float64(s.WatchedPairs))

@@ -23,7 +23,7 @@ func (x *Exporter) addDevices(p *page, subjects []*subject) {
 		if x.opts.WorkloadLabels {
 			l = workloadLabels(l, s.tenants())
 		}
-		p.add(gpuInfo, infoLabels(p, l, s.Slot), 1)
+		p.add(gpuInfo, infoLabels(l, s.Slot), 1)
 		addFirmware(p, l, s.Slot)
 		if !s.IsPartition() {
 			p.addFlag(gpuUp, l, s.isUp())
@@ -95,14 +95,9 @@ func workloadLabels(l labels, w workload.Workload) labels {
 		with("job_id", w.JobID).with("job_partition", w.JobPartition).with("user", w.User)
 }
 
-func infoLabels(p *page, l labels, slot *device.Slot) labels {
-	for _, info := range [...]label{
-		{"vendor", string(slot.Vendor)}, {"name", slot.Name}, {"architecture", slot.Architecture},
-		{"uuid", slot.UUID}, {"serial", slot.Serial}, {"part_number", slot.PartNumber},
-		{"vbios", slot.VBIOS}, {"driver", slot.Driver}, {"hive", slot.HiveID},
-		{"compute_partition", slot.ComputePartition}, {"memory_partition", slot.MemoryPartition},
-	} {
-		l = p.with(l, info.name, info.value)
-	}
-	return l
+func infoLabels(l labels, slot *device.Slot) labels {
+	return l.with("vendor", string(slot.Vendor)).with("name", slot.Name).with("architecture", slot.Architecture).
+		with("uuid", slot.UUID).with("serial", slot.Serial).with("part_number", slot.PartNumber).
+		with("vbios", slot.VBIOS).with("driver", slot.Driver).with("hive", slot.HiveID).
+		with("compute_partition", slot.ComputePartition).with("memory_partition", slot.MemoryPartition)
 }

@@ -57,7 +57,7 @@ func addFirmware(p *page, l labels, slot *device.Slot) {
 	}
 	versions := slot.FirmwareVersions()
 	for _, component := range slices.Sorted(maps.Keys(versions)) {
-		p.add(firmwareInfo, p.with(p.with(l, "component", component), "version", versions[component]), 1)
+		p.add(firmwareInfo, l.with("component", component).with("version", versions[component]), 1)
 	}
 }
 

@@ -15,9 +15,9 @@ func (x *Exporter) addEvents(p *page) {
 	if counts == nil {
 		counts = map[telemetry.EventClass]uint64{}
 	}
-	listed := map[device.Key]labels{}
+	listed := map[device.Key]*device.Slot{}
 	for _, slot := range x.engine.Devices() {
-		listed[slot.Key] = x.deviceLabels(&slot)
+		listed[slot.Key] = &slot
 		if slot.Vendor != device.AMD || slot.IsPartition() {
 			continue
 		}
@@ -27,8 +27,8 @@ func (x *Exporter) addEvents(p *page) {
 		}
 	}
 	for class, n := range counts {
-		if l := listed[class.Device]; l != nil {
-			l = p.with(p.with(l, "kind", string(class.Kind)), "code", strconv.FormatUint(class.Code, 10))
+		if slot := listed[class.Device]; slot != nil {
+			l := x.deviceLabels(slot).with("kind", string(class.Kind)).with("code", strconv.FormatUint(class.Code, 10))
 			p.add(gpuEvents, l, float64(n))
 		}
 	}

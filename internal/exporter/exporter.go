@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,8 +45,6 @@ type Options struct {
 type Exporter struct {
 	engine  *telemetry.Engine
 	process *prometheus.Registry
-	// spare is the last scrape's memory. A sync.Pool would keep one for each CPU.
-	spare atomic.Pointer[page]
 
 	mu sync.RWMutex // held for reading through a scrape
 	*plan
@@ -89,22 +86,13 @@ func (x *Exporter) Configure(opts Options) error {
 
 // Gather builds one scrape.
 func (x *Exporter) Gather() ([]*dto.MetricFamily, error) {
-	p := x.collect()
-	defer x.release(p)
-	process, err := x.process.Gather()
-	return p.messages(process), err
-}
-
-// collect returns all series but those of the process. The caller releases the page.
-func (x *Exporter) collect() *page {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	p := x.spare.Swap(nil)
-	if p == nil {
-		p = &page{byName: map[string]*family{}}
-	}
-	p.readings = x.watch.Latest(p.readings[:0])
-	subjects := x.subjects(p.readings)
+	buffer := readingBuffers.Get().(*[]telemetry.Reading)
+	defer readingBuffers.Put(buffer)
+	*buffer = x.watch.Latest((*buffer)[:0])
+
+	p, subjects := newPage(), x.subjects(*buffer)
 	if x.own != nil {
 		x.addDevices(p, subjects)
 		x.addEvents(p)
@@ -116,10 +104,8 @@ func (x *Exporter) collect() *page {
 		x.addHealth(p, x.opts.Health())
 	}
 	x.addDaemon(p)
-	return p
+	process, err := x.process.Gather()
+	return p.finish(process), err
 }
 
-func (x *Exporter) release(p *page) {
-	p.empty()
-	x.spare.Store(p)
-}
+var readingBuffers = sync.Pool{New: func() any { return new([]telemetry.Reading) }}

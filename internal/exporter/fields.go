@@ -53,7 +53,7 @@ func describeField(f *field.Field) *fieldMetric {
 
 func (m *fieldMetric) add(p *page, l labels, r *telemetry.Reading) {
 	f := r.Field
-	l = p.with(l, f.Row.Label, f.Row.Value)
+	l = l.with(f.Row.Label, f.Row.Value)
 	if r.Standby && f.Kind == field.Counter {
 		// Another source's counter is another series, or rate() would see a jump.
 		l = l.with("source", r.Source)

@@ -19,11 +19,9 @@ func (x *Exporter) addHealth(p *page, report *health.Report) {
 	addFaults(p, nodeFault, x.base(), report.Faults)
 	for i := range report.GPUs {
 		g := &report.GPUs[i]
-		var l labels
+		l := x.base().with("pci", g.PCI.String())
 		if g.Slot != nil {
 			l = x.deviceLabels(g.Slot)
-		} else {
-			l = x.base().with("pci", g.PCI.String())
 		}
 		if addFaults(p, gpuFault, l, g.Faults); g.Excused {
 			continue
@@ -31,7 +29,7 @@ func (x *Exporter) addHealth(p *page, report *health.Report) {
 		addStatus(p, gpuHealth, l, g.Status)
 		for _, component := range health.Components {
 			if status, judged := g.Components[component]; judged {
-				p.add(componentHealth, p.with(p.with(l, "component", string(component)), "status", status.String()), 1)
+				p.add(componentHealth, l.with("component", string(component)).with("status", status.String()), 1)
 			}
 		}
 	}
@@ -39,7 +37,7 @@ func (x *Exporter) addHealth(p *page, report *health.Report) {
 
 func addStatus(p *page, m *metric, l labels, present health.Status) {
 	for _, status := range health.Statuses {
-		p.addFlag(m, p.with(l, "status", status.String()), status == present)
+		p.addFlag(m, l.with("status", status.String()), status == present)
 	}
 }
 

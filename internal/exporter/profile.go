@@ -152,7 +152,7 @@ func (p *profile) addEntry(page *page, l labels, e *entry) {
 		if value, ok := p.value(r, e); ok {
 			own := l
 			for pair := range slices.Chunk(r.labels, 2) {
-				own = page.with(own, pair[0], pair[1])
+				own = own.with(pair[0], pair[1])
 			}
 			page.add(r.metric, own, value)
 		}

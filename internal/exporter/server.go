@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
@@ -117,7 +118,7 @@ func (x *Exporter) awaitFirstPass(ctx context.Context) bool {
 
 func (s *Server) routes(x *Exporter) *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", x.handler())
+	mux.Handle("GET /metrics", promhttp.HandlerFor(x, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.Handle("GET /healthz", probe("the engine has stalled", func() bool { return !x.engine.Stats().Stalled }))
 	mux.Handle("GET /readyz", probe("starting", s.isReady))
 	return mux

@@ -43,10 +43,10 @@ func (r *rule) apply(e *evidence) outcome {
 	return when(true, n > 0, float64(last.UnixMilli()), "%.0f in the last %v; the latest: %s", n, short(span), seen.message)
 }
 
+var trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
+
 // short drops the zeros from 1m0s and 1h0m0s.
-func short(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
+func short(d time.Duration) string { return trailingZeros.Replace(d.String()) }
 
 func lost(e *evidence) outcome {
 	return when(e.Lost, true, 0, "it has fallen off the bus, or lost its driver")
