@@ -21,6 +21,7 @@ import (
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 type endpoint struct {
@@ -142,5 +143,5 @@ func (c *connection) explain(err error) error {
 }
 
 func oneLine(format string, args ...any) error {
-	return errors.New(printable(fmt.Sprintf(format, args...)))
+	return errors.New(terminal.Printable(fmt.Sprintf(format, args...)))
 }

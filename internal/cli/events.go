@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // eventColumns has fixed widths, so that rows line up which are printed hours apart.
@@ -84,7 +85,7 @@ func writeEvents(in invocation, batch eventBatch, first bool) error {
 		fmt.Fprintf(&table, eventColumns, "TIME", "GPU", "PCI", "KIND", "COUNT", "MESSAGE")
 	}
 	for _, event := range batch.GetEvents() {
-		id, gpu, message := event.GetDevice(), "-", printable(event.GetMessage())
+		id, gpu, message := event.GetDevice(), "-", terminal.Printable(event.GetMessage())
 		if indexOf(id) != nil {
 			gpu = deviceLabel(id)
 		}
@@ -92,7 +93,7 @@ func writeEvents(in invocation, batch eventBatch, first bool) error {
 			message = "(before rdcd started) " + message
 		}
 		fmt.Fprintf(&table, eventColumns, event.GetTime().AsTime().Local().Format(time.DateTime), gpu,
-			printable(id.GetPci()), printable(event.GetKind()), fmt.Sprint(event.GetCount()), message)
+			terminal.Printable(id.GetPci()), terminal.Printable(event.GetKind()), fmt.Sprint(event.GetCount()), message)
 	}
 	_, err := fmt.Fprint(in.cmd.OutOrStdout(), table.String())
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // The exit statuses of a health check, as node-problem-detector and Nagios read them.
@@ -46,7 +47,7 @@ func healthCommand() *cobra.Command {
 		case in.format == formatJSON:
 			err = writeJSON(out, report, "  ")
 		case brief:
-			_, err = fmt.Fprintln(out, printable(report.summary()))
+			_, err = fmt.Fprintln(out, terminal.Printable(report.summary()))
 		default:
 			err = report.write(out)
 		}
@@ -236,7 +237,7 @@ func (r *healthReport) write(w io.Writer) error {
 		}
 		noteFaults(notes, g.PCI, g.Faults)
 	}
-	_, err := io.WriteString(w, strings.TrimRight(printable(r.summary())+"\n"+table.String()+"\n"+notes.String(), "\n")+"\n")
+	_, err := io.WriteString(w, strings.TrimRight(terminal.Printable(r.summary())+"\n"+table.String()+"\n"+notes.String(), "\n")+"\n")
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 var everyFormat = []format{formatTable, formatJSON, formatCSV}
@@ -86,7 +87,7 @@ func jobStartCommand() *cobra.Command {
 		if in.format == formatJSON {
 			return writeJob(in.cmd.OutOrStdout(), in.format, reply.GetJob())
 		}
-		_, err = fmt.Fprintln(in.cmd.OutOrStdout(), "started", printable(in.args[0]))
+		_, err = fmt.Fprintln(in.cmd.OutOrStdout(), "started", terminal.Printable(in.args[0]))
 		return err
 	})
 	cmd.Flags().StringSliceVar(&gpus, "gpus", nil, gpusHelp)

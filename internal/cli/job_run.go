@@ -23,6 +23,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // runLease ends the job of a wrapper that was killed.
@@ -103,7 +104,7 @@ func (r *jobRun) run(cmd *cobra.Command, args []string) error {
 		err = writeJob(out, r.output.value, job)
 	}
 	if err != nil {
-		warn("no report for "+printable(r.id), conn.explain(err))
+		warn("no report for "+terminal.Printable(r.id), conn.explain(err))
 	}
 	return outcome
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 func pauseCommand() *cobra.Command {
@@ -59,7 +60,7 @@ func writePause(in invocation, state *rdcdv1.PauseState) error {
 	if in.format == formatJSON {
 		return writeJSON(in.cmd.OutOrStdout(), report, "  ")
 	}
-	_, err := fmt.Fprintln(in.cmd.OutOrStdout(), printable(report.String()))
+	_, err := fmt.Fprintln(in.cmd.OutOrStdout(), terminal.Printable(report.String()))
 	return err
 }
 

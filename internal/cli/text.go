@@ -6,34 +6,20 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 const simulatedNotice = "Simulated data: this daemon runs its demo and reads no hardware."
 
-// printable escapes whatever could steer a terminal or break a line. A device's
-// name and serial come from its firmware, and details quote vendor libraries.
-func printable(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return b.String()
-}
-
 // csvText keeps a spreadsheet from taking text for a formula.
 func csvText(s string) string {
-	s = printable(s)
+	s = terminal.Printable(s)
 	if trimmed := strings.TrimSpace(s); trimmed != "" && strings.ContainsAny(trimmed[:1], "=+-@") {
 		return "'" + s
 	}
@@ -81,7 +67,7 @@ func newPage(simulated bool) *page {
 func (p *page) row(cells ...string) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
-		row[i] = cmp.Or(printable(cell), "-")
+		row[i] = cmp.Or(terminal.Printable(cell), "-")
 	}
 	p.rows = append(p.rows, row)
 }

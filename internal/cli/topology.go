@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 func topologyCommand() *cobra.Command {
@@ -23,7 +24,7 @@ func topologyCommand() *cobra.Command {
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
 		reply, err := rdcdv1.NewTopologyServiceClient(in.grpc).GetTopology(ctx, &rdcdv1.GetTopologyRequest{Devices: in.args})
 		if status.Code(err) == codes.Unimplemented {
-			return errors.New("topology is not supported here: " + printable(strings.TrimPrefix(status.Convert(err).Message(), errors.ErrUnsupported.Error()+": ")))
+			return errors.New("topology is not supported here: " + terminal.Printable(strings.TrimPrefix(status.Convert(err).Message(), errors.ErrUnsupported.Error()+": ")))
 		} else if err != nil {
 			return err
 		}

@@ -3,9 +3,9 @@ package doctor
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 const (
@@ -18,8 +18,8 @@ type screen struct{ strings.Builder }
 
 func (s *screen) section(label string, lines ...string) {
 	for _, line := range lines {
-		for _, part := range wrap(printable(line), width-labelWidth) {
-			fmt.Fprintf(s, "%-*s%s\n", labelWidth, printable(label), part)
+		for _, part := range wrap(terminal.Printable(line), width-labelWidth) {
+			fmt.Fprintf(s, "%-*s%s\n", labelWidth, terminal.Printable(label), part)
 			label = ""
 		}
 	}
@@ -40,30 +40,17 @@ func wrap(line string, room int) (parts []string) {
 	return append(parts, line)
 }
 
-// printable escapes whatever could steer a terminal or break a line.
-func printable(s string) string {
-	var b strings.Builder
-	for _, c := range s {
-		if unicode.IsGraphic(c) {
-			b.WriteRune(c)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
-		}
-	}
-	return b.String()
-}
-
 // columns lines up rows of equal length, and drops a column that is empty throughout.
 func columns(rows [][]string) []string {
 	lines := make([]string, len(rows))
 	for column := 0; len(rows) > 0 && column < len(rows[0]); column++ {
 		widest := 0
 		for _, row := range rows {
-			widest = max(widest, len([]rune(printable(row[column]))))
+			widest = max(widest, len([]rune(terminal.Printable(row[column]))))
 		}
 		for i, row := range rows {
 			if widest > 0 {
-				lines[i] += fmt.Sprintf("%-*s  ", widest, printable(row[column]))
+				lines[i] += fmt.Sprintf("%-*s  ", widest, terminal.Printable(row[column]))
 			}
 		}
 	}
