@@ -28,7 +28,7 @@ linters:
         foundations:
           files:
             - "**/api/proto/**/*.go"
-            - "**/internal/beat/*.go"
+            - "**/internal/tick/*.go"
             - "**/internal/device/*.go"
             - "**/internal/dl/*.go"
             - "**/internal/field/*.go"
@@ -51,14 +51,14 @@ linters:
         libraries:
           files:
             - "**/internal/hip/*.go"
-            - "**/internal/hsa/*.go"
-            - "**/internal/hsail/*.go"
-            - "**/internal/kfd/*.go"
-            - "**/internal/levelzero/*.go"
+            - "**/internal/source/hsa/*.go"
+            - "**/internal/source/hsail/*.go"
+            - "**/internal/source/kfd/*.go"
+            - "**/internal/source/levelzero/*.go"
             - "**/internal/module/*.go"
-            - "**/internal/nvml/*.go"
-            - "**/internal/rocm/*.go"
-            - "**/internal/survey/*.go"
+            - "**/internal/source/nvml/*.go"
+            - "**/internal/source/rocm/*.go"
+            - "**/internal/source/probe/*.go"
             - "!$test"
           list-mode: lax
           allow:
@@ -66,24 +66,24 @@ linters:
             - github.com/rdcd/rdcd/internal/dl$
             - github.com/rdcd/rdcd/internal/field$
             - github.com/rdcd/rdcd/internal/source$
-            - github.com/rdcd/rdcd/internal/survey$
+            - github.com/rdcd/rdcd/internal/source/probe$
           deny:
             - {pkg: github.com/rdcd/rdcd/internal/, desc: a source knows only the contract}
         engine-and-plain-sources:
           files:
-            - "**/internal/amdgpu/*.go"
-            - "**/internal/kernellog/*.go"
-            - "**/internal/sim/*.go"
+            - "**/internal/source/amdgpu/*.go"
+            - "**/internal/source/kmsg/*.go"
+            - "**/internal/source/sim/*.go"
             - "**/internal/telemetry/*.go"
             - "**/internal/worker/*.go"
             - "!$test"
           list-mode: lax
           allow:
-            - github.com/rdcd/rdcd/internal/amdgpu/gpumetrics$
-            - github.com/rdcd/rdcd/internal/beat$
+            - github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics$
+            - github.com/rdcd/rdcd/internal/tick$
             - github.com/rdcd/rdcd/internal/device$
             - github.com/rdcd/rdcd/internal/field$
-            - github.com/rdcd/rdcd/internal/pci$
+            - github.com/rdcd/rdcd/internal/device/pci$
             - github.com/rdcd/rdcd/internal/source$
           deny:
             - {pkg: github.com/rdcd/rdcd/internal/, desc: these know only the contract}
@@ -100,12 +100,12 @@ linters:
             - "!$test"
           list-mode: lax
           allow:
-            - github.com/rdcd/rdcd/internal/beat$
+            - github.com/rdcd/rdcd/internal/tick$
             - github.com/rdcd/rdcd/internal/device$
             - github.com/rdcd/rdcd/internal/field$
             - github.com/rdcd/rdcd/internal/group$
             - github.com/rdcd/rdcd/internal/job$
-            - github.com/rdcd/rdcd/internal/pci$
+            - github.com/rdcd/rdcd/internal/device/pci$
             - github.com/rdcd/rdcd/internal/source$
             - github.com/rdcd/rdcd/internal/state$
             - github.com/rdcd/rdcd/internal/telemetry$
@@ -122,7 +122,7 @@ linters:
             - "!$test"
           list-mode: lax
           allow:
-            - github.com/rdcd/rdcd/internal/beat$
+            - github.com/rdcd/rdcd/internal/tick$
             - github.com/rdcd/rdcd/internal/control$
             - github.com/rdcd/rdcd/internal/device$
             - github.com/rdcd/rdcd/internal/diagnose$
@@ -146,12 +146,12 @@ linters:
             - "!**/bench/*.go"
             - "!**/internal/dl/*.go"
             - "!**/internal/hip/*.go"
-            - "!**/internal/hsa/*.go"
-            - "!**/internal/hsail/*.go"
-            - "!**/internal/levelzero/*.go"
+            - "!**/internal/source/hsa/*.go"
+            - "!**/internal/source/hsail/*.go"
+            - "!**/internal/source/levelzero/*.go"
             - "!**/internal/module/*.go"
-            - "!**/internal/nvml/*.go"
-            - "!**/internal/rocm/*.go"
+            - "!**/internal/source/nvml/*.go"
+            - "!**/internal/source/rocm/*.go"
           list-mode: lax
           deny:
             - {pkg: unsafe, desc: only dl and the packages of vendor libraries touch foreign memory}

@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/footprint"
 	"github.com/rdcd/rdcd/internal/rpc"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // nodeCommand is the first argument of the child that serves the scale benchmark.
@@ -82,7 +82,7 @@ func serveNode(devices, socket string) error {
 	for orders, more := bufio.NewScanner(os.Stdin), true; more; more = orders.Scan() {
 		jitter := src.restart()
 		// Between two passes, so that no reply in flight is counted at either size.
-		time.Sleep(beat.Until(scaleInterval) + scaleInterval*2/3)
+		time.Sleep(tick.Until(scaleInterval) + scaleInterval*2/3)
 		bytes := liveBytes()
 		src.restart() // the collection is no part of the timing
 		fmt.Println(bytes, int64(jitter))

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 func TestTheDaemonFollowsAGPUFromItsArrivalThroughRepartitionToItsLoss(t *testing.T) {

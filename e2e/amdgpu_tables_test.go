@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 type integers = map[field.ID]int64

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/discovery/discoverytest"
 	"github.com/rdcd/rdcd/internal/module/moduletest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/probe/probetest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
@@ -41,17 +41,17 @@ func (d *daemon) awaitSource(name, state, detail string) (found surveyed) {
 }
 
 // runtimesSeeing returns a ROCm root in which HIP and HSA both see MI300X devices.
-func runtimesSeeing(t *testing.T, addresses ...string) discoverytest.Root {
+func runtimesSeeing(t *testing.T, addresses ...string) probetest.Root {
 	t.Helper()
-	root := discoverytest.NewRoot(t).Build("hip", "-DROCM6").Build("hsa")
+	root := probetest.NewRoot(t).Build("hip", "-DROCM6").Build("hsa")
 	root.SetGPUs("hip", agents(addresses...)...)
 	root.SetGPUs("hsa", agents(addresses...)...)
 	return root
 }
 
-func agents(addresses ...string) (gpus []discoverytest.GPU) {
+func agents(addresses ...string) (gpus []probetest.GPU) {
 	for i, address := range addresses {
-		gpus = append(gpus, discoverytest.GPU{Address: address, Node: uint32(i + 1), Architecture: "gfx942", ComputeUnits: 38, MemoryBytes: 24 << 30})
+		gpus = append(gpus, probetest.GPU{Address: address, Node: uint32(i + 1), Architecture: "gfx942", ComputeUnits: 38, MemoryBytes: 24 << 30})
 	}
 	return gpus
 }
@@ -194,11 +194,11 @@ func TestRealRuntimesGiveTheirVersionsAndNoDevice(t *testing.T) {
 			}
 		}
 		t.Run(c.debian, func(t *testing.T) {
-			root, release := discoverytest.Debian(t, c.debian)
+			root, release := probetest.Debian(t, c.debian)
 			check(t, root.Path, release)
 		})
 		t.Run(c.conda, func(t *testing.T) {
-			prefix, release := discoverytest.Conda(t, c.conda)
+			prefix, release := probetest.Conda(t, c.conda)
 			check(t, prefix, release)
 		})
 	}

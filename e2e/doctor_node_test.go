@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/doctor"
 	"github.com/rdcd/rdcd/internal/module/moduletest"
-	"github.com/rdcd/rdcd/internal/nvml/nvmltest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/nvml/nvmltest"
 )
 
 // runDoctor examines a host without ROCm or this machine's libraries, unless args say otherwise.

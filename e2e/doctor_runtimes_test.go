@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 func TestDoctorFailsANodeWhereHIPLacksAGPUAndAllocatesOnlyIfActive(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/kfd/kfdtest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/kfd/kfdtest"
 )
 
 // countHolders returns a function that says how often a file has been opened, and

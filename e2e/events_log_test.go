@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 func TestEventsOfTheLogAndTheFilesReachTheMetricAndTheCommand(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 func TestTwoClientsWatch128FieldsOn130GPUs(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/amdgpu/gpumetrics"
-	"github.com/rdcd/rdcd/internal/nvml/nvmltest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/source/nvml/nvmltest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 type jobReport struct {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/levelzero/zetest"
+	"github.com/rdcd/rdcd/internal/source/levelzero/zetest"
 )
 
 func startOnLevelZero(t *testing.T, double zetest.Double) *daemon {

@@ -9,7 +9,7 @@ import (
 
 func TestAPreloadedROCmLibraryIsTheOneReported(t *testing.T) {
 	t.Parallel()
-	root, code := t.TempDir(), "../internal/rocm/testdata/library.c"
+	root, code := t.TempDir(), "../internal/source/rocm/testdata/library.c"
 	preloaded := filepath.Join(t.TempDir(), "libpreloaded.so")
 	testenv.CompileLibrary(t, preloaded, code, "-DRCCL=22703")
 	testenv.CompileLibrary(t, filepath.Join(root, "lib", "librccl.so.1"), code, "-DRCCL=22005")

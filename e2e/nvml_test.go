@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/nvml/nvmltest"
+	"github.com/rdcd/rdcd/internal/source/nvml/nvmltest"
 )
 
 func startOnNVML(t *testing.T, double nvmltest.Double, args ...string) *daemon {

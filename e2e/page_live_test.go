@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 	"github.com/rdcd/rdcd/internal/workload/kubelettest"
 )
 

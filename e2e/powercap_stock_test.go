@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 const powerCapFile = amdgputest.Hwmon + "power1_cap"

@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/amdgpu/gpumetrics"
 	"github.com/rdcd/rdcd/internal/policy"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
 func soundHost(t *testing.T, count int) (host *amdgputest.Host, gpus []*amdgputest.GPU) {

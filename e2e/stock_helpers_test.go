@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
 // stockHost returns a host of MI300X GPUs in a partition mode. GPU n draws 100 + n watts.

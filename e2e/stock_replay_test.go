@@ -20,8 +20,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/testenv"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // conversation is a recording of AMD's rdci and daemon, and how to replay it.
@@ -127,7 +127,7 @@ func (c conversation) replay(t *testing.T, args ...string) {
 	}
 	d := start(t, append(args, c.args...)...)
 	// A recording counts samples after two and a half seconds, which must not be the moment of one.
-	time.Sleep(beat.Until(time.Second))
+	time.Sleep(tick.Until(time.Second))
 	p := player{t: t, loosen: c.loosen}
 	var previous recordedCall
 	var streams sync.WaitGroup

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/amdgpu/gpumetrics"
-	"github.com/rdcd/rdcd/internal/nvml/nvmltest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/source/nvml/nvmltest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 

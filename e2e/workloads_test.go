@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/nvml/nvmltest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/nvml/nvmltest"
 	"github.com/rdcd/rdcd/internal/testenv"
 	"github.com/rdcd/rdcd/internal/workload/kubelettest"
 )

@@ -2,8 +2,8 @@ package main
 
 import (
 	"github.com/rdcd/rdcd/internal/control"
-	"github.com/rdcd/rdcd/internal/sim"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/sim"
 )
 
 // ability returns the first source that has one, or nil.

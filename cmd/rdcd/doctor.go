@@ -16,13 +16,13 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/amdgpu"
 	"github.com/rdcd/rdcd/internal/bundle"
 	"github.com/rdcd/rdcd/internal/cli"
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/doctor"
 	"github.com/rdcd/rdcd/internal/logging"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/amdgpu"
 	"github.com/rdcd/rdcd/internal/worker"
 )
 

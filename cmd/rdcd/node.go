@@ -8,9 +8,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/discovery"
-	"github.com/rdcd/rdcd/internal/sim"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/crosscheck"
+	"github.com/rdcd/rdcd/internal/source/sim"
 	"github.com/rdcd/rdcd/internal/state/statesource"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
@@ -67,6 +67,6 @@ func (n node) checkNames(modules []config.Module) error {
 func (n node) engine(cfg config.Config, log *zap.Logger) *telemetry.Engine {
 	return telemetry.New(telemetry.Options{
 		HistoryBytes: cfg.HistoryMemory, PauseFile: cfg.PauseFile, Awaited: n.awaited, Log: log,
-		Inspect: func(all []source.Description) []source.Finding { return discovery.Compare(cfg.HostRoot, all) },
+		Inspect: func(all []source.Description) []source.Finding { return crosscheck.Compare(cfg.HostRoot, all) },
 	}, n.sources...)
 }

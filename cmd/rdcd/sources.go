@@ -9,21 +9,21 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/amdgpu"
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/footprint"
 	"github.com/rdcd/rdcd/internal/hip"
-	"github.com/rdcd/rdcd/internal/hsa"
-	"github.com/rdcd/rdcd/internal/hsail"
-	"github.com/rdcd/rdcd/internal/kernellog"
-	"github.com/rdcd/rdcd/internal/kfd"
-	"github.com/rdcd/rdcd/internal/levelzero"
 	"github.com/rdcd/rdcd/internal/module"
-	"github.com/rdcd/rdcd/internal/rocm"
-	"github.com/rdcd/rdcd/internal/sim"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/amdgpu"
+	"github.com/rdcd/rdcd/internal/source/hsa"
+	"github.com/rdcd/rdcd/internal/source/hsail"
+	"github.com/rdcd/rdcd/internal/source/kfd"
+	"github.com/rdcd/rdcd/internal/source/kmsg"
+	"github.com/rdcd/rdcd/internal/source/levelzero"
+	"github.com/rdcd/rdcd/internal/source/rocm"
+	"github.com/rdcd/rdcd/internal/source/sim"
 	"github.com/rdcd/rdcd/internal/worker"
 )
 
@@ -63,7 +63,7 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Vendor: device.AMD, Expected: profilerFields(), Config: encode(c)})
 	}
 	add(worker.Spec{Name: kfd.Name, Kind: "kfd", HoldsGPUs: true, Config: encode(kfd.Config{HostRoot: cfg.HostRoot})})
-	all = append(all, kernellog.New(cfg.HostRoot, log))
+	all = append(all, kmsg.New(cfg.HostRoot, log))
 	for _, survey := range worker.NewSurveys(surveys(cfg, false), log) {
 		all = append(all, survey)
 	}

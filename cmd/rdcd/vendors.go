@@ -2,8 +2,8 @@ package main
 
 import (
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/levelzero"
-	"github.com/rdcd/rdcd/internal/nvml"
+	"github.com/rdcd/rdcd/internal/source/levelzero"
+	"github.com/rdcd/rdcd/internal/source/nvml"
 )
 
 // vendor is a source that finds and reads one maker's GPUs through a library, in a worker.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 )
 
 const gpuFolder = "sys/devices/pci/0000:0c:00.0/"

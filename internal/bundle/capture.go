@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdcd/rdcd/internal/amdgpu"
+	"github.com/rdcd/rdcd/internal/source/amdgpu"
 )
 
 const (

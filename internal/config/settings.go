@@ -14,7 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
-	"github.com/rdcd/rdcd/internal/rocm"
+	"github.com/rdcd/rdcd/internal/source/rocm"
 )
 
 // DefaultGRPCAddress is where a daemon without TLS listens unless told otherwise.

@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // checkInterval is how often the GPUs are asked whether they still have their caps.
@@ -27,7 +27,7 @@ func (c *Controller) Run(ctx context.Context) {
 		devices []device.Slot
 		checked time.Time
 	)
-	for range beat.Every(ctx, time.Second) {
+	for range tick.Every(ctx, time.Second) {
 		now := c.opts.Node.Devices()
 		due := time.Since(checked) >= checkInterval || !slices.EqualFunc(devices, now, sameState)
 		if devices = now; due {

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/discovery"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/crosscheck"
 	"github.com/rdcd/rdcd/internal/worker"
 )
 
@@ -254,7 +254,7 @@ func (e *examination) report() *Report {
 		r.addFindings(t.findings...)
 	}
 	r.addFindings(slices.Concat(
-		e.judgeGPUs(), e.judgeCards(), discovery.Compare(e.HostRoot, e.descriptions), e.judgeAccess(r.Access),
+		e.judgeGPUs(), e.judgeCards(), crosscheck.Compare(e.HostRoot, e.descriptions), e.judgeAccess(r.Access),
 		e.judgeStates(), e.judgeRestraint(),
 	)...)
 	r.Monitorable = r.count(source.Fault) == 0

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdcd/rdcd/internal/amdgpu"
-	"github.com/rdcd/rdcd/internal/pci"
+	"github.com/rdcd/rdcd/internal/device/pci"
+	"github.com/rdcd/rdcd/internal/source/amdgpu"
 )
 
 // card is a GPU on the PCI bus, whether or not any source sees it.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/discovery"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/crosscheck"
 )
 
 // The codes of doctor's own findings. A source or library in trouble has its state as its code.
@@ -51,7 +51,7 @@ func (g *grouped) add(subject string, severity source.Severity, code, text, fix 
 func (g *grouped) list() []source.Finding {
 	all := slices.Clone(g.findings)
 	for i := range all {
-		all[i].Text = strings.Replace(all[i].Text, "%s", discovery.Enumerate(g.subjects[i]), 1)
+		all[i].Text = strings.Replace(all[i].Text, "%s", crosscheck.Enumerate(g.subjects[i]), 1)
 	}
 	return all
 }

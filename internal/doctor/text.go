@@ -13,8 +13,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/rdcd/rdcd/internal/discovery"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/crosscheck"
 )
 
 // JSON gives the whole report, fit for a terminal.
@@ -106,7 +106,7 @@ func (a *Access) userLine() string {
 	for i, gid := range a.Groups {
 		groups[i] = strconv.Itoa(gid)
 	}
-	return fmt.Sprintf("user %d; groups %s; %s", a.UID, discovery.Enumerate(groups), cmp.Or(strings.Join(a.Capabilities, ", "), "no "+capPerfmon))
+	return fmt.Sprintf("user %d; groups %s; %s", a.UID, crosscheck.Enumerate(groups), cmp.Or(strings.Join(a.Capabilities, ", "), "no "+capPerfmon))
 }
 
 func (a *Access) nodesLine() string {

@@ -11,9 +11,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // Limits. All but the last are the sizes of stock clients' arrays.
@@ -95,7 +95,7 @@ func (r *Registry) Run(ctx context.Context) {
 		return
 	}
 	tidied := time.Now()
-	for now := range beat.Every(ctx, time.Second) {
+	for now := range tick.Every(ctx, time.Second) {
 		if now.Sub(tidied) >= time.Minute {
 			tidied = now
 			r.changing.Lock()

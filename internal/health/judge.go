@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/pci"
+	"github.com/rdcd/rdcd/internal/device/pci"
 )
 
 // readDrivers are the drivers whose GPUs rdcd should be able to read.

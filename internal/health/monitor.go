@@ -13,11 +13,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/pci"
+	"github.com/rdcd/rdcd/internal/device/pci"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/tick"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -114,7 +114,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	defer saver.Wait()
 	saver.Go(func() { m.keepSaved(ctx) })
 	m.Check(ctx)
-	for range beat.Every(ctx, interval) {
+	for range tick.Every(ctx, interval) {
 		m.evaluate()
 	}
 }

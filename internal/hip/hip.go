@@ -14,7 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/source"
-	"github.com/rdcd/rdcd/internal/survey"
+	"github.com/rdcd/rdcd/internal/source/probe"
 )
 
 // Name is the name of this source.
@@ -34,7 +34,7 @@ type Config struct {
 
 type asker struct {
 	*api
-	survey.Runtime
+	probe.Runtime
 	library *dl.Library
 }
 
@@ -45,7 +45,7 @@ func Open(c Config, kernel []device.Device) source.Source {
 	_, _ = os.Unsetenv("ROC_GLOBAL_CU_MASK"), os.Unsetenv("HSA_COOP_CU_COUNT")
 
 	s := new(asker)
-	s.api, s.library, s.Library = survey.Load[api](dl.ROCm(c.ROCmPath), survey.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
+	s.api, s.library, s.Library = probe.Load[api](dl.ROCm(c.ROCmPath), probe.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
 	if s.api != nil {
 		s.enumerate(c.Active)
 	}

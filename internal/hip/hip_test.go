@@ -10,26 +10,26 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/discovery/discoverytest"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/probe/probetest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-var gpus = []discoverytest.GPU{
+var gpus = []probetest.GPU{
 	{Address: "0001:c1:00.0", Architecture: "gfx90a", UniqueID: 0xabc, ComputeUnits: 104, MemoryBytes: 64 << 30},
 	{Address: "0000:0c:00.0", Architecture: "gfx942", ComputeUnits: 152, MemoryBytes: 96 << 30},
 	{Address: "0000:0c:00.1", Architecture: "gfx942", ComputeUnits: 152, MemoryBytes: 96 << 30},
 	{Address: "0000:03:00.0", Architecture: "gfx1100", ComputeUnits: 48, MemoryBytes: 24 << 30},
 }
 
-func double(t *testing.T, flags ...string) discoverytest.Root {
+func double(t *testing.T, flags ...string) probetest.Root {
 	t.Helper()
-	root := discoverytest.NewRoot(t).Build(Name, flags...)
+	root := probetest.NewRoot(t).Build(Name, flags...)
 	root.SetGPUs(Name, gpus...)
 	return root
 }
 
-func ask(root discoverytest.Root) source.Description {
+func ask(root probetest.Root) source.Description {
 	return Open(Config{ROCmPath: root.Path}, nil).Describe()
 }
 
@@ -75,7 +75,7 @@ func TestAJobsMaskOfComputeUnitsDoesNotShrinkAGPU(t *testing.T) {
 func TestAMissingSymbolIsNamedAndLeavesNothingOpen(t *testing.T) {
 	for symbol := range strings.FieldsSeq(`hipInit hipGetDeviceCount hipDeviceGetName hipDeviceGetPCIBusId
 		hipDeviceTotalMem hipGetDeviceProperties hipRuntimeGetVersion hipDriverGetVersion`) {
-		root := double(t, discoverytest.Without(symbol))
+		root := double(t, probetest.Without(symbol))
 		d := ask(root)
 		mapped, _ := os.ReadFile("/proc/self/maps")
 		if d.State != source.NoEntryPoint || !strings.Contains(d.Detail, symbol+";") || root.Read("hip.starts") != "" || strings.Contains(string(mapped), root.Path) {
@@ -85,7 +85,7 @@ func TestAMissingSymbolIsNamedAndLeavesNothingOpen(t *testing.T) {
 }
 
 func TestOptionalSymbolsCostOnlyWhatTheyTell(t *testing.T) {
-	root := double(t, discoverytest.Without("hipDeviceGetUuid"), discoverytest.Without("hipGetErrorName"), discoverytest.Without("hipMallocManaged"))
+	root := double(t, probetest.Without("hipDeviceGetUuid"), probetest.Without("hipGetErrorName"), probetest.Without("hipMallocManaged"))
 	d := Open(Config{ROCmPath: root.Path, Active: true}, nil).Describe()
 	if len(d.Devices) != 4 || d.Devices[3].UUID != "" || d.Findings[0].Code != "allocation_untried" {
 		t.Errorf("got %+v", d)
@@ -122,7 +122,7 @@ func TestNoGPUIsNoFailure(t *testing.T) {
 }
 
 func TestAnAbsentLibrarySaysWhereItWasSoughtAndHowToInstallIt(t *testing.T) {
-	root := discoverytest.NewRoot(t)
+	root := probetest.NewRoot(t)
 	if d := ask(root); d.State != source.NotInstalled || !strings.Contains(d.Detail, root.Path+"/lib; install") || d.Libraries[0].Detail != d.Detail {
 		t.Errorf("got %+v", d)
 	}

@@ -9,10 +9,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/tick"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -107,7 +107,7 @@ func (l *Ledger) Run(ctx context.Context) {
 func (l *Ledger) untilSample() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	wait := beat.Until(interval)
+	wait := tick.Until(interval)
 	for _, e := range l.entries {
 		if e.job.Running() {
 			return (wait+interval/2-1)%interval + 1
@@ -174,7 +174,7 @@ func (e *entry) release() {
 func (l *Ledger) keepHouse(ctx context.Context, changed <-chan struct{}) {
 	for failing := false; ctx.Err() == nil; {
 		select {
-		case <-time.After(beat.Until(checkpointInterval)):
+		case <-time.After(tick.Until(checkpointInterval)):
 		case <-changed:
 		case <-ctx.Done():
 		}

@@ -18,12 +18,12 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/rpc/stock"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/tick"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -168,14 +168,14 @@ func (s *Server) Serve(ctx context.Context) error {
 	for _, l := range s.listeners {
 		go func() { failed <- s.grpc.Serve(l) }()
 	}
-	tick := time.NewTimer(beat.Until(time.Second))
-	defer tick.Stop()
+	timer := time.NewTimer(tick.Until(time.Second))
+	defer timer.Stop()
 	for ready := s.engine.Ready(); ; {
 		select {
 		case <-ready:
 			ready = nil
-		case <-tick.C:
-			tick.Reset(beat.Until(time.Second))
+		case <-timer.C:
+			timer.Reset(tick.Until(time.Second))
 		case err := <-failed:
 			return fmt.Errorf("gRPC stopped serving: %w", err)
 		case <-ctx.Done():

@@ -3,7 +3,7 @@ package telemetry
 import (
 	"time"
 
-	"github.com/rdcd/rdcd/internal/beat"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // never is a moment that does not come.
@@ -19,7 +19,7 @@ type clock struct {
 }
 
 func newClock(wall func() time.Time) clock {
-	start := beat.Last(time.Second)
+	start := tick.Last(time.Second)
 	return clock{start: start, wallStart: wall().Add(-time.Since(start)).Truncate(time.Millisecond), wall: wall}
 }
 

@@ -12,9 +12,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // Errors that tell a caller's mistakes apart. They come wrapped with the cause.
@@ -127,7 +127,7 @@ func (e *Engine) Run(ctx context.Context) {
 		}
 	}
 
-	sweep := time.NewTimer(beat.Until(sweepInterval))
+	sweep := time.NewTimer(tick.Until(sweepInterval))
 	defer sweep.Stop()
 	e.refresh()
 	for {
@@ -139,7 +139,7 @@ func (e *Engine) Run(ctx context.Context) {
 				e.refresh()
 			}
 			e.sweep()
-			sweep.Reset(beat.Until(sweepInterval))
+			sweep.Reset(tick.Until(sweepInterval))
 		case <-ctx.Done():
 			e.stop()
 			return

@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // ErrPauseFile is why Resume fails while the pause file exists.
@@ -85,7 +85,7 @@ func (p *pauseControl) get() PauseState {
 }
 
 func (p *pauseControl) run(ctx context.Context) {
-	for range beat.Every(ctx, sweepInterval) {
+	for range tick.Every(ctx, sweepInterval) {
 		p.poll(ctx)
 	}
 }

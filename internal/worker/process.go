@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // lastWords is how long the output of a dead worker is read, in case a program
@@ -130,20 +130,20 @@ func (p *process) capMemory(limit uint64) {
 		return // it has already gone
 	}
 	defer statm.Close()
-	tick := time.NewTimer(p.timings.MemoryPoll)
-	defer tick.Stop()
+	timer := time.NewTimer(p.timings.MemoryPoll)
+	defer timer.Stop()
 	buf := make([]byte, 128)
 	for {
 		select {
 		case <-p.life.Done():
 			return
-		case <-tick.C:
+		case <-timer.C:
 		}
 		n, _ := statm.ReadAt(buf, 0)
 		if resident := residentPages(buf[:n]) * uint64(os.Getpagesize()); resident > limit {
 			p.end(fmt.Errorf("outgrew its memory cap of %d MiB", limit>>20))
 		}
-		tick.Reset(p.nextMemoryPoll())
+		timer.Reset(p.nextMemoryPoll())
 	}
 }
 
@@ -154,7 +154,7 @@ func (c *conn) nextMemoryPoll() time.Duration {
 	if c.calling && time.Since(c.began) >= c.timings.MemoryPoll || !c.described {
 		return c.timings.MemoryPoll
 	}
-	return beat.Until(c.timings.IdlePoll)
+	return tick.Until(c.timings.IdlePoll)
 }
 
 // residentPages returns the second number of /proc/PID/statm.

@@ -8,10 +8,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // The names under which the tracker's feeds show among the sources.
@@ -131,15 +131,15 @@ func (f *feed) SetDevices(devices []device.Device) {
 }
 
 func (f *feed) Run(ctx context.Context, changed func()) {
-	tick := time.NewTimer(f.interval)
-	defer tick.Stop()
+	timer := time.NewTimer(f.interval)
+	defer timer.Stop()
 	for {
 		if f.pollOnce(ctx) {
 			changed()
 		}
-		tick.Reset(beat.Until(f.interval))
+		timer.Reset(tick.Until(f.interval))
 		select {
-		case <-tick.C:
+		case <-timer.C:
 		case <-f.wake:
 		case <-ctx.Done():
 			return

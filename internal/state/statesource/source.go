@@ -6,9 +6,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/rdcd/rdcd/internal/beat"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // Name is the source's name.
@@ -43,7 +43,7 @@ func (s Source) Describe() source.Description {
 // Run implements source.Runner.
 func (s Source) Run(ctx context.Context, changed func()) {
 	var last state.Status
-	for range beat.Every(ctx, time.Second) {
+	for range tick.Every(ctx, time.Second) {
 		if status := s.Store.Status(); status != last {
 			last = status
 			changed()

@@ -1,0 +1,103 @@
+package amdgpu
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
+)
+
+const errorPollInterval = 2 * time.Second
+
+// errorCounter is a count whose rises are events. The kernel keeps each in
+// memory, so reading one neither reaches the GPU nor restarts its idle timer.
+type errorCounter struct {
+	kind source.EventKind
+	what string
+	// ras is set for a file in the ras folder.
+	ras   bool
+	file  string
+	parse func([]byte) (int64, bool)
+}
+
+var errorCounters = [...]errorCounter{
+	{source.AERCorrectable, "correctable PCIe error", false, "aer_dev_correctable", aerTotal("TOTAL_ERR_COR")},
+	{source.AERNonFatal, "non-fatal PCIe error", false, "aer_dev_nonfatal", aerTotal("TOTAL_ERR_NONFATAL")},
+	{source.AERFatal, "fatal PCIe error", false, "aer_dev_fatal", aerTotal("TOTAL_ERR_FATAL")},
+	{source.RASFatal, "fatal hardware error", true, "event_state", rasEventCount(rasEventNames[0])},
+	{source.RASPoison, "corrupt data was marked as poison", true, "event_state", rasEventCount(rasEventNames[1])},
+	{source.RASPoison, "poisoned data was used", true, "event_state", rasEventCount(rasEventNames[2])},
+}
+
+func aerTotal(key string) func([]byte) (int64, bool) {
+	return func(b []byte) (int64, bool) { return numberAfter(b, key) }
+}
+
+// SendEventsTo sets where RAS and PCIe errors go. It comes before Run.
+func (s *Source) SendEventsTo(notify func(source.Event)) { s.notify = notify }
+
+// errorPoller follows one GPU's error counters, on a goroutine of its own.
+type errorPoller struct {
+	gpu    *gpu
+	key    device.Key
+	tree   *tree
+	notify func(source.Event)
+	// held waits one poll, so that the kernel log, which knows the GPU, tells first.
+	held []source.Event
+	last [len(errorCounters)]struct {
+		count int64
+		known bool
+	}
+}
+
+func (p *errorPoller) run(ctx context.Context) {
+	defer p.tree.reset()
+	for range tick.Every(ctx, errorPollInterval) {
+		p.poll(ctx)
+	}
+}
+
+// poll keeps a count through failed reads, which are likeliest just when it rises.
+func (p *errorPoller) poll(ctx context.Context) {
+	for _, event := range p.held {
+		p.notify(event)
+	}
+	p.held = nil
+	p.tree.begin(ctx)
+	for i, c := range errorCounters {
+		dir := &p.tree.top
+		if c.ras {
+			if isAsleep(dir.sub("power"), false) {
+				continue
+			}
+			dir = dir.sub("ras")
+		}
+		f := dir.read(c.file, shortText)
+		n, ok := c.parse(f.data)
+		if !ok || f.cut {
+			continue
+		}
+		last := &p.last[i]
+		if last.known && n > last.count {
+			p.tell(c, n-last.count, n)
+		}
+		last.count, last.known = n, true
+	}
+}
+
+func (p *errorPoller) tell(c errorCounter, rise, total int64) {
+	event := source.Event{
+		Device: p.key, Kind: c.kind, Count: uint64(rise), Source: Name, Time: time.Now(),
+		Message: fmt.Sprintf("%s (%d in all)", c.what, total),
+	}
+	if f := p.gpu.facts.Load(); c.ras && f != nil && f.parts[0].HiveID != "" {
+		event.HiveWide = true
+		event.Message += ", on this or another GPU of its XGMI hive"
+		p.held = append(p.held, event)
+		return
+	}
+	p.notify(event)
+}

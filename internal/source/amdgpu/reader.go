@@ -1,0 +1,145 @@
+package amdgpu
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+)
+
+// queue is one of a GPU's lanes.
+type queue uint8
+
+const (
+	sensorQueue queue = iota
+	rasQueue          // each count is a query to the hardware
+	pcieQueue         // each read sleeps for a second
+	queueCount
+)
+
+// maxWarnings bounds what one lane logs in its life.
+const maxWarnings = 32
+
+// reader serves one lane of one GPU.
+type reader struct {
+	gpu     *gpu
+	queue   queue
+	log     *zap.Logger
+	retired atomic.Bool
+
+	mu     sync.Mutex // guards the rest; held for as long as a read blocks
+	tree   *tree
+	dir    *folder
+	warned map[string]bool
+	sleep  sleepState
+	hwmon  hwmonIndex
+	ras    rasIndex
+	summed map[string]int // the most blocks that each kind of error total has had
+	table  tableState
+	counts map[gpumetrics.Member]widener
+	shares map[shareKey]shareState
+	energy energyCheck
+	values []int64
+
+	// What is being read.
+	gpuCount int
+	facts    *facts
+	part     *part
+	pair     source.Pair
+}
+
+func newReader(g *gpu, q queue, t *tree, log *zap.Logger) *reader {
+	r := &reader{
+		gpu: g, queue: q, log: log, tree: t, dir: &t.top, warned: map[string]bool{},
+		counts: map[gpumetrics.Member]widener{}, shares: map[shareKey]shareState{}, summed: map[string]int{},
+	}
+	t.trouble = func(path string, errno unix.Errno) { r.warnOnce("cannot read a driver file", path+": "+errno.Error()) }
+	return r
+}
+
+// read appends a sample for each of the leading pairs that are of its lane.
+func (r *reader) read(ctx context.Context, gpuCount int, pairs []source.Pair, dst []source.Sample) []source.Sample {
+	r.mu.Lock()
+	defer r.unlock()
+	f := r.gpu.facts.Load()
+	if r.facts != nil && !f.sameLayout(r.facts) {
+		r.tree.reset()
+		clear(r.shares)
+		clear(r.summed)
+	}
+	r.facts, r.gpuCount = f, gpuCount
+	r.tree.begin(ctx)
+	for i := range pairs {
+		p := &pairs[i]
+		how := recipes.At(p.Field)
+		if how.queue != r.queue || p.Device.PCI != pairs[0].Device.PCI {
+			break
+		}
+		if i == 0 || p.Device.Partition != pairs[i-1].Device.Partition {
+			r.part = f.part(p.Device)
+		}
+		r.pair, dst = *p, append(dst, source.Sample{})
+		sample := &dst[len(dst)-1]
+		sample.Pair, sample.Value = *p, r.value(how)
+	}
+	return dst
+}
+
+func (r *reader) value(recipe recipe) source.Value {
+	switch {
+	case recipe.read == nil:
+		return source.Absent(source.Unsupported, "the amdgpu driver has no such reading")
+	case r.part == nil:
+		return source.Absent(source.Lost, "the GPU has no such partition now")
+	case r.part.IsPartition() && !recipe.perPartition:
+		return wholeOnly
+	case !r.dir.exists() && r.dir.settled:
+		return unbound
+	case recipe.passive:
+		return recipe.read(r)
+	default:
+		if absence, asleep := r.leaveAlone(); asleep {
+			return absence
+		}
+		return recipe.read(r)
+	}
+}
+
+var wholeOnly = source.Absent(source.Unsupported, "the driver gives it for the whole GPU only")
+
+func (r *reader) forget(p source.Pair) {
+	r.mu.Lock()
+	defer r.unlock()
+	maps.DeleteFunc(r.shares, func(key shareKey, _ shareState) bool { return key.pair == p })
+}
+
+// retire closes the lane's files: now, or else when the read in flight ends.
+func (r *reader) retire() {
+	r.retired.Store(true)
+	r.closeIfRetired()
+}
+
+func (r *reader) unlock() {
+	r.mu.Unlock()
+	r.closeIfRetired()
+}
+
+func (r *reader) closeIfRetired() {
+	if r.retired.Load() && r.mu.TryLock() {
+		r.tree.reset()
+		r.mu.Unlock()
+	}
+}
+
+func (r *reader) warnOnce(message, cause string) {
+	if !r.warned[cause] && len(r.warned) < maxWarnings {
+		r.warned[cause] = true
+		r.log.Warn(message, zap.String("cause", cause))
+	}
+}

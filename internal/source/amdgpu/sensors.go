@@ -1,0 +1,223 @@
+package amdgpu
+
+import (
+	"math"
+
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+)
+
+// A reading gets one value of the device that the reader is at.
+type reading func(*reader) source.Value
+
+// The ranges of true readings. Most sensors give 0 when they have nothing to say.
+var (
+	anyCount   = span{0, math.MaxInt64 / (gpumetrics.MaxPartitions * maxEngines)} // so that sums cannot overflow
+	positive   = span{1, anyCount.highest}
+	percent    = span{0, 100}
+	celsius    = span{1, 250}
+	watts      = span{1, 20_000}
+	millivolts = span{1, 20_000}
+	megahertz  = span{1, 20_000}
+	gatedMHz   = span{0, 20_000} // a sleeping block's clock is truly 0
+	lanes      = span{1, 32}
+	linkSpeed  = span{2500, 256_000}
+)
+
+const (
+	kilo = 1_000
+	mega = 1_000_000
+)
+
+// first gives the first reading that is present. Failing that it gives the
+// first trouble, which tells more than the mere lack of a file. A GPU in reset
+// ends the search, since only a worse source could still answer.
+func first(readings ...reading) reading {
+	return func(r *reader) source.Value {
+		var absence source.Value
+		for i, read := range readings {
+			v := read(r)
+			if v.Present() || v.Reason() == source.Busy {
+				return v
+			}
+			if i == 0 || absence == notInTable || absence.Reason() == source.Unsupported && v.Reason() != source.Unsupported {
+				absence = v
+			}
+		}
+		return absence
+	}
+}
+
+func convert(read reading, f func(int64) int64) reading {
+	return func(r *reader) source.Value {
+		v := read(r)
+		if v.Present() {
+			return source.Int(f(v.Int()))
+		}
+		return v
+	}
+}
+
+func times(factor int64, read reading) reading {
+	return convert(read, func(n int64) int64 { return n * factor })
+}
+
+// combine joins two readings, if both are present.
+func combine(a, b reading, f func(a, b int64) int64) reading {
+	return func(r *reader) source.Value {
+		x := a(r)
+		if !x.Present() {
+			return x
+		}
+		y := b(r)
+		if !y.Present() {
+			return y
+		}
+		return source.Int(f(x.Int(), y.Int()))
+	}
+}
+
+// byScope uses one reading for a GPU and another for its partitions.
+func byScope(whole, partition reading) reading {
+	return func(r *reader) source.Value {
+		if r.part.IsPartition() {
+			return partition(r)
+		}
+		return whole(r)
+	}
+}
+
+func wholeGPU(read reading) reading {
+	return byScope(read, func(*reader) source.Value { return wholeOnly })
+}
+
+// number reads a file in the GPU's folder that holds one number.
+func number(name string, valid span) reading {
+	return func(r *reader) source.Value { return r.dir.read(name, shortText).number(valid) }
+}
+
+// parsed picks a number out of a file in the GPU's folder or, if named, a subfolder.
+func parsed(subfolder, name string, valid span, parse func([]byte) (int64, bool)) reading {
+	return func(r *reader) source.Value {
+		dir := r.dir
+		if subfolder != "" {
+			dir = dir.sub(subfolder)
+		}
+		f := dir.read(name, shortText)
+		if absence, faulty := f.fault(); faulty {
+			return absence
+		}
+		if n, ok := parse(f.data); ok && valid.holds(n) {
+			return source.Int(n)
+		}
+		return f.absent(source.Unsupported, "does not say")
+	}
+}
+
+func currentLevel(l levels) int64 { return l.current }
+func lowestLevel(l levels) int64  { return l.lowest }
+func highestLevel(l levels) int64 { return l.highest }
+
+func level(name string, parse func([]byte) (int64, bool), pick func(levels) int64, valid span) reading {
+	return parsed("", name, valid, func(b []byte) (int64, bool) { return pick(parseLevels(b, parse)), true })
+}
+
+func clockLevel(name string, pick func(levels) int64, valid span) reading {
+	return times(mega, level(name, parseMegahertz, pick, valid))
+}
+
+func tableClock(m gpumetrics.Member, valid span) reading { return times(mega, member(m, valid)) }
+
+func tableTemperature(m gpumetrics.Member, i int) reading { return times(kilo, element(m, i, celsius)) }
+
+func temperature(m gpumetrics.Member, label string) reading {
+	return first(tableTemperature(m, 0), hwmon(label, "input", celsius.scaled(kilo)))
+}
+
+// A discrete GPU's table comes first, since one read of it serves every field.
+// An APU's comes last, since its units depend on the firmware.
+var (
+	edgeTemperature = first(
+		temperature(gpumetrics.TempEdge, "edge"),
+		times(10, member(gpumetrics.TempGfx, celsius.scaled(100))),
+	)
+	junctionTemperature = temperature(gpumetrics.TempHotspot, "junction")
+
+	tableWatts = offAPU(first(member(gpumetrics.AveragePower, watts), member(gpumetrics.CurrentPower, watts)))
+	power      = first(
+		times(mega, tableWatts),
+		hwmon("power1", "average", watts.scaled(mega)),
+		hwmon("power1", "input", watts.scaled(mega)),
+		onAPU(apuPower),
+	)
+
+	busyPercent    = number("gpu_busy_percent", percent)
+	utilization    = first(offAPU(member(gpumetrics.GfxActivity, percent)), busyPercent, onAPU(apuActivity))
+	memoryActivity = first(member(gpumetrics.UMCActivity, percent), number("mem_busy_percent", percent))
+	videoActivity  = first(mean(gpumetrics.VCNBusy, percent, 1), mean(gpumetrics.VCNActivity, percent, 1))
+
+	graphicsClock = first(
+		when((*tableState).hasDies, tableClock(gpumetrics.GfxClock, gatedMHz)),
+		hwmon("sclk", "input", gatedMHz.scaled(mega)),
+		times(mega, tableGraphicsClock),
+		clockLevel("pp_dpm_sclk", currentLevel, gatedMHz),
+	)
+	memoryClock = first(
+		offAPU(tableClock(gpumetrics.UClock, megahertz)),
+		hwmon("mclk", "input", megahertz.scaled(mega)),
+		clockLevel("pp_dpm_mclk", currentLevel, megahertz),
+		times(mega, averageMemoryClock),
+	)
+
+	averageGfxClock, currentGfxClock = member(gpumetrics.AverageGfxClock, gatedMHz), member(gpumetrics.GfxClock, gatedMHz)
+	averageUClock                    = member(gpumetrics.AverageUClock, megahertz)
+)
+
+// stuckGfxClock is what the RX 7600 class gives as its current clock, always.
+const stuckGfxClock = 1200
+
+func tableGraphicsClock(r *reader) source.Value {
+	current, chip := currentGfxClock(r), r.facts.family
+	if !current.Present() || chip == rdna3 || chip == otherChip && current.Int() == stuckGfxClock {
+		return averageGfxClock(r)
+	}
+	return current
+}
+
+// averageMemoryClock leaves out RDNA3 and later, where the member is something else.
+func averageMemoryClock(r *reader) source.Value {
+	if r.facts.family == rdna3 {
+		return notInTable
+	}
+	return averageUClock(r)
+}
+
+// apuPower tells whole watts from milliwatts: a socket draws no less than a part of it.
+func apuPower(r *reader) source.Value {
+	socket, ok := r.table.Array(gpumetrics.AveragePower).At(0)
+	soc, _ := r.table.Array(gpumetrics.AverageSoCPower).At(0)
+	switch {
+	case !ok || socket == 0:
+		return notInTable
+	case socket < 256 && (socket < soc || r.facts.family == renoir):
+		return source.Int(socket * mega)
+	default:
+		return source.Int(socket * kilo)
+	}
+}
+
+// apuActivity tells percent from hundredths of one, where that can be done.
+func apuActivity(r *reader) source.Value {
+	n, ok := r.table.Array(gpumetrics.GfxActivity).At(0)
+	revision, chip := r.table.Revision(), r.facts.family
+	switch {
+	case !ok || n > 100*100:
+		return notInTable
+	case n == 0 || n > 100 || chip == renoir || revision.Format == 2 && revision.Content < 2 && chip != vanGogh:
+		return source.Int(n / 100)
+	case chip == strixHalo:
+		return source.Int(n)
+	default:
+		return source.Absent(source.Unsupported, "gpu_busy_percent is missing, and the table's unit depends on the firmware")
+	}
+}

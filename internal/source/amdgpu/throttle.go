@@ -1,0 +1,55 @@
+package amdgpu
+
+import (
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+)
+
+// The groups of bits in indep_throttle_status.
+const (
+	powerBits   = 0xffff
+	currentBits = 0xffff << 16
+	thermalBits = 0xffff << 32
+	otherBits   = 0x7f << 56
+	hotspotBit  = 1 << 36
+)
+
+// warmHotspot is well below any chip's limit, in °C.
+const warmHotspot = 80
+
+// throttled is 1 if one of some status bits is set. Tables that have
+// residencies instead give 1 if one of those rose since the previous sample.
+func throttled(mask int64, residencies ...gpumetrics.Member) reading {
+	shares := make([]reading, len(residencies))
+	for i, m := range residencies {
+		shares[i] = share(m)
+	}
+	return func(r *reader) source.Value {
+		t := r.metrics()
+		if status, ok := t.Array(gpumetrics.IndepThrottleStatus).At(0); ok {
+			return source.Int(min(r.withoutFalseAlarm(status)&mask, 1))
+		}
+		verdict := t.absence
+		for _, read := range shares { // all of them, so that each keeps its earlier sample
+			v := read(r)
+			switch part, known := v.Number(); {
+			case part > 0:
+				verdict = source.Int(1)
+			case known && verdict == t.absence:
+				verdict = source.Int(0)
+			case !known && v != t.absence && verdict != source.Int(1):
+				verdict = v
+			}
+		}
+		return verdict
+	}
+}
+
+// withoutFalseAlarm drops the hotspot bit that RDNA3 cards raise while cool.
+func (r *reader) withoutFalseAlarm(status int64) int64 {
+	hotspot, ok := r.table.Array(gpumetrics.TempHotspot).At(0)
+	if chip := r.facts.family; ok && hotspot < warmHotspot && (chip == rdna3 || chip == otherChip) {
+		return status &^ hotspotBit
+	}
+	return status
+}

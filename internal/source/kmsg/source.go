@@ -1,0 +1,209 @@
+// Package kmsg turns the GPU drivers' messages in /dev/kmsg into events.
+// It only ever reads the log, and takes nothing from its other readers.
+package kmsg
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/device/pci"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
+)
+
+// Name is the name of this source.
+const Name = "kernellog"
+
+const (
+	pollInterval  = time.Second
+	retryInterval = 10 * time.Second
+	// maxRecord is the kernel's own limit; it refuses a read into less room.
+	maxRecord = 8192
+	// maxReadsPerPoll bounds what a flooded log costs, once the backlog is read.
+	maxReadsPerPoll = 20_000
+)
+
+// Source follows the kernel log while Run runs. It has no fields.
+type Source struct {
+	root   string
+	log    *zap.Logger
+	notify func(source.Event)
+	shown  atomic.Pointer[source.Description]
+}
+
+var _ interface {
+	source.Source
+	source.Runner
+	source.Notifier
+} = (*Source)(nil)
+
+// New returns a source for the host whose dev folder lies in hostRoot.
+func New(hostRoot string, log *zap.Logger) *Source {
+	s := &Source{root: cmp.Or(hostRoot, "/"), log: log.With(zap.String("source", Name)), notify: func(source.Event) {}}
+	s.shown.Store(&source.Description{Name: Name})
+	return s
+}
+
+// Describe says whether the log is read and, if not, how to permit it.
+func (s *Source) Describe() source.Description { return *s.shown.Load() }
+
+// SendEventsTo sets where events go. It comes before Run.
+func (s *Source) SendEventsTo(notify func(source.Event)) { s.notify = notify }
+
+// Watch does nothing.
+func (*Source) Watch(context.Context, []source.Pair) error { return nil }
+
+// Unwatch does nothing.
+func (*Source) Unwatch(context.Context, []source.Pair) error { return nil }
+
+// Read gives no samples.
+func (*Source) Read(_ context.Context, _ []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+	return dst, nil
+}
+
+// Run follows the log until ctx ends, and keeps trying while it cannot.
+func (s *Source) Run(ctx context.Context, changed func()) {
+	f := &follower{Source: s, changed: changed, past: true, matcher: newMatcher(s.onlyGPU)}
+	path := filepath.Join(s.root, "dev/kmsg")
+	for range tick.Every(ctx, retryInterval) {
+		if err := f.follow(ctx, path); err != nil {
+			f.show(explain(path, err))
+		}
+	}
+}
+
+// explain takes a refusal for a choice, not a fault: the default unit makes it.
+func explain(path string, err error) (source.State, string) {
+	const cost = "so resets, ring timeouts and page faults go unseen"
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return source.NotInstalled, fmt.Sprintf("%s is missing, %s; in a container, mount the host's /dev/kmsg there", path, cost)
+	case errors.Is(err, fs.ErrPermission):
+		return source.Disabled, fmt.Sprintf("%s may not be read, %s; grant CAP_SYSLOG and the device, and under systemd set ProtectKernelLogs=no", path, cost)
+	default:
+		return source.InitFailed, fmt.Sprintf("reading %s: %v", path, err)
+	}
+}
+
+func (s *Source) onlyGPU() (only device.Address, ok bool) {
+	n := 0
+	for _, gpu := range pci.GPUs(s.root) {
+		if gpu.Driver == "amdgpu" {
+			only, n = gpu.Address, n+1
+		}
+	}
+	return only, n == 1
+}
+
+// follower is the state of Run.
+type follower struct {
+	*Source
+	changed func()
+	matcher *matcher
+	// past holds until the records that were there at the start have been read.
+	past bool
+	// next is the sequence number to expect, and resume the first that is news
+	// after the log was opened again.
+	next, resume uint64
+	lost         uint64
+	unfinished   []byte
+}
+
+func (f *follower) follow(ctx context.Context, path string) error {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	f.resume, f.unfinished = f.next, nil
+	buffer := make([]byte, maxRecord)
+	for range tick.Every(ctx, pollInterval) {
+		if err := f.drain(ctx, fd, buffer); err != nil {
+			return err
+		}
+		f.past = false
+		if f.lost == 0 {
+			f.show(source.Ready, "")
+		} else {
+			f.show(source.Ready, fmt.Sprintf("the kernel overwrote %d records before they were read; log_buf_len makes its buffer larger", f.lost))
+		}
+	}
+	return nil
+}
+
+func (f *follower) drain(ctx context.Context, fd int, buffer []byte) error {
+	for reads := 0; ctx.Err() == nil && (f.past || reads < maxReadsPerPoll); reads++ {
+		switch n, err := unix.Read(fd, buffer); {
+		case errors.Is(err, unix.EPIPE), errors.Is(err, unix.EINTR):
+			// After an overrun, the next sequence number tells how much was lost.
+		case errors.Is(err, unix.EAGAIN), err == nil && n == 0:
+			return nil
+		case err != nil:
+			return err
+		default:
+			f.take(buffer[:n])
+		}
+	}
+	return nil
+}
+
+// take accepts any piece of the log. The device gives whole records, but a copy
+// of the log in a file or a pipe does not.
+func (f *follower) take(data []byte) {
+	for line := range bytes.Lines(data) {
+		f.unfinished = append(f.unfinished, line[:min(len(line), maxRecord-len(f.unfinished))]...)
+		if line[len(line)-1] != '\n' {
+			return
+		}
+		if r, ok := parseRecord(string(f.unfinished)); ok && r.sequence >= f.resume {
+			f.handle(r)
+		}
+		f.unfinished = f.unfinished[:0]
+	}
+}
+
+func (f *follower) handle(r record) {
+	if !f.past && f.next > 0 && r.sequence > f.next {
+		f.lost += r.sequence - f.next
+	}
+	f.next = r.sequence + 1
+	if !r.fromKernel {
+		return
+	}
+	for _, event := range f.matcher.match(r) {
+		if event.Source, event.Past = Name, f.past; f.past {
+			event.Time = wallTime(r.uptime)
+		}
+		f.notify(event)
+	}
+}
+
+// wallTime is late by the time that the machine has since spent suspended.
+func wallTime(uptime time.Duration) time.Time {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // cannot fail for this clock
+	return time.Now().Add(min(uptime-time.Duration(now.Nano()), 0))
+}
+
+func (f *follower) show(state source.State, detail string) {
+	before := f.Describe()
+	if before.State == state && before.Detail == detail {
+		return
+	}
+	f.shown.Store(&source.Description{Name: Name, State: state, Detail: detail})
+	f.changed()
+	if before.State != state || before.Detail == "" { // not for each rise of the loss
+		f.log.Info("source state", zap.Stringer("state", state), zap.String("detail", detail))
+	}
+}

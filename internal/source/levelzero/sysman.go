@@ -1,0 +1,208 @@
+package levelzero
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/dl"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/probe"
+)
+
+// Source reads Sysman. It is used by one goroutine.
+type Source struct {
+	api         *sysmanAPI
+	description source.Description
+	units       map[device.Key]*unit
+	// served holds the pairs that have had a value.
+	served     map[source.Pair]bool
+	privileged bool
+}
+
+// unit is a GPU with its parts.
+type unit struct {
+	device.Device
+	domains, sensors, clocks, modules, engines family
+}
+
+// OpenSysman loads and starts Sysman. Every failure is a state of the source
+// that it returns, and a node without an Intel GPU is NotInstalled.
+func OpenSysman(c Config, _ []device.Device) source.Source {
+	l, library := load(c, SysmanName)
+	if l == nil {
+		return probe.Report(library)
+	}
+	api, err := dl.Bind[sysmanAPI](l.library)
+	if err != nil {
+		_ = l.library.Close() // the missing symbols are the news
+		library.State, library.Detail = source.NoEntryPoint, err.Error()+"; "+installAdvice
+		return probe.Report(library)
+	}
+	handles, route, err := api.start(l)
+	library.Version = l.version()
+	if err != nil {
+		return failed(library, err)
+	}
+	s := &Source{api: api, units: map[device.Key]*unit{}, served: map[source.Pair]bool{}, privileged: privileged()}
+	findings := s.scan(handles)
+	if len(s.units) == 0 {
+		report := probe.Report(library)
+		report.State, report.Detail, report.Findings = source.NotInstalled, noDevice, findings
+		return report
+	}
+	library.Facts = []source.Fact{{Name: "started_by", Value: route}}
+	s.description = source.Description(probe.Report(library))
+	s.description.Vendor, s.description.Findings = device.Intel, findings
+	s.description.Fields = slices.AppendSeq(slices.Collect(maps.Keys(recipes)), maps.Keys(identities))
+	slices.Sort(s.description.Fields)
+	for _, key := range slices.SortedFunc(maps.Keys(s.units), device.Key.Compare) {
+		s.description.Devices = append(s.description.Devices, s.units[key].Device)
+	}
+	return s
+}
+
+// start returns Sysman's devices, and names the way in which it got them.
+func (a *sysmanAPI) start(l *loader) (devices []handle, route string, err error) {
+	var refusal error
+	if a.Init != nil && a.Drivers != nil && a.Devices != nil {
+		r := a.Init(0)
+		if r == success {
+			drivers, _ := list(0, a.Drivers)
+			if devices, refusal = devicesOf(drivers, a.Devices, "zesDeviceGet"); len(devices) > 0 {
+				return devices, "zesInit", nil
+			}
+		} else if r.reason() != source.Unsupported {
+			refusal = r.of("zesInit")
+		}
+	}
+	// A new loader may have an old driver behind it, so this is always worth a try.
+	const variable = "ZES_ENABLE_SYSMAN"
+	_ = os.Setenv(variable, "1")
+	drivers, err := l.startDrivers()
+	if err == nil {
+		devices, err = devicesOf(drivers, l.api.Devices, "zeDeviceGet")
+	}
+	if len(devices) > 0 {
+		return devices, variable, nil
+	}
+	return nil, "", cmp.Or(refusal, err)
+}
+
+// devicesOf lists what the drivers that answer have, and gives the first failure too.
+func devicesOf(drivers []handle, list enumerator, call string) (devices []handle, err error) {
+	for _, driver := range drivers {
+		some, r := listOf(driver, 0, list)
+		devices, err = append(devices, some...), cmp.Or(err, r.of(call))
+	}
+	return devices, err
+}
+
+// scan is done once: Level Zero's devices are fixed for the life of a process.
+func (s *Source) scan(handles []handle) (findings []source.Finding) {
+	for _, h := range handles {
+		if err := s.add(h); err != nil {
+			findings = append(findings, unidentified(err))
+		}
+	}
+	return findings
+}
+
+func (s *Source) add(h handle) error {
+	a := s.api
+	p, pci := sysmanProperties{Type: typeSysmanDevice, Core: deviceProperties{Type: typeDevice}}, pciProperties{Type: typeSysmanPCI}
+	if err := a.Properties(h, &p).of("zesDeviceGetProperties"); err != nil {
+		return err
+	}
+	// After zesInit some drivers leave the core properties blank.
+	if p.Core.VendorID != 0 && !p.Core.isIntelGPU() {
+		return nil
+	}
+	if err := a.PCI(h, &pci).of("zesDevicePciGetProperties"); err != nil {
+		return err
+	}
+	d, err := p.Core.identify(&pci)
+	if err != nil || s.units[d.Key] != nil {
+		return err
+	}
+	d.Name, d.Serial, d.PartNumber, d.Driver = cmp.Or(d.Name, text(p.Model[:])), text(p.Serial[:]), text(p.Board[:]), text(p.Driver[:])
+	u := &unit{
+		Device:  d,
+		domains: a.widestDomains(enumerate(h, a.PowerDomains, a.describeDomain), p.Tiles),
+		sensors: enumerate(h, a.Sensors, describeBy(a.SensorProperties, typeSensor)),
+		clocks:  enumerate(h, a.Clocks, describeBy(a.ClockProperties, typeClock)),
+		modules: enumerate(h, a.Modules, a.describeMemory),
+		engines: enumerate(h, a.Engines, describeBy(a.EngineProperties, typeEngine)),
+	}
+	if total := recipes[field.MemoryTotal].value(s, u); total.Present() {
+		u.MemoryBytes = uint64(total.Int())
+	}
+	s.units[d.Key] = u
+	return nil
+}
+
+// privileged reports whether the kernel tells this process how much GPU memory is in use.
+func privileged() bool {
+	var sets [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
+		return false
+	}
+	held := uint64(sets[1].Effective)<<32 | uint64(sets[0].Effective)
+	return held&(1<<unix.CAP_PERFMON|1<<unix.CAP_SYS_ADMIN) != 0
+}
+
+// Describe reports what Sysman had at its start.
+func (s *Source) Describe() source.Description { return s.description }
+
+// Watch has nothing to prepare.
+func (*Source) Watch(context.Context, []source.Pair) error { return nil }
+
+// Unwatch forgets earlier readings, so that no rate spans the time between two watches.
+func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
+	for _, pair := range pairs {
+		if u, r := s.units[pair.Device], recipes[pair.Field]; u != nil && r.rate {
+			for _, p := range r.parts(u).parts {
+				p.meter.forget()
+			}
+		}
+	}
+	return nil
+}
+
+// Read asks Sysman for each pair.
+func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+	if s.description.State != source.Ready {
+		return dst, errors.New(s.description.Detail)
+	}
+	for _, pair := range pairs {
+		dst = append(dst, source.Sample{Pair: pair, Value: s.read(pair)})
+	}
+	return dst, nil
+}
+
+func (s *Source) read(pair source.Pair) source.Value {
+	u := s.units[pair.Device]
+	if identity := identities[pair.Field]; u != nil && identity != nil {
+		return identity(u)
+	}
+	r, offered := recipes[pair.Field]
+	if u == nil || !offered {
+		return source.Absent(source.Unsupported, "Sysman does not list this device or field")
+	}
+	v := r.value(s, u)
+	if v.Present() {
+		s.served[pair] = true
+	} else if v.Reason() == source.Lost && s.served[pair] {
+		// Only a new process gets new handles. One that finds the GPU lost from
+		// its start stays up, for the sake of the other GPUs.
+		s.description.State, s.description.Detail = source.InitFailed, pair.Device.String()+" was lost; Sysman starts anew"
+	}
+	return v
+}
