@@ -89,12 +89,12 @@ linters:
             - {pkg: github.com/rdcd/rdcd/internal/, desc: these know only the contract}
         features:
           files:
-            - "**/internal/control/*.go"
-            - "**/internal/diagnose/*.go"
-            - "**/internal/group/*.go"
+            - "**/internal/rdc/powercap/*.go"
+            - "**/internal/rdc/diagnose/*.go"
+            - "**/internal/rdc/group/*.go"
             - "**/internal/health/*.go"
             - "**/internal/job/*.go"
-            - "**/internal/policy/*.go"
+            - "**/internal/rdc/policy/*.go"
             - "**/internal/topology/*.go"
             - "**/internal/workload/*.go"
             - "!$test"
@@ -103,7 +103,7 @@ linters:
             - github.com/rdcd/rdcd/internal/tick$
             - github.com/rdcd/rdcd/internal/device$
             - github.com/rdcd/rdcd/internal/field$
-            - github.com/rdcd/rdcd/internal/group$
+            - github.com/rdcd/rdcd/internal/rdc/group$
             - github.com/rdcd/rdcd/internal/job$
             - github.com/rdcd/rdcd/internal/device/pci$
             - github.com/rdcd/rdcd/internal/source$
@@ -115,23 +115,23 @@ linters:
             - {pkg: github.com/rdcd/rdcd/internal/, desc: a feature knows no source and no protocol}
         adapters:
           files:
-            - "**/internal/exporter/*.go"
-            - "**/internal/rpc/*.go"
-            - "**/internal/rpc/stock/*.go"
-            - "**/internal/web/*.go"
+            - "**/internal/server/metrics/*.go"
+            - "**/internal/server/grpcserver/*.go"
+            - "**/internal/rdc/*.go"
+            - "**/internal/server/web/*.go"
             - "!$test"
           list-mode: lax
           allow:
             - github.com/rdcd/rdcd/internal/tick$
-            - github.com/rdcd/rdcd/internal/control$
+            - github.com/rdcd/rdcd/internal/rdc/powercap$
             - github.com/rdcd/rdcd/internal/device$
-            - github.com/rdcd/rdcd/internal/diagnose$
+            - github.com/rdcd/rdcd/internal/rdc/diagnose$
             - github.com/rdcd/rdcd/internal/field$
-            - github.com/rdcd/rdcd/internal/group$
+            - github.com/rdcd/rdcd/internal/rdc/group$
             - github.com/rdcd/rdcd/internal/health$
             - github.com/rdcd/rdcd/internal/job$
-            - github.com/rdcd/rdcd/internal/policy$
-            - github.com/rdcd/rdcd/internal/rpc/stock$
+            - github.com/rdcd/rdcd/internal/rdc/policy$
+            - github.com/rdcd/rdcd/internal/rdc$
             - github.com/rdcd/rdcd/internal/source$
             - github.com/rdcd/rdcd/internal/state$
             - github.com/rdcd/rdcd/internal/telemetry$

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/footprint"
-	"github.com/rdcd/rdcd/internal/rpc"
+	"github.com/rdcd/rdcd/internal/server/grpcserver"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
@@ -73,7 +73,7 @@ func serveNode(devices, socket string) error {
 		return err
 	}
 	defer stop()
-	server, err := rpc.Listen(rpc.Options{Engine: engine, Address: "127.0.0.1:0", Socket: socket})
+	server, err := grpcserver.Listen(grpcserver.Options{Engine: engine, Address: "127.0.0.1:0", Socket: socket})
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/rdcd/rdcd/internal/exporter/exportertest"
+	"github.com/rdcd/rdcd/internal/server/metrics/metricstest"
 )
 
 // quantity names a series whose true value the run knows.
@@ -29,15 +29,15 @@ type truth struct {
 type chaosOracle struct {
 	truths   map[quantity][]truth // the latest last
 	known    map[string]bool
-	counters map[string]exportertest.Series
-	latest   exportertest.Scrape
+	counters map[string]metricstest.Series
+	latest   metricstest.Scrape
 
 	scrapes, judged int
 	slowest, oldest time.Duration
 }
 
 func newChaosOracle() *chaosOracle {
-	return &chaosOracle{truths: map[quantity][]truth{}, known: map[string]bool{}, counters: map[string]exportertest.Series{}}
+	return &chaosOracle{truths: map[quantity][]truth{}, known: map[string]bool{}, counters: map[string]metricstest.Series{}}
 }
 
 // becomes records a value. Call it once the daemon can no longer read the previous one.
@@ -67,13 +67,13 @@ func (o *chaosOracle) lookUp(q quantity, value float64) (truth, bool) {
 
 // resetCounters lets the counters that a GPU itself keeps start again.
 func (o *chaosOracle) resetCounters(pci string) {
-	maps.DeleteFunc(o.counters, func(_ string, s exportertest.Series) bool {
+	maps.DeleteFunc(o.counters, func(_ string, s metricstest.Series) bool {
 		return s.Labels["pci"] == pci && s.Name != "rdcd_gpu_events_total"
 	})
 }
 
 // judge finds the values of a scrape that are wrong or stale, and the counters that fell.
-func (o *chaosOracle) judge(scrape exportertest.Scrape, asked time.Time) (err error) {
+func (o *chaosOracle) judge(scrape metricstest.Scrape, asked time.Time) (err error) {
 	o.latest, o.scrapes, o.slowest = scrape, o.scrapes+1, max(o.slowest, time.Since(asked))
 	for _, s := range scrape {
 		if strings.HasSuffix(s.Name, "_total") {
@@ -90,7 +90,7 @@ func (o *chaosOracle) judge(scrape exportertest.Scrape, asked time.Time) (err er
 	return err
 }
 
-func (o *chaosOracle) judgeValue(s exportertest.Series, asked time.Time) error {
+func (o *chaosOracle) judgeValue(s metricstest.Series, asked time.Time) error {
 	q := quantity{s.Name, s.Labels["pci"], s.Labels["partition"]}
 	if o.truths[q] == nil && isNVIDIA(q.pci) {
 		return nil // one of the double's fixed values

@@ -82,7 +82,7 @@ func declaredMetrics(t *testing.T) nameSet {
 			names.add(f.Metric, map[bool]string{true: "counter", false: "gauge"}[f.Kind == field.Counter])
 		}
 	}
-	paths, _ := filepath.Glob(filepath.Join(testenv.Root(), "internal/exporter/*.go")) // the pattern is well formed
+	paths, _ := filepath.Glob(filepath.Join(testenv.Root(), "internal/server/metrics/*.go")) // the pattern is well formed
 	for _, path := range slices.DeleteFunc(paths, func(p string) bool { return strings.HasSuffix(p, "_test.go") }) {
 		code, err := os.ReadFile(path)
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/rdcd/rdcd/api/proto/metricssvc"
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/exporter/exportertest"
+	"github.com/rdcd/rdcd/internal/server/metrics/metricstest"
 )
 
 // healthWatcher is a daemon with a client of each kind that asks for health.
@@ -53,7 +53,7 @@ type printedFault struct{ Rule, Evidence, Action string }
 
 // healthView is what each client saw at about one time.
 type healthView struct {
-	scrape  exportertest.Scrape
+	scrape  metricstest.Scrape
 	printed printedHealth
 	code    int
 	stock   []*rdc.HealthIncidents

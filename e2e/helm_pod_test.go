@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdcd/rdcd/api/proto/metricssvc"
-	"github.com/rdcd/rdcd/internal/exporter/exportertest"
+	"github.com/rdcd/rdcd/internal/server/metrics/metricstest"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/testenv"
 	"github.com/rdcd/rdcd/internal/workload/kubelettest"
@@ -57,14 +57,14 @@ func kubeNode(t *testing.T) (map[string]string, *kubelettest.Kubelet) {
 }
 
 // await waits for a series of value 1, and returns the page that has it.
-func (s *podSandbox) await(name string, labels ...string) (page exportertest.Scrape) {
+func (s *podSandbox) await(name string, labels ...string) (page metricstest.Scrape) {
 	s.t.Helper()
 	testenv.Eventually(s.t, func() error {
 		text, err := httpGet(s.client, "http://"+s.address("metrics")+"/metrics")
 		if err != nil {
 			return err
 		}
-		page = exportertest.Parse(s.t, text)
+		page = metricstest.Parse(s.t, text)
 		return page.Check(1, name, labels...)
 	})
 	return page

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdcd/rdcd/internal/exporter/exportertest"
+	"github.com/rdcd/rdcd/internal/server/metrics/metricstest"
 )
 
 var httpClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{}}
@@ -31,13 +31,13 @@ func (d *daemon) get(path string) (string, error) {
 }
 
 // scrape fetches and parses /metrics.
-func (d *daemon) scrape() exportertest.Scrape {
+func (d *daemon) scrape() metricstest.Scrape {
 	d.t.Helper()
 	text, err := d.get("/metrics")
 	if err != nil {
 		d.t.Fatal(err)
 	}
-	return exportertest.Parse(d.t, text)
+	return metricstest.Parse(d.t, text)
 }
 
 // awaitMetric waits until the one series with a name and label pairs has a value.

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
-	"github.com/rdcd/rdcd/internal/policy"
+	"github.com/rdcd/rdcd/internal/rdc/policy"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )

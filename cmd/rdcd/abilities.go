@@ -1,7 +1,7 @@
 package main
 
 import (
-	"github.com/rdcd/rdcd/internal/control"
+	"github.com/rdcd/rdcd/internal/rdc/powercap"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sim"
 )
@@ -24,8 +24,8 @@ func (d *daemon) mapper() source.Mapper {
 }
 
 // controller is the only part that is given the means to change a GPU.
-func (d *daemon) controller() *control.Controller {
-	opts := control.Options{Node: d.engine, Store: d.store, Groups: d.groups.GPUGroups, Log: d.log}
+func (d *daemon) controller() *powercap.Controller {
+	opts := powercap.Options{Node: d.engine, Store: d.store, Groups: d.groups.GPUGroups, Log: d.log}
 	switch {
 	case d.cfg.Demo:
 		opts.Refusal = "the demo has no GPU to change"
@@ -36,5 +36,5 @@ func (d *daemon) controller() *control.Controller {
 	default:
 		opts.Capper, opts.Refusal = ability[source.PowerCapper](d.node.sources), "the amdgpu source is disabled"
 	}
-	return control.New(opts)
+	return powercap.New(opts)
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
-	"github.com/rdcd/rdcd/internal/bundle"
 	"github.com/rdcd/rdcd/internal/cli"
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/doctor"
+	"github.com/rdcd/rdcd/internal/doctor/bundle"
 	"github.com/rdcd/rdcd/internal/logging"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu"

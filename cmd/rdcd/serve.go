@@ -11,21 +11,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/control"
-	"github.com/rdcd/rdcd/internal/exporter"
 	"github.com/rdcd/rdcd/internal/footprint"
-	"github.com/rdcd/rdcd/internal/group"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/logging"
-	"github.com/rdcd/rdcd/internal/policy"
-	"github.com/rdcd/rdcd/internal/rpc"
-	"github.com/rdcd/rdcd/internal/rpc/stock"
+	"github.com/rdcd/rdcd/internal/rdc"
+	"github.com/rdcd/rdcd/internal/rdc/group"
+	"github.com/rdcd/rdcd/internal/rdc/policy"
+	"github.com/rdcd/rdcd/internal/rdc/powercap"
+	"github.com/rdcd/rdcd/internal/server/grpcserver"
+	"github.com/rdcd/rdcd/internal/server/metrics"
+	"github.com/rdcd/rdcd/internal/server/web"
 	"github.com/rdcd/rdcd/internal/service"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/state/statesource"
 	"github.com/rdcd/rdcd/internal/telemetry"
-	"github.com/rdcd/rdcd/internal/web"
 )
 
 // daemon is the parts of a running rdcd.
@@ -43,12 +43,12 @@ type daemon struct {
 	jobs     *job.Ledger
 	policies *policy.Registry
 	health   *health.Monitor
-	plugin   *rpc.PluginServer // may be nil
+	plugin   *grpcserver.PluginServer // may be nil
 	page     *web.Page
-	metrics  *exporter.Exporter
-	http     *exporter.Server
-	grpc     *rpc.Server
-	control  *control.Controller
+	metrics  *metrics.Exporter
+	http     *metrics.Server
+	grpc     *grpcserver.Server
+	control  *powercap.Controller
 }
 
 // serve runs the daemon until ctx ends. Whatever can fail does so before the
@@ -103,7 +103,7 @@ func (d *daemon) assemble() (err error) {
 	if d.page, err = web.New(shown, d.exported(d.cfg).NodeName, d.cfg.Interval); err != nil {
 		return err
 	}
-	d.metrics, err = exporter.New(d.engine, d.exported(d.cfg))
+	d.metrics, err = metrics.New(d.engine, d.exported(d.cfg))
 	return err
 }
 
@@ -112,9 +112,9 @@ func thresholds(cfg config.Config) health.Thresholds {
 	return t
 }
 
-func (d *daemon) exported(cfg config.Config) exporter.Options {
+func (d *daemon) exported(cfg config.Config) metrics.Options {
 	hostname, _ := os.Hostname() // without one the label is left out
-	return exporter.Options{
+	return metrics.Options{
 		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
 		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
 		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Health: d.health.Report, Demo: d.cfg.Demo, Version: version(),
@@ -123,13 +123,13 @@ func (d *daemon) exported(cfg config.Config) exporter.Options {
 
 func (d *daemon) listen() (err error) {
 	cfg := d.cfg
-	if d.http, err = exporter.Listen(cfg.MetricsAddress, cfg.WebConfigFile, d.log); err != nil {
+	if d.http, err = metrics.Listen(cfg.MetricsAddress, cfg.WebConfigFile, d.log); err != nil {
 		return err
 	}
-	d.grpc, err = rpc.Listen(rpc.Options{
+	d.grpc, err = grpcserver.Listen(grpcserver.Options{
 		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Mapper: d.mapper(), Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
-		Stock:     &stock.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, Control: d.control, Mapper: d.mapper(), Version: version(), Log: d.log},
+		Stock:     &rdc.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, Control: d.control, Mapper: d.mapper(), Version: version(), Log: d.log},
 		StockOpen: cfg.Unauthenticated,
 		Version:   version(), Simulated: cfg.Demo, Log: d.log,
 	})
@@ -138,7 +138,7 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	if cfg.AMDHealthSocket != "" {
-		if d.plugin, err = rpc.ListenForPlugin(cfg.AMDHealthSocket, cfg.HostRoot, d.engine.Devices, d.health.Report, d.log); err != nil {
+		if d.plugin, err = grpcserver.ListenForPlugin(cfg.AMDHealthSocket, cfg.HostRoot, d.engine.Devices, d.health.Report, d.log); err != nil {
 			d.http.Close()
 			d.grpc.Close()
 			return err

@@ -23,7 +23,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/terminal"
+	"github.com/rdcd/rdcd/internal/cli/terminal"
 )
 
 // runLease ends the job of a wrapper that was killed.

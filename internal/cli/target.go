@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/rpc"
+	"github.com/rdcd/rdcd/internal/server/grpcserver"
 )
 
 // target says which daemon a command talks to, and how.
@@ -70,7 +70,7 @@ func (t target) connect(ctx context.Context) (*connection, error) {
 // defaultSocket finds the socket of the daemon on a loopback port, if the port is open.
 func defaultSocket(address string) (string, bool) {
 	_, port, _ := net.SplitHostPort(address)
-	for _, dir := range rpc.SocketDirs() {
+	for _, dir := range grpcserver.SocketDirs() {
 		if socket := dir.Socket(port); dir.Check() == nil && accepts("unix", socket) {
 			return socket, accepts("tcp", address)
 		}
@@ -119,8 +119,8 @@ func (t target) tlsConfig() (*tls.Config, error) {
 	}
 	c := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.serverName}
 	if t.cert != "" {
-		cert, certErr := rpc.ReadPEM(t.cert)
-		key, keyErr := rpc.ReadPEM(t.key)
+		cert, certErr := grpcserver.ReadPEM(t.cert)
+		key, keyErr := grpcserver.ReadPEM(t.key)
 		pair, err := tls.X509KeyPair(cert, key)
 		if err := cmp.Or(certErr, keyErr, err); err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
@@ -128,7 +128,7 @@ func (t target) tlsConfig() (*tls.Config, error) {
 		c.Certificates = []tls.Certificate{pair}
 	}
 	if t.ca != "" {
-		pem, err := rpc.ReadPEM(t.ca)
+		pem, err := grpcserver.ReadPEM(t.ca)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/rpc"
+	"github.com/rdcd/rdcd/internal/server/grpcserver"
 )
 
 const (
@@ -80,7 +80,7 @@ func (e *examination) daemonSockets() (sockets []string) {
 	if e.Socket != "" {
 		return []string{e.Socket}
 	}
-	for _, dir := range rpc.SocketDirs() {
+	for _, dir := range grpcserver.SocketDirs() {
 		if dir.Path = filepath.Join(e.HostRoot, dir.Path); dir.Check() != nil {
 			continue
 		}

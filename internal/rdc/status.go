@@ -1,0 +1,61 @@
+package rdc
+
+import (
+	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/rdc/group"
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// Stock RDC's statuses.
+const (
+	statusOK            uint32 = 0
+	statusNotSupported  uint32 = 1
+	statusBadParameter  uint32 = 5
+	statusNotFound      uint32 = 6
+	statusConflict      uint32 = 7
+	statusAlreadyExists uint32 = 9
+	statusMaxLimit      uint32 = 10
+	statusFileError     uint32 = 12
+	statusUnknownError  uint32 = 0xFFFFFFFF
+)
+
+var statuses = []struct {
+	cause  error
+	status uint32
+	// logged is set where the number alone would not tell an operator what to do.
+	logged bool
+}{
+	{errors.ErrUnsupported, statusNotSupported, false},
+	{group.ErrUnknownField, statusNotSupported, false},
+	{telemetry.ErrInvalid, statusBadParameter, false},
+	{telemetry.ErrNotFound, statusNotFound, false},
+	{group.ErrWatched, statusConflict, false},
+	{job.ErrRunning, statusAlreadyExists, false},
+	{job.ErrEnded, statusNotFound, false},
+	{telemetry.ErrLimit, statusMaxLimit, true},
+	{state.ErrWrite, statusFileError, true},
+}
+
+// status returns the stock status of an error, which may be nil. A reply has no
+// room for its text.
+func (s *service) status(err error) uint32 {
+	if err == nil {
+		return statusOK
+	}
+	status, logged := statusUnknownError, true
+	for _, known := range statuses {
+		if errors.Is(err, known.cause) {
+			status, logged = known.status, known.logged
+			break
+		}
+	}
+	if logged {
+		s.Log.Warn("refused a stock call", zap.Uint32("status", status), zap.Error(err))
+	}
+	return status
+}

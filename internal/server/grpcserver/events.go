@@ -1,0 +1,89 @@
+package grpcserver
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+type eventService struct {
+	rdcdv1.UnimplementedEventServiceServer
+	node *service
+}
+
+func (s *eventService) ListEvents(ctx context.Context, request *rdcdv1.ListEventsRequest) (*rdcdv1.ListEventsResponse, error) {
+	gpus, err := s.check(ctx, request.GetDevices(), request.GetAfterSequence())
+	if err != nil {
+		return nil, err
+	}
+	return s.after(request.GetAfterSequence(), gpus), nil
+}
+
+// StreamEvents reads the engine's log at the client's pace, so it needs no queue.
+func (s *eventService) StreamEvents(request *rdcdv1.StreamEventsRequest, stream grpc.ServerStreamingServer[rdcdv1.StreamEventsResponse]) error {
+	ctx, last := stream.Context(), request.GetAfterSequence()
+	gpus, err := s.check(ctx, request.GetDevices(), last)
+	for first := true; err == nil; first = false {
+		news := s.after(last, gpus)
+		last = news.GetLastSequence()
+		if first || len(news.GetEvents()) > 0 || news.GetMissed() > 0 {
+			err = stream.Send(&rdcdv1.StreamEventsResponse{Events: news.GetEvents(), Missed: news.GetMissed(), LastSequence: last, Simulated: s.node.simulated})
+		}
+		if err == nil {
+			err = s.node.engine.AwaitEvent(ctx, last)
+		}
+	}
+	return err
+}
+
+// check returns the GPUs that a request names, or nil if it asks for all.
+func (s *eventService) check(ctx context.Context, names []string, after uint64) (map[device.Address]bool, error) {
+	if last := s.node.engine.LastEvent(); after > last {
+		return nil, invalid("after_sequence is %d, but the last event is %d; the daemon may have restarted, so start from 0", after, last)
+	}
+	slots, err := s.node.selectDevices(ctx, names)
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	gpus := map[device.Address]bool{}
+	for _, slot := range slots {
+		gpus[slot.PCI] = true
+	}
+	return gpus, nil
+}
+
+func (s *eventService) after(sequence uint64, gpus map[device.Address]bool) *rdcdv1.ListEventsResponse {
+	reply := &rdcdv1.ListEventsResponse{LastSequence: sequence, Simulated: s.node.simulated}
+	events := s.node.engine.Events(sequence)
+	if len(events) == 0 {
+		return reply
+	}
+	reply.Missed, reply.LastSequence = events[0].Sequence-sequence-1, events[len(events)-1].Sequence
+	listed := map[device.Key]*device.Slot{}
+	for _, slot := range s.node.engine.Devices() {
+		listed[slot.Key] = &slot
+	}
+	for _, event := range events {
+		if gpus == nil || gpus[event.Device.PCI] {
+			reply.Events = append(reply.Events, eventMessage(event, listed[event.Device]))
+		}
+	}
+	return reply
+}
+
+// eventMessage takes a nil slot for a device that is not listed.
+func eventMessage(event telemetry.Event, slot *device.Slot) *rdcdv1.Event {
+	id := &rdcdv1.DeviceId{Pci: event.Device.PCI.String()}
+	if slot != nil {
+		id = deviceID(slot)
+	}
+	return &rdcdv1.Event{
+		Sequence: event.Sequence, Time: timestamppb.New(event.Time), Device: id, Kind: string(event.Kind), Code: event.Code,
+		Message: event.Message, Count: event.Count, Source: event.Source, Past: event.Past, HiveWide: event.HiveWide,
+	}
+}

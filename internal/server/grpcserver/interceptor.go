@@ -1,0 +1,151 @@
+package grpcserver
+
+import (
+	"context"
+	"errors"
+	"path"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/status"
+
+	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/rdc"
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// openMethods are for whoever can connect. Every other method, including any
+// that is added and forgotten here, needs an operator.
+var openMethods = map[string]bool{
+	rdcdv1.TelemetryService_GetStatus_FullMethodName:       true,
+	rdcdv1.TelemetryService_ListDevices_FullMethodName:     true,
+	rdcdv1.TelemetryService_ListWorkloads_FullMethodName:   true,
+	rdcdv1.TelemetryService_ListFields_FullMethodName:      true,
+	rdcdv1.TelemetryService_GetValues_FullMethodName:       true,
+	rdcdv1.TelemetryService_Watch_FullMethodName:           true,
+	rdcdv1.TelemetryService_Unwatch_FullMethodName:         true,
+	rdcdv1.TelemetryService_GetHistory_FullMethodName:      true,
+	rdcdv1.TelemetryService_StreamValues_FullMethodName:    true,
+	rdcdv1.TelemetryService_StreamSnapshots_FullMethodName: true,
+
+	rdcdv1.TopologyService_GetTopology_FullMethodName: true,
+
+	rdcdv1.EventService_ListEvents_FullMethodName:   true,
+	rdcdv1.EventService_StreamEvents_FullMethodName: true,
+
+	rdcdv1.HealthService_GetHealth_FullMethodName:     true,
+	rdcdv1.HealthService_ListIncidents_FullMethodName: true,
+
+	// Those that change a job keep a user to their own.
+	rdcdv1.JobService_GetJob_FullMethodName:    true,
+	rdcdv1.JobService_ListJobs_FullMethodName:  true,
+	rdcdv1.JobService_StartJob_FullMethodName:  true,
+	rdcdv1.JobService_RenewJob_FullMethodName:  true,
+	rdcdv1.JobService_StopJob_FullMethodName:   true,
+	rdcdv1.JobService_RemoveJob_FullMethodName: true,
+
+	healthv1.Health_Check_FullMethodName: true,
+	healthv1.Health_List_FullMethodName:  true,
+	healthv1.Health_Watch_FullMethodName: true,
+
+	reflectionv1.ServerReflection_ServerReflectionInfo_FullMethodName: true,
+	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo":  true,
+}
+
+var statusCodes = []struct {
+	cause error
+	code  codes.Code
+}{
+	{telemetry.ErrInvalid, codes.InvalidArgument},
+	{telemetry.ErrNotFound, codes.NotFound},
+	{telemetry.ErrLimit, codes.ResourceExhausted},
+	{telemetry.ErrPauseFile, codes.FailedPrecondition},
+	{telemetry.ErrPaused, codes.FailedPrecondition},
+	{telemetry.ErrStopped, codes.Unavailable},
+	{job.ErrRunning, codes.AlreadyExists},
+	{job.ErrEnded, codes.FailedPrecondition},
+	{job.ErrNotYours, codes.PermissionDenied},
+	{state.ErrWrite, codes.Aborted},
+	{context.DeadlineExceeded, codes.DeadlineExceeded},
+	{context.Canceled, codes.Canceled},
+}
+
+// interceptor stands before every method of every service.
+type interceptor struct {
+	stopping context.Context
+	engine   *telemetry.Engine
+	// stockOpen waives the need for an operator, for the stock service alone.
+	stockOpen bool
+	log       *zap.Logger
+}
+
+func (i interceptor) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
+	err = i.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+		reply, err = handle(ctx, request)
+		return err
+	})
+	return reply, err
+}
+
+func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	defer context.AfterFunc(i.stopping, cancel)()
+	return i.call(ctx, info.FullMethod, func(ctx context.Context) error {
+		err := handle(server, streamWithContext{stream, ctx})
+		if err != nil && i.stopping.Err() != nil {
+			return telemetry.ErrStopped
+		}
+		return err
+	})
+}
+
+// call runs a method if its caller may, and gives its error a status code.
+func (i interceptor) call(ctx context.Context, method string, run func(context.Context) error) (err error) {
+	who := callerOf(ctx)
+	switch isStock := rdc.Serves(method); {
+	case isStock && !i.stockOpen && !who.operator:
+		return status.Errorf(codes.PermissionDenied,
+			"%s needs an operator: give the daemon certificates (`rdcd certs`), or start it with -u", path.Base(method))
+	case isStock:
+		// Stock clients take an empty list of devices for the truth.
+		if err := i.engine.WaitReady(ctx); err != nil {
+			return withCode(err)
+		}
+		ctx = rdc.WithCaller(ctx, rdc.Caller{Name: who.name, Connection: who.gone})
+	case !openMethods[method] && !who.operator:
+		return status.Errorf(codes.PermissionDenied,
+			"%s needs an operator: root or the daemon's user on its Unix socket, or a client certificate", path.Base(method))
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			i.log.Error("a gRPC method panicked", zap.String("method", method), zap.Any("cause", cause), zap.StackSkip("stack", 1))
+			err = status.Error(codes.Internal, "the daemon failed in this call; its log has the cause")
+		}
+	}()
+	return withCode(run(ctx))
+}
+
+func withCode(err error) error {
+	if _, hasCode := status.FromError(err); hasCode {
+		return err
+	}
+	for _, known := range statusCodes {
+		if errors.Is(err, known.cause) {
+			return status.Error(known.code, err.Error())
+		}
+	}
+	return status.Error(codes.Internal, err.Error())
+}
+
+type streamWithContext struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s streamWithContext) Context() context.Context { return s.ctx }

@@ -1,0 +1,47 @@
+package metrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+var (
+	gpuEvents     = counter("rdcd_gpu_events_total", "Events of one kind and code since the daemon started.")
+	amdEventKinds = source.AMDEventKinds()
+)
+
+func (x *Exporter) addEvents(p *page, subjects []*subject) {
+	counts := x.engine.EventCounts()
+	classes := slices.SortedFunc(maps.Keys(counts), func(a, b telemetry.EventClass) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Code, b.Code))
+	})
+	byDevice := map[device.Key][]telemetry.EventClass{}
+	for _, class := range classes {
+		byDevice[class.Device] = append(byDevice[class.Device], class)
+	}
+	for _, s := range subjects {
+		l := x.deviceLabels(s.Slot)
+		add := func(class telemetry.EventClass) {
+			p.add(gpuEvents, l.with("kind", string(class.Kind)).with("code", strconv.FormatUint(class.Code, 10)), float64(counts[class]))
+		}
+		// increase() cannot see the event with which a series begins.
+		var fromStart []source.EventKind
+		if s.Vendor == device.AMD && !s.IsPartition() {
+			fromStart = amdEventKinds
+		}
+		for _, kind := range fromStart {
+			add(telemetry.EventClass{Device: s.Key, Kind: kind})
+		}
+		for _, class := range byDevice[s.Key] {
+			if class.Code != 0 || !slices.Contains(fromStart, class.Kind) {
+				add(class)
+			}
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package metrics
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/workload"
+)
+
+// subject is one device in one scrape.
+type subject struct {
+	*device.Slot
+	readings []telemetry.Reading
+	// gpu is the whole GPU, which may be the subject itself.
+	gpu        *subject
+	partitions []*subject
+	// uses are those of exactly this device.
+	uses []*workload.Use
+}
+
+// subjects sorts a watch's readings by device.
+func (p *plan) subjects(readings []telemetry.Reading) []*subject {
+	uses := map[device.Key][]*workload.Use{}
+	if p.opts.Workloads != nil {
+		all := p.opts.Workloads()
+		for i := range all {
+			uses[all[i].Device] = append(uses[all[i].Device], &all[i])
+		}
+	}
+	var subjects []*subject
+	for row := range slices.Chunk(readings, len(p.spec.Fields)) {
+		s := &subject{Slot: row[0].Device, readings: row, uses: uses[row[0].Device.Key]}
+		if s.gpu = s; s.IsPartition() {
+			s.gpu = subjects[len(subjects)-1].gpu
+			s.gpu.partitions = append(s.gpu.partitions, s)
+		}
+		subjects = append(subjects, s)
+	}
+	return subjects
+}
+
+// isUp reports whether the GPU is present, and is not one whose reads hang or
+// fail while no sensor answers.
+func (s *subject) isUp() bool {
+	if s.gpu.Lost || s.gpu.Problem != "" {
+		return false
+	}
+	failing := false
+	for i := range s.gpu.readings {
+		r := &s.gpu.readings[i]
+		switch {
+		case r.Field.Kind == field.Constant || r.Field.Interval > 0:
+			// These can be old and still valid, so they prove nothing.
+		case r.Value.Present():
+			return true
+		case r.Value.Reason() == source.Stale || r.Value.Reason() == source.Failed:
+			failing = true
+		}
+	}
+	return !failing
+}
+
+// tenants folds every workload that has a share of the device into one, whose
+// members are lists. One series with a list cannot be counted twice, as one
+// series for each workload would be.
+func (s *subject) tenants() workload.Workload {
+	uses := slices.Clone(s.uses)
+	if s.IsPartition() {
+		uses = append(uses, s.gpu.uses...)
+	}
+	for _, partition := range s.partitions {
+		uses = append(uses, partition.uses...)
+	}
+	if len(uses) == 0 {
+		return workload.Workload{}
+	}
+	list := func(member func(*workload.Use) string) string {
+		var values []string
+		for _, use := range uses {
+			if value := member(use); value != "" {
+				values = append(values, value)
+			}
+		}
+		slices.Sort(values)
+		return joinBounded(slices.Compact(values))
+	}
+	return workload.Workload{
+		Namespace:    list(func(u *workload.Use) string { return u.Namespace }),
+		Pod:          list(func(u *workload.Use) string { return u.Pod }),
+		Container:    list(func(u *workload.Use) string { return u.Container }),
+		JobID:        list(func(u *workload.Use) string { return u.JobID }),
+		JobPartition: list(func(u *workload.Use) string { return u.JobPartition }),
+		User:         list(func(u *workload.Use) string { return u.User }),
+	}
+}
+
+const maxListed = 8
+
+func joinBounded(values []string) string {
+	if len(values) > maxListed {
+		values = append(values[:maxListed], "...")
+	}
+	return strings.Join(values, ",")
+}
