@@ -96,3 +96,12 @@ func Eventually(t testing.TB, check func() error) {
 		time.Sleep(pause)
 	}
 }
+
+// Slow skips a test under go test -short. It is for tests that take more than
+// about a second.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
