@@ -61,7 +61,7 @@ func (s snapshot) table() *page {
 	case columns > maxColumns:
 		p.row("GPU", "FIELD", "VALUE")
 		for _, r := range s.readings {
-			value := forPeople(r)
+			value := formatValue(r)
 			if r.GetAbsent() != nil {
 				value = "- (" + absenceText(r.GetAbsent()) + ")"
 			}
@@ -93,7 +93,7 @@ func (s snapshot) addGrid(p *page, columns int) {
 	for readings := range slices.Chunk(s.readings, columns) {
 		row := []string{deviceLabel(readings[0].GetDevice())}
 		for _, r := range readings {
-			row = append(row, forPeople(r))
+			row = append(row, formatValue(r))
 		}
 		p.row(row...)
 	}
@@ -127,8 +127,8 @@ func shortName(r *rdcdv1.Reading) string {
 	return strings.TrimPrefix(strings.TrimPrefix(r.GetFieldName(), "RDC_FI_"), "RDCD_FI_")
 }
 
-// everydayUnits replace the stock units that people do not think in.
-var everydayUnits = map[string]struct {
+// displayUnits replace the stock units that people do not think in.
+var displayUnits = map[string]struct {
 	symbol   string
 	per      float64
 	decimals int
@@ -140,8 +140,8 @@ var everydayUnits = map[string]struct {
 	"Hz":  {"MHz", 1e6, 0},
 }
 
-// forPeople gives a value with its unit, or nothing if it is absent.
-func forPeople(r *rdcdv1.Reading) string {
+// formatValue gives a value with its unit, or nothing if it is absent.
+func formatValue(r *rdcdv1.Reading) string {
 	var number float64
 	var digits string
 	switch v := r.GetValue().(type) {
@@ -156,8 +156,8 @@ func forPeople(r *rdcdv1.Reading) string {
 		return r.GetTextValue()
 	}
 	unit := r.GetUnit()
-	if everyday, ok := everydayUnits[unit]; ok {
-		return fmt.Sprintf("%.*f %s", everyday.decimals, number/everyday.per, everyday.symbol)
+	if display, ok := displayUnits[unit]; ok {
+		return fmt.Sprintf("%.*f %s", display.decimals, number/display.per, display.symbol)
 	}
 	if per, ok := strings.CutPrefix(unit, "B"); ok && number >= 0 {
 		return humanize.IBytes(uint64(number)) + per

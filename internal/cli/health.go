@@ -191,7 +191,7 @@ func (r *healthReport) summary() string {
 	for _, status := range []string{"fail", "warn", "unknown"} {
 		for _, g := range r.GPUs {
 			if g.Status == status && !g.Excused {
-				parts = append(parts, g.PCI+" "+g.ailments())
+				parts = append(parts, g.PCI+" "+g.ruleNames())
 			}
 		}
 	}
@@ -207,7 +207,7 @@ func (r *healthReport) summary() string {
 	return strings.ToUpper(r.Status) + ": " + strings.Join(parts, "; ")
 }
 
-func (g *gpuHealthReport) ailments() string {
+func (g *gpuHealthReport) ruleNames() string {
 	var rules []string
 	for _, f := range g.Faults {
 		if f.Severity == g.Status && !f.Acknowledged {
@@ -226,22 +226,22 @@ func (r *healthReport) write(w io.Writer) error {
 		table.row()
 		table.row(strings.Fields(strings.ToUpper("gpu pci status " + strings.Join(healthComponents, " ")))...)
 	}
-	noteFaults(notes, "node", r.Faults)
+	addFaultRows(notes, "node", r.Faults)
 	for _, g := range r.GPUs {
-		cells := []string{figure(g.GPU), g.PCI, g.Status}
+		cells := []string{formatNumber(g.GPU), g.PCI, g.Status}
 		for _, component := range healthComponents {
 			cells = append(cells, g.Components[component])
 		}
 		if table.row(cells...); g.Reason != "" {
 			notes.row("unknown", g.PCI, g.Reason)
 		}
-		noteFaults(notes, g.PCI, g.Faults)
+		addFaultRows(notes, g.PCI, g.Faults)
 	}
 	_, err := io.WriteString(w, strings.TrimRight(terminal.Printable(r.summary())+"\n"+table.String()+"\n"+notes.String(), "\n")+"\n")
 	return err
 }
 
-func noteFaults(p *page, subject string, faults []faultReport) {
+func addFaultRows(p *page, subject string, faults []faultReport) {
 	for _, f := range faults {
 		severity := strings.ToUpper(f.Severity)
 		if f.Acknowledged {

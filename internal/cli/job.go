@@ -12,7 +12,7 @@ import (
 	"github.com/rdcd/rdcd/internal/cli/terminal"
 )
 
-var everyFormat = []format{formatTable, formatJSON, formatCSV}
+var allFormats = []format{formatTable, formatJSON, formatCSV}
 
 const gpusHelp = "the job's GPUs or partitions, such as 0,1.2 or PCI addresses; all GPUs by default"
 
@@ -47,7 +47,7 @@ func jobListCommand() *cobra.Command {
 		Short:   "List the jobs, or those whose id begins with a prefix",
 		Example: "  rdcd job list\n  rdcd job list pod/ml/ --output csv",
 		Args:    cobra.MaximumNArgs(1),
-	}, everyFormat, func(ctx context.Context, in invocation) error {
+	}, allFormats, func(ctx context.Context, in invocation) error {
 		jobs, err := in.listJobs(ctx)
 		if err != nil {
 			return err
@@ -63,7 +63,7 @@ func jobGetCommand() *cobra.Command {
 		Short:   "Show a job's report",
 		Example: "  rdcd job get slurm/4242\n  rdcd job get pod/ml/train-0 --output json",
 		Args:    cobra.ExactArgs(1),
-	}, everyFormat, func(ctx context.Context, in invocation) error {
+	}, allFormats, func(ctx context.Context, in invocation) error {
 		reply, err := in.jobs().GetJob(ctx, &rdcdv1.GetJobRequest{Id: in.args[0]})
 		if err != nil {
 			return err
@@ -99,7 +99,7 @@ func jobStopCommand() *cobra.Command {
 		Use:   "stop ID",
 		Short: "End a job, and show its report",
 		Args:  cobra.ExactArgs(1),
-	}, everyFormat, func(ctx context.Context, in invocation) error {
+	}, allFormats, func(ctx context.Context, in invocation) error {
 		in.preferOperator(ctx)
 		reply, err := in.jobs().StopJob(ctx, &rdcdv1.StopJobRequest{Id: in.args[0]})
 		if err != nil {

@@ -84,7 +84,7 @@ func newJobReport(j *rdcdv1.Job) jobReport {
 	}
 	for _, u := range j.GetDevices() {
 		r.Devices = append(r.Devices, newUsageReport(u))
-		r.EnergyJoules, r.IdleSeconds = plus(r.EnergyJoules, u.EnergyJoules), plus(r.IdleSeconds, u.IdleSeconds)
+		r.EnergyJoules, r.IdleSeconds = addKnown(r.EnergyJoules, u.EnergyJoules), addKnown(r.IdleSeconds, u.IdleSeconds)
 	}
 	for _, p := range j.GetProcesses() {
 		r.Processes = append(r.Processes, jobProcessReport{p.GetPid(), p.GetName(), p.GetFirstSeen().AsTime(), p.GetLastSeen().AsTime()})
@@ -92,8 +92,8 @@ func newJobReport(j *rdcdv1.Job) jobReport {
 	return r
 }
 
-// plus adds what is known. The sum of nothing is unknown too, and not zero.
-func plus(sum, more *float64) *float64 {
+// addKnown adds what is known. The sum of nothing is unknown too, and not zero.
+func addKnown(sum, more *float64) *float64 {
 	if sum == nil {
 		return more
 	} else if more == nil {
@@ -171,13 +171,13 @@ func csvRow(j *jobReport, u usageReport) []string {
 	}
 	row := []string{
 		csvText(j.ID), csvText(j.Namespace), csvText(j.Pod), csvText(j.JobID), csvText(j.User), j.State, j.Start.Format(time.RFC3339), end,
-		figure(&j.Seconds), figure(&j.GapSeconds), strconv.FormatBool(j.Simulated), figure(u.GPU), csvText(u.PCI), figure(u.Partition),
-		figure(u.EnergyJoules), u.EnergyMethod, figure(&u.UnmeteredSeconds), figure(u.IdleSeconds), figure(u.ThrottledSeconds),
-		figure(u.Correctable), figure(u.Uncorrectable),
+		formatNumber(&j.Seconds), formatNumber(&j.GapSeconds), strconv.FormatBool(j.Simulated), formatNumber(u.GPU), csvText(u.PCI), formatNumber(u.Partition),
+		formatNumber(u.EnergyJoules), u.EnergyMethod, formatNumber(&u.UnmeteredSeconds), formatNumber(u.IdleSeconds), formatNumber(u.ThrottledSeconds),
+		formatNumber(u.Correctable), formatNumber(u.Uncorrectable),
 	}
 	for _, statistic := range statistics {
 		if s, ok := u.Statistics[statistic.name]; ok {
-			row = append(row, figure(&s.Mean), figure(&s.Min), figure(&s.Max), figure(&s.Deviation))
+			row = append(row, formatNumber(&s.Mean), formatNumber(&s.Min), formatNumber(&s.Max), formatNumber(&s.Deviation))
 		} else {
 			row = append(row, "", "", "", "")
 		}
@@ -185,7 +185,7 @@ func csvRow(j *jobReport, u usageReport) []string {
 	return row
 }
 
-func figure[T uint32 | uint64 | float64](n *T) string {
+func formatNumber[T uint32 | uint64 | float64](n *T) string {
 	if n == nil {
 		return ""
 	}

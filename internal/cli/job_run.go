@@ -50,7 +50,7 @@ type jobRun struct {
 }
 
 func jobRunCommand() *cobra.Command {
-	r := &jobRun{output: formatFlag{value: formatTable, allowed: everyFormat}}
+	r := &jobRun{output: formatFlag{value: formatTable, allowed: allFormats}}
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command as a job, and show its report",
@@ -90,7 +90,7 @@ func (r *jobRun) run(cmd *cobra.Command, args []string) error {
 	switch {
 	case cmd.Context().Err() != nil:
 		return errors.New("interrupted before the command was started")
-	case r.isMistake(err):
+	case r.isUsageError(err):
 		return conn.explain(err)
 	case err != nil:
 		if conn != nil {
@@ -112,14 +112,14 @@ func (r *jobRun) run(cmd *cobra.Command, args []string) error {
 	return outcome
 }
 
-// isMistake tells the user's own errors from the daemon's troubles, which must not stop their work.
+// isUsageError tells the user's own errors from the daemon's troubles, which must not stop their work.
 // If they named no GPU, none being found is the daemon's.
-func (r *jobRun) isMistake(err error) bool {
+func (r *jobRun) isUsageError(err error) bool {
 	code := status.Code(err)
 	return code == codes.InvalidArgument || code == codes.AlreadyExists || code == codes.NotFound && len(r.gpus) > 0
 }
 
-func (r *jobRun) destination(cmd *cobra.Command) (_ io.Writer, closeIt func(), _ error) {
+func (r *jobRun) destination(cmd *cobra.Command) (_ io.Writer, closeFile func(), _ error) {
 	switch r.report {
 	case "":
 		return cmd.ErrOrStderr(), func() {}, nil

@@ -19,7 +19,7 @@ func writeJobTable(w io.Writer, jobs []jobReport, simulated bool) error {
 	p.row("ID", "USER", "STATE", "STARTED", "TIME", "GPUS", "ENERGY", "IDLE")
 	for i := range jobs {
 		j := &jobs[i]
-		p.row(j.ID, cmp.Or(j.User, figure(j.OwnerUID)), j.State, localTime(j.Start), span(&j.Seconds), fmt.Sprint(len(j.Devices)), energy(j.EnergyJoules), j.idle())
+		p.row(j.ID, cmp.Or(j.User, formatNumber(j.OwnerUID)), j.State, localTime(j.Start), formatSeconds(&j.Seconds), fmt.Sprint(len(j.Devices)), formatEnergy(j.EnergyJoules), j.idle())
 	}
 	return p.write(w)
 }
@@ -27,11 +27,11 @@ func writeJobTable(w io.Writer, jobs []jobReport, simulated bool) error {
 func writeJobPage(w io.Writer, j *jobReport) error {
 	head, table := newPage(j.Simulated), new(page)
 	head.row("Job", j.ID+" ("+j.State+")")
-	head.row("Time", span(&j.Seconds)+" from "+localTime(j.Start))
-	head.row("Energy", energy(j.EnergyJoules))
+	head.row("Time", formatSeconds(&j.Seconds)+" from "+localTime(j.Start))
+	head.row("Energy", formatEnergy(j.EnergyJoules))
 	head.row("Idle", j.idle())
 	if j.Gaps > 0 {
-		head.row("Gaps", fmt.Sprintf("%d, of %s in all, while the daemon was down", j.Gaps, span(&j.GapSeconds)))
+		head.row("Gaps", fmt.Sprintf("%d, of %s in all, while the daemon was down", j.Gaps, formatSeconds(&j.GapSeconds)))
 	}
 	if len(j.Processes) > 0 {
 		var names []string
@@ -50,15 +50,15 @@ func writeJobPage(w io.Writer, j *jobReport) error {
 }
 
 func (u usageReport) cells() []string {
-	label, method, errors := cmp.Or(figure(u.GPU), u.PCI), u.EnergyMethod, ""
+	label, method, errors := cmp.Or(formatNumber(u.GPU), u.PCI), u.EnergyMethod, ""
 	if u.Partition != nil {
-		label += "." + figure(u.Partition)
+		label += "." + formatNumber(u.Partition)
 	}
 	if u.UnmeteredSeconds >= 1 && u.EnergyJoules != nil {
-		method += ", " + span(&u.UnmeteredSeconds) + " unmetered"
+		method += ", " + formatSeconds(&u.UnmeteredSeconds) + " unmetered"
 	}
 	if u.Correctable != nil || u.Uncorrectable != nil {
-		errors = cmp.Or(figure(u.Correctable), "-") + "/" + cmp.Or(figure(u.Uncorrectable), "-")
+		errors = cmp.Or(formatNumber(u.Correctable), "-") + "/" + cmp.Or(formatNumber(u.Uncorrectable), "-")
 	}
 	cell := func(name string, text func(statisticReport) string) string {
 		if s, ok := u.Statistics[name]; ok {
@@ -67,12 +67,12 @@ func (u usageReport) cells() []string {
 		return "none"
 	}
 	return []string{
-		label, energy(u.EnergyJoules), method,
+		label, formatEnergy(u.EnergyJoules), method,
 		cell("power_watts", func(s statisticReport) string { return fmt.Sprintf("%.0f W (%.0f)", s.Mean, s.Max) }),
 		cell("utilization_ratio", func(s statisticReport) string { return fmt.Sprintf("%.0f %% (%.0f)", 100*s.Mean, 100*s.Max) }),
 		cell("memory_used_bytes", func(s statisticReport) string { return humanize.IBytes(uint64(s.Max)) }),
 		cell("temperature_celsius", func(s statisticReport) string { return fmt.Sprintf("%.0f °C", s.Max) }),
-		span(u.IdleSeconds), span(u.ThrottledSeconds), cmp.Or(errors, "none"),
+		formatSeconds(u.IdleSeconds), formatSeconds(u.ThrottledSeconds), cmp.Or(errors, "none"),
 	}
 }
 
@@ -81,10 +81,10 @@ func (j *jobReport) idle() string {
 	if j.IdleSeconds == nil || j.Seconds <= 0 {
 		return "none"
 	}
-	return fmt.Sprintf("%s (%.0f %%)", span(j.IdleSeconds), min(100, 100**j.IdleSeconds/j.Seconds/float64(len(j.Devices))))
+	return fmt.Sprintf("%s (%.0f %%)", formatSeconds(j.IdleSeconds), min(100, 100**j.IdleSeconds/j.Seconds/float64(len(j.Devices))))
 }
 
-func energy(joules *float64) string {
+func formatEnergy(joules *float64) string {
 	const kilowattHour = 3.6e6
 	switch {
 	case joules == nil:
@@ -96,7 +96,7 @@ func energy(joules *float64) string {
 	}
 }
 
-func span(seconds *float64) string {
+func formatSeconds(seconds *float64) string {
 	if seconds == nil {
 		return "none"
 	}

@@ -28,9 +28,9 @@ func topologyCommand() *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		reports := make([]placeReport, len(reply.GetGpus()))
+		reports := make([]topologyReport, len(reply.GetGpus()))
 		for i, gpu := range reply.GetGpus() {
-			reports[i] = newPlaceReport(gpu, reply.GetSimulated())
+			reports[i] = newTopologyReport(gpu, reply.GetSimulated())
 		}
 		if in.format == formatTable {
 			return writeMatrix(in.cmd.OutOrStdout(), reports, reply.GetSimulated())
@@ -39,7 +39,7 @@ func topologyCommand() *cobra.Command {
 	})
 }
 
-func writeMatrix(w io.Writer, gpus []placeReport, simulated bool) error {
+func writeMatrix(w io.Writer, gpus []topologyReport, simulated bool) error {
 	p, head := newPage(simulated), []string{"GPU"}
 	for _, gpu := range gpus {
 		head = append(head, fmt.Sprint(gpu.GPU))
@@ -77,7 +77,7 @@ func portSummary(ports []string) string {
 	return fmt.Sprintf("%d up%s", up, down)
 }
 
-type placeReport struct {
+type topologyReport struct {
 	GPU       uint32       `json:"gpu"`
 	PCI       string       `json:"pci"`
 	NUMANode  *uint32      `json:"numa_node,omitempty"`
@@ -109,8 +109,8 @@ func (l linkReport) cell() string {
 	return cell
 }
 
-func newPlaceReport(gpu *rdcdv1.GpuTopology, simulated bool) placeReport {
-	report := placeReport{
+func newTopologyReport(gpu *rdcdv1.GpuTopology, simulated bool) topologyReport {
+	report := topologyReport{
 		GPU: gpu.GetId().GetGpu(), PCI: gpu.GetId().GetPci(), NUMANode: gpu.NumaNode, HiveID: gpu.GetHiveId(), Links: []linkReport{}, Simulated: simulated,
 	}
 	for _, l := range gpu.GetLinks() {

@@ -63,7 +63,7 @@ func check(c Config, given origins) error {
 func checkPaths(c Config, given origins) error {
 	for _, p := range []struct {
 		name, path string
-		folder     bool // or a bundle of one
+		isDir      bool // or a bundle of one
 	}{
 		{"host-root", c.HostRoot, true},
 		{"web-config-file", c.WebConfigFile, false},
@@ -79,9 +79,9 @@ func checkPaths(c Config, given origins) error {
 			return given.errorf(p.name, "%q does not exist", p.path)
 		case err != nil:
 			return given.errorf(p.name, "%w", err)
-		case p.folder && !info.IsDir() && !mayBeBundle(p.path, info):
+		case p.isDir && !info.IsDir() && !mayBeBundle(p.path, info):
 			return given.errorf(p.name, "%q is not a folder, nor a .tar.gz such as rdcd doctor --bundle writes", p.path)
-		case !p.folder && info.IsDir():
+		case !p.isDir && info.IsDir():
 			return given.errorf(p.name, "%q is a folder, not a file", p.path)
 		}
 	}

@@ -61,15 +61,15 @@ func parseFile(name string, text []byte, known []setting) (map[string][]input, e
 			return nil, fmt.Errorf("%s: %w", in.origin, err)
 		}
 		if in.items != nil {
-			inputs[s.name] = append(itemsAlone(name, s, pair[1]), in)
+			inputs[s.name] = append(sequenceInputs(name, s, pair[1]), in)
 		}
 	}
 	return inputs, nil
 }
 
-// itemsAlone gives each entry of a sequence as an input of its own, to be tried
+// sequenceInputs gives each entry of a sequence as an input of its own, to be tried
 // ahead of the whole, so that the error for a bad entry names that entry's line.
-func itemsAlone(name string, s setting, value *yaml.Node) []input {
+func sequenceInputs(name string, s setting, value *yaml.Node) []input {
 	var inputs []input
 	for _, item := range value.Content {
 		if value.Kind == yaml.SequenceNode && item.Kind == yaml.ScalarNode && !isNull(item) {
@@ -99,8 +99,8 @@ func onlyDocument(name string, text []byte) (*yaml.Node, error) {
 	}
 }
 
-// pastedMarks come along when YAML is copied from a web page, and break it.
-var pastedMarks = []struct{ mark, fix string }{
+// pasteMistakes come along when YAML is copied from a web page, and break it.
+var pasteMistakes = []struct{ mark, fix string }{
 	{"```", "remove the ``` of the Markdown fence"},
 	{"\u00a0", "replace the non-breaking space with a plain one"},
 }
@@ -110,7 +110,7 @@ func syntaxError(name string, text []byte, err error) error {
 	if strings.Contains(cause, "UTF-") || strings.Contains(cause, "control characters") {
 		return fmt.Errorf("%s: %s; save the file as UTF-8", name, cause)
 	}
-	for _, pasted := range pastedMarks {
+	for _, pasted := range pasteMistakes {
 		if before, _, found := bytes.Cut(text, []byte(pasted.mark)); found {
 			return fmt.Errorf("%s:%d: %s (not valid YAML: %s)", name, 1+bytes.Count(before, []byte("\n")), pasted.fix, cause)
 		}
@@ -182,14 +182,14 @@ func suggest(word string, names []string) string {
 	if len(word) > 64 {
 		return ""
 	}
-	best, least := "", max(2, utf8.RuneCountInString(word)/3)+1
+	best, lowest := "", max(2, utf8.RuneCountInString(word)/3)+1
 	for _, name := range names {
 		distance := levenshtein.ComputeDistance(word, name)
 		if len(word) >= 3 && (strings.HasPrefix(name, word) || strings.HasPrefix(word, name)) {
 			distance = min(distance, 2)
 		}
-		if distance < least {
-			best, least = name, distance
+		if distance < lowest {
+			best, lowest = name, distance
 		}
 	}
 	if best == "" {

@@ -17,25 +17,25 @@ func Register(flags *pflag.FlagSet) {
 	})
 	flags.Var(&rawFlag{kind: "file"}, fileFlag, "YAML file of settings, with these flags' names as keys")
 	for _, s := range settings(new(Config)) {
-		flag := flags.VarPF(&rawFlag{kind: s.value.kind, fallback: s.fallback}, s.name, shorthands[s.name], s.help)
+		flag := flags.VarPF(&rawFlag{kind: s.value.kind, defaultValue: s.defaultValue}, s.name, shorthands[s.name], s.help)
 		if s.value.kind == kindBool {
 			flag.NoOptDefVal = "true"
 		}
 	}
-	registerStock(flags)
+	registerRDCFlags(flags)
 }
 
 // rawFlag keeps a flag's text, so that one parser serves all origins.
 type rawFlag struct {
-	kind, fallback string
-	items          []string
+	kind, defaultValue string
+	items              []string
 }
 
 func (f *rawFlag) Type() string { return f.kind }
 
 func (f *rawFlag) String() string {
 	if f.items == nil {
-		return f.fallback
+		return f.defaultValue
 	}
 	return strings.Join(f.items, ",")
 }
@@ -80,7 +80,7 @@ func Load(flags *pflag.FlagSet, environ []string) (Config, error) {
 // apply sets the default and then each input, so that the last one holds and a
 // bad one is reported even if it is overridden. It returns the last origin.
 func (s setting) apply(inputs []input) (origin string, _ error) {
-	if err := s.value.set(input{items: []string{s.fallback}}); err != nil {
+	if err := s.value.set(input{items: []string{s.defaultValue}}); err != nil {
 		return "", fmt.Errorf("default of %s: %w", s.name, err)
 	}
 	for _, in := range inputs {

@@ -221,8 +221,8 @@ func TestTheManualListsEverySettingWithItsDefault(t *testing.T) {
 	}
 	for _, s := range settings(new(Config)) {
 		row := "| `" + s.name + "` |"
-		if s.fallback != "" {
-			row += " `" + s.fallback + "` |"
+		if s.defaultValue != "" {
+			row += " `" + s.defaultValue + "` |"
 		}
 		if !strings.Contains(string(page), row) {
 			t.Errorf("docs/configuration.md has no row that starts %q", row)

@@ -27,10 +27,10 @@ const (
 
 // setting is a flag, a variable and a key of the file, all of one name.
 type setting struct {
-	name     string
-	fallback string
-	value    binding
-	help     string
+	name         string
+	defaultValue string
+	value        binding
+	help         string
 }
 
 // settings declares every setting, and binds it to its member of c.
@@ -116,7 +116,7 @@ func settings(c *Config) []setting {
 			"let an operator change a GPU's power cap"},
 
 		{"log-level", "info", choice(&c.LogLevel, zapcore.DebugLevel, zapcore.InfoLevel, zapcore.WarnLevel, zapcore.ErrorLevel),
-			"least severe messages to log: debug, info, warn or error"},
+			"lowest severe messages to log: debug, info, warn or error"},
 		{"log-format", "console", choice(&c.LogFormat, LogConsole, LogJSON),
 			"encoding of the log: console or json"},
 	}

@@ -112,28 +112,28 @@ func choice[T comparable](member *T, choices ...T) binding {
 	})
 }
 
-func duration(member *time.Duration, least, most time.Duration) binding {
+func duration(member *time.Duration, lowest, highest time.Duration) binding {
 	return scalar(member, "duration", func(s string) (time.Duration, error) {
 		d, err := time.ParseDuration(strings.Join(strings.Fields(s), ""))
 		switch {
 		case err != nil:
 			return 0, fmt.Errorf("%q is not a duration with a unit, such as 500ms, 1.5s or 2m", s)
-		case d < least || d > most:
-			return 0, fmt.Errorf("%q is out of range; use %v to %v", s, least, most)
+		case d < lowest || d > highest:
+			return 0, fmt.Errorf("%q is out of range; use %v to %v", s, lowest, highest)
 		}
 		return d, nil
 	})
 }
 
-func size(member *int64, least uint64) binding {
+func size(member *int64, lowest uint64) binding {
 	return scalar(member, "size", func(s string) (int64, error) {
 		n, err := humanize.ParseBytes(s)
 		switch {
 		// The library drops commas, and so would read 1,5GiB as 15 GiB.
 		case err != nil || n > math.MaxInt64 || strings.Contains(s, ","):
 			return 0, fmt.Errorf("%q is not a size such as 64MiB or 1.5GiB", s)
-		case n < least:
-			return 0, fmt.Errorf("%q is only %s; use %s or more", s, humanize.IBytes(n), humanize.IBytes(least))
+		case n < lowest:
+			return 0, fmt.Errorf("%q is only %s; use %s or more", s, humanize.IBytes(n), humanize.IBytes(lowest))
 		}
 		return int64(n), nil
 	})

@@ -22,7 +22,7 @@ func newConnections(limit int) *connections { return &connections{limit: limit} 
 
 func (c *connections) track(conn net.Conn, state http.ConnState) {
 	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn() // closing the TLS layer can block on a peer that does not read
+		conn = secure.NetConn() // closing the TLS layer can block on a foreign that does not read
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -16,12 +16,12 @@ var (
 	workloadMemory = gauge("rdcd_gpu_workload_memory_bytes", "Device memory that a workload's processes use.")
 )
 
-func (x *Exporter) addDevices(p *page, subjects []*subject) {
-	for _, s := range subjects {
+func (x *Exporter) addDevices(p *page, views []*deviceView) {
+	for _, s := range views {
 		l := x.deviceLabels(s.Slot)
 		addUses(p, l, s)
 		if x.opts.WorkloadLabels {
-			l = workloadLabels(l, s.tenants())
+			l = workloadLabels(l, s.mergedWorkload())
 		}
 		p.add(gpuInfo, infoLabels(l, s.Slot), 1)
 		addFirmware(p, l, s.Slot)
@@ -37,7 +37,7 @@ func (x *Exporter) addDevices(p *page, subjects []*subject) {
 	}
 }
 
-func addUses(p *page, device *labels, s *subject) {
+func addUses(p *page, device *labels, s *deviceView) {
 	for _, use := range s.uses {
 		l := workloadLabels(device, use.Workload)
 		p.add(workloadInfo, l, 1)
@@ -56,9 +56,9 @@ func addUses(p *page, device *labels, s *subject) {
 // share is the part of the GPU that falls to each use of this device. A GPU is
 // split equally among its partitions, and a partition among those who use it or
 // the whole GPU.
-func (s *subject) share() float64 {
+func (s *deviceView) share() float64 {
 	gpu := s.gpu
-	part := func(partition *subject) float64 {
+	part := func(partition *deviceView) float64 {
 		return 1 / float64(len(gpu.partitions)*(len(partition.uses)+len(gpu.uses)))
 	}
 	switch {

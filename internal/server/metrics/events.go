@@ -16,7 +16,7 @@ var (
 	amdEventKinds = source.AMDEventKinds()
 )
 
-func (x *Exporter) addEvents(p *page, subjects []*subject) {
+func (x *Exporter) addEvents(p *page, views []*deviceView) {
 	counts := x.engine.EventCounts()
 	classes := slices.SortedFunc(maps.Keys(counts), func(a, b telemetry.EventClass) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Code, b.Code))
@@ -25,7 +25,7 @@ func (x *Exporter) addEvents(p *page, subjects []*subject) {
 	for _, class := range classes {
 		byDevice[class.Device] = append(byDevice[class.Device], class)
 	}
-	for _, s := range subjects {
+	for _, s := range views {
 		l := x.deviceLabels(s.Slot)
 		add := func(class telemetry.EventClass) {
 			p.add(gpuEvents, l.with("kind", string(class.Kind)).with("code", strconv.FormatUint(class.Code, 10)), float64(counts[class]))

@@ -19,15 +19,15 @@ import (
 type scrapeHandler struct {
 	encode http.Handler
 
-	mu     sync.Mutex // guards the rest, and what the gatherer returns
-	plain  draft
-	packed bytes.Buffer
-	packer *gzip.Writer
+	mu         sync.Mutex // guards the rest, and what the gatherer returns
+	plain      bufferedResponse
+	compressed bytes.Buffer
+	compressor *gzip.Writer
 }
 
 func newScrapeHandler(g prometheus.GathererFunc) *scrapeHandler {
 	h := &scrapeHandler{encode: promhttp.HandlerFor(g, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true})}
-	h.packer, _ = gzip.NewWriterLevel(&h.packed, gzip.BestSpeed) // the level is valid
+	h.compressor, _ = gzip.NewWriterLevel(&h.compressed, gzip.BestSpeed) // the level is valid
 	return h
 }
 
@@ -52,11 +52,11 @@ func (h *scrapeHandler) compose(header http.Header, r *http.Request) (status int
 		return h.plain.status, bytes.Clone(h.plain.Bytes())
 	}
 	header.Set("Content-Encoding", "gzip")
-	h.packed.Reset()
-	h.packer.Reset(&h.packed)
-	_, _ = h.packer.Write(h.plain.Bytes()) // writing to memory cannot fail
-	_ = h.packer.Close()
-	return h.plain.status, bytes.Clone(h.packed.Bytes())
+	h.compressed.Reset()
+	h.compressor.Reset(&h.compressed)
+	_, _ = h.compressor.Write(h.plain.Bytes()) // writing to memory cannot fail
+	_ = h.compressor.Close()
+	return h.plain.status, bytes.Clone(h.compressed.Bytes())
 }
 
 // acceptsGzip reports whether the values of Accept-Encoding name gzip, with a weight above 0.
@@ -75,12 +75,12 @@ func acceptsGzip(values []string) bool {
 	return false
 }
 
-// draft is a response in memory.
-type draft struct {
+// bufferedResponse is a response in memory.
+type bufferedResponse struct {
 	bytes.Buffer
 	header http.Header
 	status int
 }
 
-func (d *draft) Header() http.Header    { return d.header }
-func (d *draft) WriteHeader(status int) { d.status = status }
+func (d *bufferedResponse) Header() http.Header    { return d.header }
+func (d *bufferedResponse) WriteHeader(status int) { d.status = status }

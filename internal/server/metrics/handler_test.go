@@ -43,17 +43,17 @@ func request(h http.Handler, target, header, value string) *httptest.ResponseRec
 
 func TestAScrapeIsCompressedOnlyForWhoeverAsks(t *testing.T) {
 	h := exportPower(t)
-	for offer, packed := range map[string]bool{
+	for offer, compressed := range map[string]bool{
 		"gzip": true, "zstd, GZip ;q=0.5, identity": true, "deflate,gzip; q=1.0": true,
 		"": false, "identity": false, "gzip;q=0": false, "gzip;q=0.000, br": false, "gzipped": false, "gzip;q=x": false,
 	} {
 		response := request(h, "/metrics", "Accept-Encoding", offer)
 		header, body := response.Header(), io.Reader(response.Body)
-		if header.Get("Content-Encoding") == "gzip" != packed || header.Get("Content-Length") != fmt.Sprint(response.Body.Len()) {
+		if header.Get("Content-Encoding") == "gzip" != compressed || header.Get("Content-Length") != fmt.Sprint(response.Body.Len()) {
 			t.Fatalf("%q gave %v", offer, header)
 		}
 		var err error
-		if packed {
+		if compressed {
 			if body, err = gzip.NewReader(body); err != nil {
 				t.Fatal(err)
 			}

@@ -88,15 +88,15 @@ func (x *Exporter) gather() ([]*dto.MetricFamily, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.readings = x.watch.Latest(x.readings[:0])
-	p, subjects := &x.page, x.subjects(x.readings)
+	p, views := &x.page, x.views(x.readings)
 	p.begin()
 	x.fixed.rewind()
 	if x.own != nil {
-		x.addDevices(p, subjects)
-		x.addEvents(p, subjects)
+		x.addDevices(p, views)
+		x.addEvents(p, views)
 	}
-	for _, peer := range x.peers {
-		peer.add(p, x.plan, subjects)
+	for _, other := range x.foreign {
+		other.add(p, x.plan, views)
 	}
 	if x.opts.Health != nil {
 		x.addHealth(p, x.opts.Health())

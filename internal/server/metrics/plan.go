@@ -27,10 +27,10 @@ type plan struct {
 	fixed *labels
 	spec  telemetry.Spec
 	// column is each watched field's place among a device's readings.
-	column map[field.ID]int
-	own    map[field.ID]*fieldMetric // nil without rdcd's own profile
-	peers  []*profile
-	page   page
+	column  map[field.ID]int
+	own     map[field.ID]*fieldMetric // nil without rdcd's own profile
+	foreign []*profile
+	page    page
 }
 
 func newPlan(opts Options) (*plan, error) {
@@ -67,20 +67,20 @@ func (p *plan) addProfile(name string) error {
 	if !ok {
 		return fmt.Errorf("name-profiles: there is no profile %q; choose from %s, %s", name, ownProfile, strings.Join(slices.Sorted(maps.Keys(profiles)), ", "))
 	}
-	peer := build().prepare(name)
-	for _, other := range p.peers {
-		if shared := peer.sharedName(other); shared != "" {
+	added := build().prepare(name)
+	for _, other := range p.foreign {
+		if shared := added.sharedName(other); shared != "" {
 			return fmt.Errorf("name-profiles: %s and %s both have a metric %s; choose one of them", other.name, name, shared)
 		}
 	}
-	for _, r := range peer.rules {
+	for _, r := range added.rules {
 		// Choosing names must not lock the profiler or block a GPU's files.
 		f, ok := field.ByID(r.field)
 		if ok && (slices.Contains(p.opts.Fields, f.ID) || !r.onRequest && f.Set != field.Profiler) {
 			p.need(f.ID)
 		}
 	}
-	p.peers = append(p.peers, peer)
+	p.foreign = append(p.foreign, added)
 	return nil
 }
 
@@ -114,8 +114,8 @@ func (p *plan) labelNames() []string {
 	for _, f := range field.All() {
 		names = append(names, f.Row.Label)
 	}
-	for _, peer := range p.peers {
-		names = append(names, peer.labelNames()...)
+	for _, other := range p.foreign {
+		names = append(names, other.labelNames()...)
 	}
 	return names
 }

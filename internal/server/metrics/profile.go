@@ -20,9 +20,9 @@ var profiles = map[string]func() *profile{
 type partitionStyle int
 
 const (
-	wholeGPUsOnly     partitionStyle = iota
-	besideTheirGPU                   // as rdcd does
-	inPlaceOfTheirGPU                // and the first has the GPU's own values
+	wholeGPUsOnly        partitionStyle = iota
+	partitionsAndGPU                    // as rdcd does
+	partitionsReplaceGPU                // and the first has the GPU's own values
 )
 
 // profile is one exporter's way of naming things.
@@ -38,7 +38,7 @@ type profile struct {
 
 // entry is a device as a profile lists it.
 type entry struct {
-	*subject
+	*deviceView
 	plan *plan
 	// number is its place among the profile's entries.
 	number int
@@ -113,9 +113,9 @@ func (p *profile) labelNames() (names []string) {
 	return names
 }
 
-func (p *profile) add(page *page, plan *plan, subjects []*subject) {
+func (p *profile) add(page *page, plan *plan, views []*deviceView) {
 	node := entry{plan: plan}
-	for _, s := range subjects {
+	for _, s := range views {
 		if !s.IsPartition() && !s.Lost {
 			node.gpus++
 		}
@@ -129,11 +129,11 @@ func (p *profile) add(page *page, plan *plan, subjects []*subject) {
 	p.addEntry(page, nodeLabels, &node)
 
 	e := node
-	for _, s := range subjects {
-		if p.partitions == wholeGPUsOnly && s.IsPartition() || p.partitions == inPlaceOfTheirGPU && len(s.partitions) > 0 {
+	for _, s := range views {
+		if p.partitions == wholeGPUsOnly && s.IsPartition() || p.partitions == partitionsReplaceGPU && len(s.partitions) > 0 {
 			continue
 		}
-		e.subject, e.work = s, s.tenants()
+		e.deviceView, e.work = s, s.mergedWorkload()
 		l := nodeLabels
 		for _, label := range p.labels {
 			l = l.with(label.name, label.value(&e))
@@ -146,7 +146,7 @@ func (p *profile) add(page *page, plan *plan, subjects []*subject) {
 func (p *profile) addEntry(page *page, l *labels, e *entry) {
 	for i := range p.rules {
 		r := &p.rules[i]
-		if r.ofNode != (e.subject == nil) || r.only != nil && !r.only(e) {
+		if r.ofNode != (e.deviceView == nil) || r.only != nil && !r.only(e) {
 			continue
 		}
 		if value, ok := p.value(r, e); ok {
@@ -169,7 +169,7 @@ func (p *profile) value(r *rule, e *entry) (float64, bool) {
 	}
 	reading := &e.readings[column]
 	if e.IsPartition() && (r.ofGPU || !reading.Field.PerPartition) {
-		if p.partitions != inPlaceOfTheirGPU || e.subject != e.gpu.partitions[0] {
+		if p.partitions != partitionsReplaceGPU || e.deviceView != e.gpu.partitions[0] {
 			return 0, false
 		}
 		reading = &e.gpu.readings[column]

@@ -15,7 +15,7 @@ import (
 func amdProfile(prefix string) *profile {
 	return &profile{
 		prefix:     prefix,
-		partitions: inPlaceOfTheirGPU,
+		partitions: partitionsReplaceGPU,
 		nodeLabels: []labelRule{
 			{"hostname", nodeName},
 			{"cluster_name", func(e *entry) string { return e.plan.opts.Labels["cluster"] }},

@@ -12,7 +12,7 @@ import (
 func dcgmProfile() *profile {
 	return &profile{
 		prefix:     "DCGM_FI_",
-		partitions: besideTheirGPU,
+		partitions: partitionsAndGPU,
 		// It has spelt the name both ways.
 		nodeLabels: []labelRule{{"Hostname", nodeName}, {"hostname", nodeName}},
 		labels: []labelRule{

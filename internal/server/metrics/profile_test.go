@@ -71,10 +71,10 @@ func TestASharedGPUNamesEveryWorkloadAndCountsItsEnergyOnce(t *testing.T) {
 }
 
 func TestTheSharesOfAFullGPUAddUpToOne(t *testing.T) {
-	gpu := &subject{Slot: &device.Slot{Device: device.Device{Key: sourcetest.GPU(0)}}, uses: make([]*workload.Use, 1)}
+	gpu := &deviceView{Slot: &device.Slot{Device: device.Device{Key: sourcetest.GPU(0)}}, uses: make([]*workload.Use, 1)}
 	gpu.gpu = gpu
 	for n := range 4 {
-		gpu.partitions = append(gpu.partitions, &subject{Slot: &device.Slot{}, gpu: gpu, uses: make([]*workload.Use, n)})
+		gpu.partitions = append(gpu.partitions, &deviceView{Slot: &device.Slot{}, gpu: gpu, uses: make([]*workload.Use, n)})
 	}
 	sum := gpu.share()
 	for _, p := range gpu.partitions {

@@ -76,11 +76,11 @@ func (p point) mean() float64 { return p.sum / float64(p.count) }
 
 // trace is a history as runs of points, with a gap between each two.
 type trace struct {
-	// patience is the longest silence that is no gap.
-	patience time.Duration
-	runs     [][]point
-	open     bool
-	peak     float64
+	// maxGap is the longest silence that is no gap.
+	maxGap time.Duration
+	runs   [][]point
+	open   bool
+	peak   float64
 }
 
 func (t *trace) add(r *telemetry.Reading) {
@@ -97,7 +97,7 @@ func (t *trace) add(r *telemetry.Reading) {
 			last.at, last.sum, last.count = r.Time, last.sum+v, last.count+1
 			return
 		}
-		if r.Time.Sub(last.at) <= t.patience {
+		if r.Time.Sub(last.at) <= t.maxGap {
 			*run = append(*run, point{r.Time, v, 1})
 			return
 		}
@@ -123,7 +123,7 @@ func (t *trace) paths(now time.Time, top float64) (line, area string) {
 
 // trace reads the kept samples of a reading's pair.
 func (p *Page) trace(of *telemetry.Reading, since time.Time) *trace {
-	t := &trace{patience: 3*p.interval + step}
+	t := &trace{maxGap: 3*p.interval + step}
 	for more := true; more; {
 		var readings []telemetry.Reading
 		// The only error is an unknown field.

@@ -27,7 +27,7 @@ func TestALineJoinsOnlySamplesWithNoGapBetweenThem(t *testing.T) {
 		"a silence":              {[]sample{{0, n(50)}, {2, n(50)}, {60, n(50)}}, "M0,50 2,50 h0M60,50 h0"},
 		"an absence is not zero": {[]sample{{0, absent}}, ""},
 	} {
-		tr := &trace{patience: 5 * time.Second}
+		tr := &trace{maxGap: 5 * time.Second}
 		for _, s := range c.samples {
 			tr.add(&telemetry.Reading{Field: load, Value: s.value, Time: start.Add(time.Duration(s.second) * time.Second)})
 		}

@@ -25,8 +25,8 @@ type view struct {
 	Status, Summary string
 	Faults          []fault
 	GPUs            []gpu
-	Tenants         []tenant
-	MoreTenants     int
+	Workloads       []workloadRow
+	MoreWorkloads   int
 	Events          []event
 	Findings        []source.Finding
 	// Unused are the sources that are not installed or are disabled: most of them, on any one node.
@@ -42,12 +42,12 @@ type gpu struct {
 	Faults, Notes []fault
 	Charts        []chart
 	Partitions    []partition
-	Tenants       []tenant
-	MoreTenants   int
+	Workloads     []workloadRow
+	MoreWorkloads int
 }
 
 type partition struct {
-	Label, Load, Memory, Tenant string
+	Label, Load, Memory, Workload string
 	// Percent is the length of its bar, if HasLoad.
 	Percent            int
 	HasLoad, HasMemory bool
@@ -84,9 +84,9 @@ func (p *Page) view() *view {
 		Node: cmp.Or(p.node, "this node"), Version: p.opts.Version, Demo: p.opts.Demo, Paused: engine.PauseState().Paused, Now: now,
 		Status: report.Status.String(), Faults: faults(report.Faults, now), Findings: engine.Findings(), Events: events(engine, byKey, now),
 	}
-	holdings := p.holdings(byKey, now)
-	v.Tenants, v.MoreTenants = tenants(holdings, maxTenants)
-	v.GPUs = p.gpus(rows, report, holdings, now)
+	placements := p.placements(byKey, now)
+	v.Workloads, v.MoreWorkloads = workloadRows(placements, maxWorkloads)
+	v.GPUs = p.gpus(rows, report, placements, now)
 	v.Summary = summary(report, v.GPUs)
 	for _, s := range engine.Sources() {
 		list := &v.Sources
@@ -98,9 +98,9 @@ func (p *Page) view() *view {
 	return v
 }
 
-func (p *Page) gpus(rows []row, report *health.Report, holdings []holding, now time.Time) (gpus []gpu) {
-	on := map[device.Key][]holding{}
-	for _, h := range holdings {
+func (p *Page) gpus(rows []row, report *health.Report, placements []placement, now time.Time) (gpus []gpu) {
+	on := map[device.Key][]placement{}
+	for _, h := range placements {
 		on[h.Device] = append(on[h.Device], h)
 		if whole := device.GPU(h.Device.PCI); h.Device != whole {
 			on[whole] = append(on[whole], h)
@@ -113,9 +113,9 @@ func (p *Page) gpus(rows []row, report *health.Report, holdings []holding, now t
 			g.Partitions = append(g.Partitions, newPartition(r, on[slot.Key]))
 			continue
 		}
-		g := judged(report.Of(slot.PCI), now)
+		g := gpuFromVerdict(report.Of(slot.PCI), now)
 		g.Title, g.Name, g.Mode = "GPU "+label(slot), slot.Name, strings.TrimSpace(slot.ComputePartition+" "+slot.MemoryPartition)
-		g.Tenants, g.MoreTenants = tenants(on[slot.Key], maxTenantsBesideGPU)
+		g.Workloads, g.MoreWorkloads = workloadRows(on[slot.Key], maxWorkloadsPerGPU)
 		for i := range measures {
 			g.Charts = append(g.Charts, p.chart(&measures[i], r, now))
 		}
@@ -124,14 +124,14 @@ func (p *Page) gpus(rows []row, report *health.Report, holdings []holding, now t
 	for i := range report.GPUs {
 		verdict := &report.GPUs[i]
 		if verdict.Slot == nil && !slices.ContainsFunc(gpus, func(g gpu) bool { return g.PCI == verdict.PCI.String() }) {
-			gpus = append(gpus, judged(verdict, now))
+			gpus = append(gpus, gpuFromVerdict(verdict, now))
 		}
 	}
 	return gpus
 }
 
-// judged gives what is known of a GPU even if no source reads it.
-func judged(verdict *health.GPU, now time.Time) gpu {
+// gpuFromVerdict gives what is known of a GPU even if no source reads it.
+func gpuFromVerdict(verdict *health.GPU, now time.Time) gpu {
 	g := gpu{Title: "GPU", PCI: verdict.PCI.String(), Status: verdict.Status.String(), Reason: verdict.Reason}
 	for _, f := range faults(verdict.Faults, now) {
 		if f.Severity == health.Pass {
@@ -192,7 +192,7 @@ func summary(report *health.Report, gpus []gpu) string {
 	return strings.Trim(strings.Join(parts, ", ")+": "+report.Reason, ": ")
 }
 
-func newPartition(r row, holdings []holding) partition {
+func newPartition(r row, placements []placement) partition {
 	load, used := r.of(field.Utilization), r.of(field.MemoryUsed)
 	part := partition{Label: label(load.Device), Load: load.Value.Reason().String(), Memory: used.Value.Reason().String()}
 	if v, ok := inBaseUnits(load); ok {
@@ -201,11 +201,11 @@ func newPartition(r row, holdings []holding) partition {
 	if v, ok := inBaseUnits(used); ok {
 		part.Memory, part.HasMemory = size(v), true
 	}
-	if len(holdings) > 0 {
-		part.Tenant = name(holdings[0].Workload)
+	if len(placements) > 0 {
+		part.Workload = name(placements[0].Workload)
 	}
-	if len(holdings) > 1 {
-		part.Tenant += fmt.Sprintf(" +%d", len(holdings)-1)
+	if len(placements) > 1 {
+		part.Workload += fmt.Sprintf(" +%d", len(placements)-1)
 	}
 	return part
 }

@@ -20,8 +20,8 @@ import (
 
 const (
 	shortestInterval = time.Second
-	// reuse is how long one drawing serves, so that many viewers cost no more than one.
-	reuse = 500 * time.Millisecond
+	// cacheTime is how long one drawing serves, so that many viewers cost no more than one.
+	cacheTime = 500 * time.Millisecond
 )
 
 var (
@@ -107,7 +107,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 func (p *Page) draw() ([]byte, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.body != nil && time.Since(p.drawn) < reuse {
+	if p.body != nil && time.Since(p.drawn) < cacheTime {
 		return p.body, nil
 	}
 	var b bytes.Buffer

@@ -18,8 +18,8 @@ import (
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
-// rig is a page over one GPU, which a notebook holds.
-type rig struct {
+// fixture is a page over one GPU, which a notebook holds.
+type fixture struct {
 	*testing.T
 	*Page
 	src    *sourcetest.Fake
@@ -28,9 +28,9 @@ type rig struct {
 
 var loadPair = sourcetest.Pair(0, field.Utilization)
 
-func withPage(t *testing.T, interval time.Duration, test func(*rig)) {
+func withPage(t *testing.T, interval time.Duration, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, src: sourcetest.New("fake", 1, watchedFields...), report: &health.Report{}}
+		r := &fixture{T: t, src: sourcetest.New("fake", 1, watchedFields...), report: &health.Report{}}
 		engine := telemetry.New(telemetry.Options{}, r.src)
 		uses := []workload.Use{{Device: sourcetest.GPU(0), Workload: workload.Workload{Namespace: "ml", Pod: "notebook"}, Allocated: true}}
 		var err error
@@ -48,7 +48,7 @@ func withPage(t *testing.T, interval time.Duration, test func(*rig)) {
 }
 
 // after returns the page some time from now.
-func (r *rig) after(d time.Duration) string {
+func (r *fixture) after(d time.Duration) string {
 	time.Sleep(d)
 	synctest.Wait()
 	response := httptest.NewRecorder()
@@ -59,7 +59,7 @@ func (r *rig) after(d time.Duration) string {
 	return response.Body.String()
 }
 
-func (r *rig) expect(page string, texts ...string) {
+func (r *fixture) expect(page string, texts ...string) {
 	r.Helper()
 	for _, text := range texts {
 		if !strings.Contains(page, text) {
@@ -69,7 +69,7 @@ func (r *rig) expect(page string, texts ...string) {
 }
 
 func TestSamplingFollowsTheIntervalAndNotTheViewers(t *testing.T) {
-	withPage(t, 10*time.Millisecond, func(r *rig) {
+	withPage(t, 10*time.Millisecond, func(r *fixture) {
 		for _, c := range []struct {
 			interval time.Duration
 			reads    int
@@ -80,7 +80,7 @@ func TestSamplingFollowsTheIntervalAndNotTheViewers(t *testing.T) {
 			r.after(time.Minute)
 			before := r.src.Reads(loadPair)
 			for range 120 {
-				r.after(reuse)
+				r.after(cacheTime)
 			}
 			if got := r.src.Reads(loadPair) - before; got != c.reads {
 				r.Errorf("at %v: %d reads in a minute, want %d", c.interval, got, c.reads)
@@ -93,7 +93,7 @@ func TestSamplingFollowsTheIntervalAndNotTheViewers(t *testing.T) {
 }
 
 func TestABlockedSourceShowsAsStaleAndLeavesAGap(t *testing.T) {
-	withPage(t, time.Second, func(r *rig) {
+	withPage(t, time.Second, func(r *fixture) {
 		r.after(10 * time.Second)
 		release := make(chan struct{})
 		r.src.BeforeRead(func(context.Context, []source.Pair) error { <-release; return nil })
@@ -104,7 +104,7 @@ func TestABlockedSourceShowsAsStaleAndLeavesAGap(t *testing.T) {
 }
 
 func TestAHolderIsIdleOnlyAfterAQuietSpellThatWasSeen(t *testing.T) {
-	withPage(t, time.Second, func(r *rig) {
+	withPage(t, time.Second, func(r *fixture) {
 		for _, c := range []struct {
 			load source.Value
 			wait time.Duration
@@ -124,7 +124,7 @@ func TestAHolderIsIdleOnlyAfterAQuietSpellThatWasSeen(t *testing.T) {
 }
 
 func TestFaultsWithoutADeviceAndEventsAreShownAsText(t *testing.T) {
-	withPage(t, time.Second, func(r *rig) {
+	withPage(t, time.Second, func(r *fixture) {
 		driverless := sourcetest.GPU(5).PCI
 		r.report = &health.Report{
 			Status: health.Fail, Faults: []health.Fault{{Rule: "missing_gpus", Severity: health.Fail, Evidence: "2 of 8"}},

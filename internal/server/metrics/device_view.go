@@ -11,19 +11,19 @@ import (
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
-// subject is one device in one scrape.
-type subject struct {
+// deviceView is one device in one scrape.
+type deviceView struct {
 	*device.Slot
 	readings []telemetry.Reading
-	// gpu is the whole GPU, which may be the subject itself.
-	gpu        *subject
-	partitions []*subject
+	// gpu is the whole GPU, which may be the deviceView itself.
+	gpu        *deviceView
+	partitions []*deviceView
 	// uses are those of exactly this device.
 	uses []*workload.Use
 }
 
-// subjects sorts a watch's readings by device.
-func (p *plan) subjects(readings []telemetry.Reading) []*subject {
+// views sorts a watch's readings by device.
+func (p *plan) views(readings []telemetry.Reading) []*deviceView {
 	uses := map[device.Key][]*workload.Use{}
 	if p.opts.Workloads != nil {
 		all := p.opts.Workloads()
@@ -31,21 +31,21 @@ func (p *plan) subjects(readings []telemetry.Reading) []*subject {
 			uses[all[i].Device] = append(uses[all[i].Device], &all[i])
 		}
 	}
-	var subjects []*subject
+	var views []*deviceView
 	for row := range slices.Chunk(readings, len(p.spec.Fields)) {
-		s := &subject{Slot: row[0].Device, readings: row, uses: uses[row[0].Device.Key]}
+		s := &deviceView{Slot: row[0].Device, readings: row, uses: uses[row[0].Device.Key]}
 		if s.gpu = s; s.IsPartition() {
-			s.gpu = subjects[len(subjects)-1].gpu
+			s.gpu = views[len(views)-1].gpu
 			s.gpu.partitions = append(s.gpu.partitions, s)
 		}
-		subjects = append(subjects, s)
+		views = append(views, s)
 	}
-	return subjects
+	return views
 }
 
 // isUp reports whether the GPU is present, and is not one whose reads hang or
 // fail while no sensor answers.
-func (s *subject) isUp() bool {
+func (s *deviceView) isUp() bool {
 	if s.gpu.Lost || s.gpu.Problem != "" {
 		return false
 	}
@@ -64,10 +64,10 @@ func (s *subject) isUp() bool {
 	return !failing
 }
 
-// tenants folds every workload that has a share of the device into one, whose
+// mergedWorkload folds every workload that has a share of the device into one, whose
 // members are lists. One series with a list cannot be counted twice, as one
 // series for each workload would be.
-func (s *subject) tenants() workload.Workload {
+func (s *deviceView) mergedWorkload() workload.Workload {
 	uses := slices.Clone(s.uses)
 	if s.IsPartition() {
 		uses = append(uses, s.gpu.uses...)

@@ -23,9 +23,9 @@ var systemStateDir = "/var/lib/rdcd"
 // shorthands are the stock daemon's, for the settings that it has too.
 var shorthands = map[string]string{"unauth-comm": "u", "pinned-cert": "i"}
 
-// registerStock adds the stock flags that stand for other settings. They have no
+// registerRDCFlags adds the stock flags that stand for other settings. They have no
 // variables: Kubernetes sets RDCD_PORT.
-func registerStock(flags *pflag.FlagSet) {
+func registerRDCFlags(flags *pflag.FlagSet) {
 	flags.VarP(&rawFlag{kind: "ip"}, "address", "a", "the host of grpc-address, as the stock daemon takes it")
 	flags.VarP(&rawFlag{kind: "port"}, "port", "p", "the port of grpc-address, as the stock daemon takes it")
 	flags.BoolP("debug", "d", false, "the same as --log-level debug")
@@ -56,7 +56,7 @@ func complete(c *Config, given origins, flags *pflag.FlagSet, environ []string) 
 	if (c.TLSCert != "" || c.Unauthenticated) && given["grpc-address"] == "" {
 		c.GRPCAddress = ":" + defaultGRPCPort
 	}
-	return applyStockAddress(c, given, flags)
+	return applyRDCAddress(c, given, flags)
 }
 
 func defaultStateDir(environ []string) string {
@@ -73,7 +73,7 @@ func defaultStateDir(environ []string) string {
 	return ""
 }
 
-func applyStockAddress(c *Config, given origins, flags *pflag.FlagSet) error {
+func applyRDCAddress(c *Config, given origins, flags *pflag.FlagSet) error {
 	host, port, _ := net.SplitHostPort(c.GRPCAddress)
 	if text, ok := flagText(flags, "port"); ok {
 		if _, err := strconv.ParseUint(text, 10, 16); err != nil {

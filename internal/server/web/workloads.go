@@ -13,21 +13,21 @@ import (
 )
 
 const (
-	maxTenants          = 128
-	maxTenantsBesideGPU = 2
-	maxListed           = 8
+	maxWorkloads       = 128
+	maxWorkloadsPerGPU = 2
+	maxListed          = 8
 	// A device is idle if no sample of the last idleSpan reaches idleLoad.
 	idleSpan = 30 * time.Second
 	idleLoad = 0.05
 )
 
-// holding is a workload on a device, with what it does there.
-type holding struct {
+// placement is a workload on a device, with what it does there.
+type placement struct {
 	*workload.Use
 	place, state string
 }
 
-func (p *Page) holdings(rows map[device.Key]row, now time.Time) (all []holding) {
+func (p *Page) placements(rows map[device.Key]row, now time.Time) (all []placement) {
 	uses, idle := p.opts.Workloads(), map[device.Key]bool{}
 	for i := range uses {
 		use := &uses[i]
@@ -44,7 +44,7 @@ func (p *Page) holdings(rows map[device.Key]row, now time.Time) (all []holding) 
 			v, present := inBaseUnits(load)
 			idle[use.Device] = present && v < idleLoad && p.trace(load, now.Add(-idleSpan)).peak < idleLoad
 		}
-		all = append(all, holding{use, label(r[0].Device), stateOf(use, idle[use.Device])})
+		all = append(all, placement{use, label(r[0].Device), stateOf(use, idle[use.Device])})
 	}
 	return all
 }
@@ -63,24 +63,24 @@ func stateOf(use *workload.Use, idle bool) string {
 	}
 }
 
-// tenant is a workload on all the devices where it is in one state.
-type tenant struct {
+// workloadRow is a workload on all the devices where it is in one state.
+type workloadRow struct {
 	Name, User, State         string
 	Places, Processes, Memory string
 }
 
-// Idle reports whether the tenant leaves its devices unused.
-func (t tenant) Idle() bool { return strings.HasSuffix(t.State, "idle") }
+// Idle reports whether the workloadRow leaves its devices unused.
+func (t workloadRow) Idle() bool { return strings.HasSuffix(t.State, "idle") }
 
-// tenants returns up to limit, and how many it left out.
-func tenants(holdings []holding, limit int) (shown []tenant, more int) {
+// workloadRows returns up to limit, and how many it left out.
+func workloadRows(placements []placement, limit int) (shown []workloadRow, more int) {
 	type key struct {
 		workload.Workload
 		state string
 	}
 	var order []key
-	groups := map[key][]holding{}
-	for _, h := range holdings {
+	groups := map[key][]placement{}
+	for _, h := range placements {
 		k := key{h.Workload, h.state}
 		if groups[k] == nil {
 			order = append(order, k)
@@ -88,16 +88,16 @@ func tenants(holdings []holding, limit int) (shown []tenant, more int) {
 		groups[k] = append(groups[k], h)
 	}
 	for _, k := range order[:min(len(order), limit)] {
-		shown = append(shown, newTenant(groups[k]))
+		shown = append(shown, newWorkloadRow(groups[k]))
 	}
 	return shown, len(order) - len(shown)
 }
 
-func newTenant(holdings []holding) tenant {
+func newWorkloadRow(placements []placement) workloadRow {
 	var places, programs []string
 	var bytes uint64
 	allKnown := true
-	for _, h := range holdings {
+	for _, h := range placements {
 		places = append(places, h.place)
 		for _, process := range h.Processes {
 			programs = append(programs, cmp.Or(process.Name, "unnamed"))
@@ -105,8 +105,8 @@ func newTenant(holdings []holding) tenant {
 		}
 	}
 	slices.Sort(programs)
-	first := holdings[0]
-	t := tenant{Name: name(first.Workload), User: first.User, State: first.state, Places: list(places), Processes: list(slices.Compact(programs))}
+	first := placements[0]
+	t := workloadRow{Name: name(first.Workload), User: first.User, State: first.state, Places: list(places), Processes: list(slices.Compact(programs))}
 	if programs != nil && allKnown {
 		t.Memory = size(float64(bytes))
 	}
