@@ -157,7 +157,8 @@ func TestAForwardedPortLeadsToNoLocalSocket(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if conn.preferOperator(t.Context()); conn.network != want {
+		conn.preferOperator(t.Context())
+		if conn.network != want {
 			t.Errorf("a daemon started at %v is reached over %s, want %s", started, conn.network, want)
 		}
 		conn.close()

@@ -40,7 +40,8 @@ type connection struct {
 }
 
 func dial(ctx context.Context, to endpoint, timeout time.Duration) (*connection, error) {
-	security, authority := insecure.NewCredentials(), to.address
+	security := insecure.NewCredentials()
+	authority := to.address
 	if to.tls != nil {
 		security = credentials.NewTLS(to.tls)
 	}

@@ -43,7 +43,8 @@ func writeDeviceTable(w io.Writer, reply *rdcdv1.ListDevicesResponse) error {
 	}
 	p.row("GPU", "PCI", "NAME", "ARCH", "CUS", "MEMORY", "MODE", "UUID", "SEEN BY", "STATE")
 	for _, d := range reply.GetDevices() {
-		state, memory := enumWord(d.GetState(), "DEVICE_STATE_"), ""
+		state := enumWord(d.GetState(), "DEVICE_STATE_")
+		memory := ""
 		if d.GetProblem() != "" {
 			state += ": " + d.GetProblem()
 		}

@@ -70,7 +70,7 @@ func (d *dmon) run(ctx context.Context, in invocation) error {
 func (d *dmon) request(in invocation) *rdcdv1.StreamSnapshotsRequest {
 	flags := in.cmd.Flags()
 	request := &rdcdv1.StreamSnapshotsRequest{Devices: d.gpus, Fields: d.fields, Wait: durationpb.New(d.wait)}
-	// Without an interval, fields that are dear to read keep their longer one.
+	// Without an interval, fields that are expensive to read keep their longer default.
 	if flags.Changed("interval") {
 		request.Interval = durationpb.New(d.interval)
 	}

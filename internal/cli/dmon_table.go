@@ -127,7 +127,7 @@ func shortName(r *rdcdv1.Reading) string {
 	return strings.TrimPrefix(strings.TrimPrefix(r.GetFieldName(), "RDC_FI_"), "RDCD_FI_")
 }
 
-// displayUnits replace the stock units that people do not think in.
+// displayUnits replace RDC's raw units in tables.
 var displayUnits = map[string]struct {
 	symbol   string
 	per      float64
@@ -146,9 +146,11 @@ func formatValue(r *rdcdv1.Reading) string {
 	var digits string
 	switch v := r.GetValue().(type) {
 	case *rdcdv1.Reading_IntValue:
-		number, digits = float64(v.IntValue), strconv.FormatInt(v.IntValue, 10)
+		number = float64(v.IntValue)
+		digits = strconv.FormatInt(v.IntValue, 10)
 	case *rdcdv1.Reading_FloatValue:
-		number, digits = v.FloatValue, strconv.FormatFloat(v.FloatValue, 'g', 4, 64)
+		number = v.FloatValue
+		digits = strconv.FormatFloat(v.FloatValue, 'g', 4, 64)
 		if math.Abs(number) >= 1000 {
 			digits = strconv.FormatFloat(number, 'f', 0, 64)
 		}

@@ -85,7 +85,9 @@ func writeEvents(in invocation, batch eventBatch, first bool) error {
 		fmt.Fprintf(&table, eventColumns, "TIME", "GPU", "PCI", "KIND", "COUNT", "MESSAGE")
 	}
 	for _, event := range batch.GetEvents() {
-		id, gpu, message := event.GetDevice(), "-", terminal.Printable(event.GetMessage())
+		id := event.GetDevice()
+		gpu := "-"
+		message := terminal.Printable(event.GetMessage())
 		if indexOf(id) != nil {
 			gpu = deviceLabel(id)
 		}

@@ -30,7 +30,7 @@ func healthCommand() *cobra.Command {
 	var strict, brief bool
 	cmd := clientCommand(&cobra.Command{
 		Use:   "health",
-		Short: "Say which GPU is sick, and what to do about it",
+		Short: "Show which GPUs are unhealthy, and what to do about it",
 		Long: "Health exits with 0 if the node is fit for work, 1 if a GPU has failed, and 2 if that is not known.\n" +
 			"A warning exits with 0 unless --strict is given.",
 		Args: cobra.ArbitraryArgs,
@@ -57,7 +57,7 @@ func healthCommand() *cobra.Command {
 		return err
 	})
 	cmd.Flags().BoolVar(&strict, "strict", false, "exit with 1 for a warning too")
-	cmd.Flags().BoolVar(&brief, "brief", false, "print only the first line, which names the sick GPUs")
+	cmd.Flags().BoolVar(&brief, "brief", false, "print only the first line, which names the unhealthy GPUs")
 	// A check that could not be made must not drain a node.
 	check := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -180,7 +180,7 @@ func (r *healthReport) exitStatus(strict bool) int {
 	return 0
 }
 
-// summary names the sick GPUs in one line, the worst first, since schedulers keep only its start.
+// summary names the unhealthy GPUs in one line, the worst first, since schedulers keep only its start.
 func (r *healthReport) summary() string {
 	var parts []string
 	for _, f := range r.Faults {
@@ -232,12 +232,14 @@ func (r *healthReport) write(w io.Writer) error {
 		for _, component := range healthComponents {
 			cells = append(cells, g.Components[component])
 		}
-		if table.row(cells...); g.Reason != "" {
+		table.row(cells...)
+		if g.Reason != "" {
 			notes.row("unknown", g.PCI, g.Reason)
 		}
 		addFaultRows(notes, g.PCI, g.Faults)
 	}
-	_, err := io.WriteString(w, strings.TrimRight(terminal.Printable(r.summary())+"\n"+table.String()+"\n"+notes.String(), "\n")+"\n")
+	text := terminal.Printable(r.summary()) + "\n" + table.String() + "\n" + notes.String()
+	_, err := fmt.Fprintln(w, strings.TrimRight(text, "\n"))
 	return err
 }
 

@@ -28,7 +28,8 @@ func incidentsCommand() *cobra.Command {
 		}
 		all := reply.GetIncidents()
 		if len(in.args) > 0 {
-			if all = slices.DeleteFunc(all, func(i *rdcdv1.Incident) bool { return fmt.Sprint(i.GetId()) != in.args[0] }); len(all) == 0 {
+			all = slices.DeleteFunc(all, func(i *rdcdv1.Incident) bool { return fmt.Sprint(i.GetId()) != in.args[0] })
+			if len(all) == 0 {
 				return fmt.Errorf("there is no incident %q; `rdcd incidents` lists them", in.args[0])
 			}
 		}
@@ -86,11 +87,13 @@ func incidentSamples(i *rdcdv1.Incident) *page {
 		p.row("HIGHEST IN", "-60 s", "-50 s", "-40 s", "-30 s", "-20 s", "-10 s")
 	}
 	for _, s := range i.GetSeries() {
-		highest, cells := map[int]int64{}, make([]string, steps)
+		highest := map[int]int64{}
+		cells := make([]string, steps)
 		for n, before := range s.GetSecondsBefore()[:min(len(s.GetValues()), len(s.GetSecondsBefore()))] {
 			column := steps - 1 - min(int(before)/step, steps-1)
 			if old, seen := highest[column]; !seen || s.GetValues()[n] > old {
-				highest[column], cells[column] = s.GetValues()[n], readableInteger(s.GetValues()[n], s.GetUnit())
+				highest[column] = s.GetValues()[n]
+				cells[column] = readableInteger(s.GetValues()[n], s.GetUnit())
 			}
 		}
 		p.row(append([]string{s.GetFieldName()}, cells...)...)

@@ -30,12 +30,15 @@ func jobCommand() *cobra.Command {
 func (c *connection) jobs() rdcdv1.JobServiceClient { return rdcdv1.NewJobServiceClient(c.grpc) }
 
 func (c *connection) listJobs(ctx context.Context) (jobs []*rdcdv1.Job, _ error) {
-	for request := new(rdcdv1.ListJobsRequest); ; {
+	request := new(rdcdv1.ListJobsRequest)
+	for {
 		reply, err := c.jobs().ListJobs(ctx, request)
 		if err != nil {
 			return nil, err
 		}
-		if jobs, request.PageToken = append(jobs, reply.GetJobs()...), reply.GetNextPageToken(); request.PageToken == "" {
+		jobs = append(jobs, reply.GetJobs()...)
+		request.PageToken = reply.GetNextPageToken()
+		if request.PageToken == "" {
 			return jobs, nil
 		}
 	}

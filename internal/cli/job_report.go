@@ -77,7 +77,8 @@ func newJobReport(j *rdcdv1.Job) jobReport {
 		Start: j.GetStartTime().AsTime(), Seconds: j.GetSeconds(), Gaps: j.GetGaps(), GapSeconds: j.GetGapSeconds(), Simulated: j.GetSimulated(),
 	}
 	if j.GetEndTime() != nil {
-		r.State, r.End = "ended", j.GetEndTime().AsTime()
+		r.State = "ended"
+		r.End = j.GetEndTime().AsTime()
 	}
 	if j.GetAbandoned() {
 		r.State = "abandoned"
@@ -92,11 +93,12 @@ func newJobReport(j *rdcdv1.Job) jobReport {
 	return r
 }
 
-// addKnown adds what is known. The sum of nothing is unknown too, and not zero.
+// addKnown adds two optional values. The sum is nil only if both are.
 func addKnown(sum, more *float64) *float64 {
 	if sum == nil {
 		return more
-	} else if more == nil {
+	}
+	if more == nil {
 		return sum
 	}
 	return new(*sum + *more)

@@ -26,7 +26,7 @@ import (
 	"github.com/rdcd/rdcd/internal/cli/terminal"
 )
 
-// runLease ends the job of a wrapper that was killed.
+// runLease is how long a job outlives an `rdcd job run` that was killed.
 const runLease = 2 * time.Minute
 
 // ExitError ends a command with a chosen status, and a message if it has a cause.
@@ -72,7 +72,9 @@ func jobRunCommand() *cobra.Command {
 
 func (r *jobRun) run(cmd *cobra.Command, args []string) error {
 	child := exec.Command(args[0], args[1:]...)
-	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	child.Stdin = os.Stdin
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
 	if child.Err != nil {
 		return notStarted(child.Err)
 	}
@@ -112,8 +114,8 @@ func (r *jobRun) run(cmd *cobra.Command, args []string) error {
 	return outcome
 }
 
-// isUsageError tells the user's own errors from the daemon's troubles, which must not stop their work.
-// If they named no GPU, none being found is the daemon's.
+// isUsageError reports whether err is the user's mistake. Any other error must not
+// stop their command. NotFound is a mistake only if they named GPUs.
 func (r *jobRun) isUsageError(err error) bool {
 	code := status.Code(err)
 	return code == codes.InvalidArgument || code == codes.AlreadyExists || code == codes.NotFound && len(r.gpus) > 0
@@ -154,7 +156,7 @@ func (r *jobRun) end(ctx context.Context, conn *connection) (*rdcdv1.Job, error)
 	return ended.GetJob(), err
 }
 
-// notStarted has a shell's statuses for a command that cannot be run.
+// notStarted returns the exit status that a shell gives a command it cannot run.
 func notStarted(err error) error {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return ExitError{127, err}
@@ -188,7 +190,8 @@ func wait(child *exec.Cmd, renew func()) error {
 		}
 	}()
 	go func() {
-		for tick := time.Tick(runLease / 4); ; {
+		tick := time.Tick(runLease / 4)
+		for {
 			select {
 			case <-tick:
 				renew()

@@ -25,7 +25,8 @@ func writeJobTable(w io.Writer, jobs []jobReport, simulated bool) error {
 }
 
 func writeJobPage(w io.Writer, j *jobReport) error {
-	head, table := newPage(j.Simulated), new(page)
+	head := newPage(j.Simulated)
+	table := new(page)
 	head.row("Job", j.ID+" ("+j.State+")")
 	head.row("Time", formatSeconds(&j.Seconds)+" from "+localTime(j.Start))
 	head.row("Energy", formatEnergy(j.EnergyJoules))
@@ -50,7 +51,9 @@ func writeJobPage(w io.Writer, j *jobReport) error {
 }
 
 func (u usageReport) cells() []string {
-	label, method, errors := cmp.Or(formatNumber(u.GPU), u.PCI), u.EnergyMethod, ""
+	label := cmp.Or(formatNumber(u.GPU), u.PCI)
+	method := u.EnergyMethod
+	errors := ""
 	if u.Partition != nil {
 		label += "." + formatNumber(u.Partition)
 	}

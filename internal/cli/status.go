@@ -119,8 +119,8 @@ func (r statusReport) writeTable(w io.Writer, all bool) error {
 
 const notInstalled = "not_installed"
 
-// addSources sums up the absent sources, which on any one node are most of
-// them, unless nothing serves a field: then their details are the point.
+// addSources lists the sources that are disabled or not installed on one line, since
+// most are. If no source serves a field, each gets a row that explains why.
 func (r statusReport) addSources(p *page, all bool) {
 	all = all || !slices.ContainsFunc(r.Sources, func(s sourceReport) bool { return s.Fields > 0 && s.State != notInstalled })
 	absent := map[string][]string{}

@@ -99,7 +99,8 @@ func parseServer(server string) (endpoint, error) {
 	case strings.Trim(server, "0123456789") == "":
 		host, port = "", server
 	case err != nil:
-		host, port = strings.Trim(server, "[]"), ""
+		host = strings.Trim(server, "[]")
+		port = ""
 	}
 	return endpoint{network: "tcp", address: net.JoinHostPort(cmp.Or(host, defaultHost), cmp.Or(port, defaultPort))}, nil
 }
@@ -132,7 +133,8 @@ func (t target) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(pem) {
+		c.RootCAs = x509.NewCertPool()
+		if !c.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", t.ca)
 		}
 	}

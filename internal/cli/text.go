@@ -107,7 +107,7 @@ func partitionOf(id *rdcdv1.DeviceId) *uint32 {
 	return id.Partition
 }
 
-// nonZero gives a number that is zero when it is unknown, or nothing.
+// nonZero formats n, or returns "" for 0, which stands for unknown.
 func nonZero(n uint32) string {
 	if n == 0 {
 		return ""

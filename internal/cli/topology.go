@@ -24,8 +24,10 @@ func topologyCommand() *cobra.Command {
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
 		reply, err := rdcdv1.NewTopologyServiceClient(in.grpc).GetTopology(ctx, &rdcdv1.GetTopologyRequest{Devices: in.args})
 		if status.Code(err) == codes.Unimplemented {
-			return errors.New("topology is not supported here: " + terminal.Printable(strings.TrimPrefix(status.Convert(err).Message(), errors.ErrUnsupported.Error()+": ")))
-		} else if err != nil {
+			reason := strings.TrimPrefix(status.Convert(err).Message(), errors.ErrUnsupported.Error()+": ")
+			return errors.New("topology is not supported here: " + terminal.Printable(reason))
+		}
+		if err != nil {
 			return err
 		}
 		reports := make([]topologyReport, len(reply.GetGpus()))
@@ -40,7 +42,8 @@ func topologyCommand() *cobra.Command {
 }
 
 func writeMatrix(w io.Writer, gpus []topologyReport, simulated bool) error {
-	p, head := newPage(simulated), []string{"GPU"}
+	p := newPage(simulated)
+	head := []string{"GPU"}
 	for _, gpu := range gpus {
 		head = append(head, fmt.Sprint(gpu.GPU))
 	}
@@ -54,7 +57,8 @@ func writeMatrix(w io.Writer, gpus []topologyReport, simulated bool) error {
 		if gpu.NUMANode != nil {
 			numa = fmt.Sprint(*gpu.NUMANode)
 		}
-		p.row(slices.Concat([]string{fmt.Sprint(gpu.GPU)}, slices.Insert(cells, min(i, len(cells)), "."), []string{numa, gpu.HiveID, portSummary(gpu.Ports)})...)
+		cells = slices.Insert(cells, min(i, len(cells)), ".") // the GPU itself
+		p.row(slices.Concat([]string{fmt.Sprint(gpu.GPU)}, cells, []string{numa, gpu.HiveID, portSummary(gpu.Ports)})...)
 	}
 	p.row()
 	p.row("A cell is the link's type and weight; lower is nearer. * means no peer access, and - not known.")

@@ -21,7 +21,8 @@ func (o origins) errorf(name, format string, args ...any) error {
 // check refuses settings that cannot take effect, alone or together.
 func check(c Config, given origins) error {
 	const notInDemo = "has no effect with demo, which reads nothing from this node; drop one of them"
-	tls, local := c.TLSCert != "", IsLoopback(c.GRPCAddress)
+	tls := c.TLSCert != ""
+	local := IsLoopback(c.GRPCAddress)
 	for _, rule := range []struct {
 		broken        bool
 		name, problem string
@@ -59,11 +60,11 @@ func check(c Config, given origins) error {
 	return checkPaths(c, given)
 }
 
-// checkPaths leaves out libraries: one that is missing is a source's state.
+// checkPaths does not check libraries: a missing one shows as its source's state.
 func checkPaths(c Config, given origins) error {
 	for _, p := range []struct {
 		name, path string
-		isDir      bool // or a bundle of one
+		isDir      bool // a bundle is accepted too
 	}{
 		{"host-root", c.HostRoot, true},
 		{"web-config-file", c.WebConfigFile, false},
@@ -80,15 +81,15 @@ func checkPaths(c Config, given origins) error {
 		case err != nil:
 			return given.errorf(p.name, "%w", err)
 		case p.isDir && !info.IsDir() && !mayBeBundle(p.path, info):
-			return given.errorf(p.name, "%q is not a folder, nor a .tar.gz such as rdcd doctor --bundle writes", p.path)
+			return given.errorf(p.name, "%q is not a directory, nor a .tar.gz such as rdcd doctor --bundle writes", p.path)
 		case !p.isDir && info.IsDir():
-			return given.errorf(p.name, "%q is a folder, not a file", p.path)
+			return given.errorf(p.name, "%q is a directory, not a file", p.path)
 		}
 	}
 	return nil
 }
 
-// mayBeBundle looks for gzip's mark. Whoever unpacks the file reports any other fault.
+// mayBeBundle checks for the gzip magic number. Unpacking reports any other problem.
 func mayBeBundle(path string, info fs.FileInfo) bool {
 	if !info.Mode().IsRegular() {
 		return false
@@ -98,7 +99,7 @@ func mayBeBundle(path string, info fs.FileInfo) bool {
 		return true
 	}
 	defer f.Close()
-	var mark [2]byte
-	_, _ = f.ReadAt(mark[:], 0) // a shorter file has no mark
-	return mark == [2]byte{0x1f, 0x8b}
+	var magic [2]byte
+	_, _ = f.ReadAt(magic[:], 0) // a shorter file does not match
+	return magic == [2]byte{0x1f, 0x8b}
 }

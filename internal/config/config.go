@@ -20,7 +20,7 @@ type Config struct {
 	HostRoot         string
 	ROCmPath         string
 	ROCmLibraries    []string
-	ROCmOpenMode     string // in plain words: local,lazy
+	ROCmOpenMode     string // such as "local,lazy"
 	Modules          []Module
 	DisabledSources  []string
 	ProfilerRateUnit RateUnit
@@ -59,7 +59,7 @@ type Config struct {
 	PinnedCert bool
 	// SkippedCerts says why the certificates in CertDir are there but not used.
 	SkippedCerts string
-	// Unauthenticated opens the stock service to whoever can connect.
+	// Unauthenticated opens the RDC service to whoever can connect.
 	Unauthenticated bool
 	// AllowControl lets an operator change a GPU.
 	AllowControl bool
@@ -95,7 +95,7 @@ const (
 	LogJSON    LogFormat = "json"
 )
 
-// IsReplay reports whether the host root is a bundle, and not a folder.
+// IsReplay reports whether the host root is a bundle, and not a directory.
 func (c *Config) IsReplay() bool {
 	root, err := os.Stat(c.HostRoot)
 	return err == nil && !root.IsDir()

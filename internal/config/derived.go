@@ -20,14 +20,14 @@ import (
 // systemStateDir is a variable so that tests need not depend on this machine's.
 var systemStateDir = "/var/lib/rdcd"
 
-// shorthands are the stock daemon's, for the settings that it has too.
+// shorthands are the one-letter flags of AMD's rdcd.
 var shorthands = map[string]string{"unauth-comm": "u", "pinned-cert": "i"}
 
-// registerRDCFlags adds the stock flags that stand for other settings. They have no
-// variables: Kubernetes sets RDCD_PORT.
+// registerRDCFlags adds the flags of AMD's rdcd that are aliases of other settings.
+// They have no variables: Kubernetes sets RDCD_PORT.
 func registerRDCFlags(flags *pflag.FlagSet) {
-	flags.VarP(&rawFlag{kind: "ip"}, "address", "a", "the host of grpc-address, as the stock daemon takes it")
-	flags.VarP(&rawFlag{kind: "port"}, "port", "p", "the port of grpc-address, as the stock daemon takes it")
+	flags.VarP(&rawFlag{kind: "ip"}, "address", "a", "the host of grpc-address, as AMD's rdcd takes it")
+	flags.VarP(&rawFlag{kind: "port"}, "port", "p", "the port of grpc-address, as AMD's rdcd takes it")
 	flags.BoolP("debug", "d", false, "the same as --log-level debug")
 }
 
@@ -82,7 +82,8 @@ func applyRDCAddress(c *Config, given origins, flags *pflag.FlagSet) error {
 		port = text
 	}
 	if text, ok := flagText(flags, "address"); ok {
-		if host = strings.Trim(text, "[]"); net.ParseIP(host) == nil && host != "localhost" {
+		host = strings.Trim(text, "[]")
+		if net.ParseIP(host) == nil && host != "localhost" {
 			return fmt.Errorf("--address: %q is not an IP address; --grpc-address takes a name and a port", text)
 		}
 		given["grpc-address"] = "--address"
@@ -112,7 +113,9 @@ func findCertificates(c *Config, given origins) error {
 	certErr, keyErr := readable(files.Cert), readable(files.Key)
 	switch err := cmp.Or(certErr, keyErr, readable(files.Authority)); {
 	case err == nil:
-		c.TLSCert, c.TLSKey, c.TLSClientCA = files.Cert, files.Key, files.Authority
+		c.TLSCert = files.Cert
+		c.TLSKey = files.Key
+		c.TLSClientCA = files.Authority
 	case !c.PinnedCert && errors.Is(certErr, fs.ErrNotExist) && errors.Is(keyErr, fs.ErrNotExist):
 	case !asked && errors.Is(err, fs.ErrPermission):
 		// They belong to another user's daemon.

@@ -45,9 +45,11 @@ func parseFile(name string, text []byte, known []setting) (map[string][]input, e
 	if root.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("%s:%d: expected lines of the form \"key: value\", with a space after the colon", name, root.Line)
 	}
-	inputs, lines := map[string][]input{}, map[string]int{}
+	inputs := map[string][]input{}
+	lines := map[string]int{}
 	for pair := range slices.Chunk(root.Content, 2) {
-		key, place := pair[0], fmt.Sprintf("%s:%d", name, pair[0].Line)
+		key := pair[0]
+		place := fmt.Sprintf("%s:%d", name, pair[0].Line)
 		s, err := findSetting(key.Value, known)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", place, err)
@@ -67,8 +69,8 @@ func parseFile(name string, text []byte, known []setting) (map[string][]input, e
 	return inputs, nil
 }
 
-// sequenceInputs gives each entry of a sequence as an input of its own, to be tried
-// ahead of the whole, so that the error for a bad entry names that entry's line.
+// sequenceInputs returns one input for each entry of a sequence. They are parsed
+// before the whole list, so that an error names the line of the bad entry.
 func sequenceInputs(name string, s setting, value *yaml.Node) []input {
 	var inputs []input
 	for _, item := range value.Content {
@@ -83,7 +85,8 @@ func sequenceInputs(name string, s setting, value *yaml.Node) []input {
 // onlyDocument returns the top node of the file, or nil if the file is blank.
 func onlyDocument(name string, text []byte) (*yaml.Node, error) {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -166,7 +169,8 @@ func nodeItems(n *yaml.Node, isList bool) ([]string, error) {
 func findSetting(key string, known []setting) (setting, error) {
 	names := make([]string, len(known))
 	for i, s := range known {
-		if names[i] = s.name; s.name == canonical(key) {
+		names[i] = s.name
+		if s.name == canonical(key) {
 			return s, nil
 		}
 	}
@@ -177,12 +181,13 @@ func findSetting(key string, known []setting) (setting, error) {
 	return setting{}, fmt.Errorf("unknown setting %.80q%s", key, hint)
 }
 
-// suggest gives the end of a message that offers the nearest name, if one is near.
+// suggest returns "; did you mean X?" for the closest name, or "" if none is close.
 func suggest(word string, names []string) string {
 	if len(word) > 64 {
 		return ""
 	}
-	best, lowest := "", max(2, utf8.RuneCountInString(word)/3)+1
+	best := ""
+	lowest := max(2, utf8.RuneCountInString(word)/3) + 1
 	for _, name := range names {
 		distance := levenshtein.ComputeDistance(word, name)
 		if len(word) >= 3 && (strings.HasPrefix(name, word) || strings.HasPrefix(word, name)) {

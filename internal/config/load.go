@@ -111,8 +111,8 @@ func overrides(name string, flags *pflag.FlagSet, environ []string) []input {
 	return inputs
 }
 
-// IsSetting reports whether a flag is also a key of the config file. The stock
-// daemon's flags for other settings, such as --port, are not.
+// IsSetting reports whether a flag is also a key of the config file. The alias
+// flags from AMD's rdcd, such as --port, are not.
 func IsSetting(flag string) bool {
 	return slices.ContainsFunc(settings(new(Config)), func(s setting) bool { return s.name == flag })
 }

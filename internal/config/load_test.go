@@ -181,7 +181,7 @@ func TestSettingsThatCannotTakeEffectAreRefused(t *testing.T) {
 		"--grpc-address=localhost.example.com:1":         "beyond loopback without TLS",
 		"--demo --rocm-path=/opt/rocm":                   "--rocm-path: has no effect with demo",
 		"--interval=5s --window=2s":                      "--window: 2s is shorter than the interval",
-		"--host-root=PEM":                                "is not a folder",
+		"--host-root=PEM":                                "is not a directory",
 		"--modules=/a/libx.so,/b/libx.so":                `two modules are named "x"`,
 		"--rocm-libraries=hip,rcl":                       "did you mean rccl?",
 		"--rocm-libraries=,":                             "add rocm to disabled-sources",

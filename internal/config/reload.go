@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// reloadable names the settings that a running daemon can take up.
+// reloadable names the settings that a running daemon can apply.
 var reloadable = []string{"fields", "interval", "window", "name-profiles", "labels", "node-name", "workload-labels", "health-thresholds", "expected-gpus", "log-level"}
 
 // NeedRestart names the settings that differ between two configurations and

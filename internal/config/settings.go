@@ -37,7 +37,7 @@ type setting struct {
 func settings(c *Config) []setting {
 	return []setting{
 		{"host-root", "/", path(&c.HostRoot, "dir"),
-			"folder under which the host's sys, proc and dev are found, or a bundle to replay"},
+			"directory under which the host's sys, proc and dev are found, or a bundle to replay"},
 		{"rocm-path", "", path(&c.ROCmPath, "dir"),
 			"ROCm root; when given, the only place searched for ROCm libraries"},
 		{"rocm-libraries", strings.Join(rocm.Names(), ","), list(&c.ROCmLibraries, parseROCmLibraries),
@@ -85,7 +85,7 @@ func settings(c *Config) []setting {
 		{"kubelet-socket", "", path(&c.KubeletSocket, "file"),
 			"the kubelet's pod-resources socket; by default looked for under host-root"},
 		{"job-mapping-dirs", "", list(&c.JobMappingDirs, parsePaths),
-			"folders in which a Slurm prolog names the job of each GPU; by default /run/exporter under host-root"},
+			"directories in which a Slurm prolog names the job of each GPU; by default /run/exporter under host-root"},
 		{"workload-labels", "false", boolean(&c.WorkloadLabels),
 			"put a GPU's pod or job on each of its series, and not only on rdcd_gpu_workload_info"},
 
@@ -97,7 +97,7 @@ func settings(c *Config) []setting {
 		{"grpc-address", DefaultGRPCAddress, address(&c.GRPCAddress),
 			"where gRPC is served; with TLS or unauth-comm the default is all interfaces"},
 		{"grpc-socket", "", path(&c.GRPCSocket, "file"),
-			"Unix socket for gRPC; by default named after the port, in /run/rdcd or a folder of the user"},
+			"Unix socket for gRPC; by default named after the port, in /run/rdcd or a directory of the user"},
 		{"tls-cert", "", path(&c.TLSCert, "file"),
 			"PEM certificate chain for the gRPC address"},
 		{"tls-key", "", path(&c.TLSKey, "file"),
@@ -107,11 +107,11 @@ func settings(c *Config) []setting {
 		{"allow-plaintext", "false", boolean(&c.AllowPlaintext),
 			"serve gRPC without TLS beyond loopback; such clients can only read and watch"},
 		{"cert-dir", certs.DefaultDir, path(&c.CertDir, "dir"),
-			"certificates in the stock layout; if they are there, gRPC is served with mutual TLS"},
+			"certificates in the layout of AMD's RDC; if they are there, gRPC is served with mutual TLS"},
 		{"pinned-cert", "false", boolean(&c.PinnedCert),
-			"use the stock layout's pinned certificates"},
+			"use the pinned certificates in cert-dir"},
 		{"unauth-comm", "false", boolean(&c.Unauthenticated),
-			"serve without TLS, and let whoever can connect use the stock service"},
+			"serve without TLS, and let whoever can connect use the RDC service"},
 		{"allow-control", "false", boolean(&c.AllowControl),
 			"let an operator change a GPU's power cap"},
 
@@ -141,7 +141,8 @@ func parseNames(in input) ([]string, error) {
 }
 
 func parseROCmLibraries(in input) ([]string, error) {
-	names, known := splitList(strings.ToLower(strings.Join(in.items, ","))), rocm.Names()
+	names := splitList(strings.ToLower(strings.Join(in.items, ",")))
+	known := rocm.Names()
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("%q is not one of %s%s", name, strings.Join(known, ", "), suggest(name, known))

@@ -71,7 +71,8 @@ func list[T any](member *[]T, parse func(input) ([]T, error)) binding {
 func splitList(texts ...string) []string {
 	var items []string
 	for item := range strings.SplitSeq(strings.Join(texts, ","), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -174,7 +175,8 @@ func parseModules(in input) ([]Module, error) {
 		if slices.ContainsFunc(modules, func(o Module) bool { return o.Name == m.Name }) {
 			return nil, fmt.Errorf("two modules are named %q; write NAME=PATH to tell them apart", m.Name)
 		}
-		if modules = append(modules, m); len(modules) > maxModules {
+		modules = append(modules, m)
+		if len(modules) > maxModules {
 			return nil, fmt.Errorf("more than %d modules", maxModules)
 		}
 	}

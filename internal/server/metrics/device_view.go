@@ -34,7 +34,8 @@ func (p *plan) views(readings []telemetry.Reading) []*deviceView {
 	var views []*deviceView
 	for row := range slices.Chunk(readings, len(p.spec.Fields)) {
 		s := &deviceView{Slot: row[0].Device, readings: row, uses: uses[row[0].Device.Key]}
-		if s.gpu = s; s.IsPartition() {
+		s.gpu = s
+		if s.IsPartition() {
 			s.gpu = views[len(views)-1].gpu
 			s.gpu.partitions = append(s.gpu.partitions, s)
 		}
@@ -43,8 +44,8 @@ func (p *plan) views(readings []telemetry.Reading) []*deviceView {
 	return views
 }
 
-// isUp reports whether the GPU is present, and is not one whose reads hang or
-// fail while no sensor answers.
+// isUp is false if the GPU is lost or has a problem, or if reads hang or fail and
+// no sensor has a value.
 func (s *deviceView) isUp() bool {
 	if s.gpu.Lost || s.gpu.Problem != "" {
 		return false
@@ -64,9 +65,8 @@ func (s *deviceView) isUp() bool {
 	return !failing
 }
 
-// mergedWorkload folds every workload that has a share of the device into one, whose
-// members are lists. One series with a list cannot be counted twice, as one
-// series for each workload would be.
+// mergedWorkload merges the workloads that share the device into one whose fields are
+// comma-separated lists. With a series for each workload, a sum would count the device twice.
 func (s *deviceView) mergedWorkload() workload.Workload {
 	uses := slices.Clone(s.uses)
 	if s.IsPartition() {

@@ -45,7 +45,8 @@ func addUses(p *page, device *labels, s *deviceView) {
 		var bytes uint64
 		known := len(use.Processes) > 0
 		for _, process := range use.Processes {
-			bytes, known = bytes+process.MemoryBytes, known && process.HasMemory
+			bytes = bytes + process.MemoryBytes
+			known = known && process.HasMemory
 		}
 		if known {
 			p.add(workloadMemory, l, float64(bytes))

@@ -21,7 +21,8 @@ func addFindings(p *page, fixed *labels, findings []source.Finding) {
 	counts := map[kind]int{}
 	for _, f := range findings {
 		k := kind{valid(f.Code), valid(string(f.Severity))}
-		if counts[k]++; counts[k] == 1 {
+		counts[k]++
+		if counts[k] == 1 {
 			kinds = append(kinds, k)
 		}
 	}
@@ -31,12 +32,14 @@ func addFindings(p *page, fixed *labels, findings []source.Finding) {
 }
 
 // addLibraries gives one series for each file, with the first version that any
-// source tells: two may report the same library.
+// source gives: two may report the same library.
 func addLibraries(p *page, fixed *labels, sources []telemetry.SourceStatus) {
 	var found []source.Library
 	for _, s := range sources {
 		for _, l := range s.Libraries {
-			l.Name, l.Path, l.Version = valid(l.Name), valid(l.Path), valid(l.Version)
+			l.Name = valid(l.Name)
+			l.Path = valid(l.Path)
+			l.Version = valid(l.Version)
 			at := slices.IndexFunc(found, func(o source.Library) bool { return o.Name == l.Name && o.Path == l.Path })
 			if at < 0 && l.Path != "" {
 				found = append(found, l)

@@ -30,7 +30,7 @@ func (x *Exporter) addEvents(p *page, views []*deviceView) {
 		add := func(class telemetry.EventClass) {
 			p.add(gpuEvents, l.with("kind", string(class.Kind)).with("code", strconv.FormatUint(class.Code, 10)), float64(counts[class]))
 		}
-		// increase() cannot see the event with which a series begins.
+		// Start these series at 0: increase() misses the event that creates a series.
 		var fromStart []source.EventKind
 		if s.Vendor == device.AMD && !s.IsPartition() {
 			fromStart = amdEventKinds

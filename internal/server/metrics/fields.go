@@ -14,14 +14,15 @@ type fieldMetric struct {
 	max, min, mean *metric // of a windowed field
 }
 
-// describeFields returns the fields' metrics and the ids to watch. Of two stock
+// describeFields returns the fields' metrics and the ids to watch. Of two RDC
 // ids for one series, only the first is kept.
 func describeFields(ids []field.ID) (map[field.ID]*fieldMetric, []field.ID, error) {
 	type series struct {
 		metric string
 		row    field.Row
 	}
-	metrics, taken := map[field.ID]*fieldMetric{}, map[series]bool{}
+	metrics := map[field.ID]*fieldMetric{}
+	taken := map[series]bool{}
 	var watched []field.ID
 	for _, id := range ids {
 		f, ok := field.ByID(id)
@@ -30,7 +31,8 @@ func describeFields(ids []field.ID) (map[field.ID]*fieldMetric, []field.ID, erro
 		}
 		if key := (series{f.Metric, f.Row}); !taken[key] {
 			taken[key] = true
-			metrics[id], watched = describeField(f), append(watched, id)
+			metrics[id] = describeField(f)
+			watched = append(watched, id)
 		}
 	}
 	return metrics, watched, nil
@@ -46,7 +48,9 @@ func describeField(f *field.Field) *fieldMetric {
 		summary := func(word, help string) *metric {
 			return gauge(f.Metric[:unit]+word+f.Metric[unit:], help+" of "+f.Metric+" over the sliding window.")
 		}
-		m.max, m.min, m.mean = summary("_max", "Maximum"), summary("_min", "Minimum"), summary("_mean", "Mean")
+		m.max = summary("_max", "Maximum")
+		m.min = summary("_min", "Minimum")
+		m.mean = summary("_mean", "Mean")
 	}
 	return m
 }

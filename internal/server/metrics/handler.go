@@ -12,10 +12,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// scrapeHandler has promhttp write one scrape at a time into memory, and sends it
-// afterwards. A client that does not read therefore holds up no other, and keeps
-// only its own bytes. It compresses by itself because promhttp's level is fixed,
-// and takes longer than all the rest of a scrape.
+// scrapeHandler encodes one scrape at a time into memory, and sends it after releasing
+// the lock, so a client that does not read blocks no other. It does its own gzip,
+// because promhttp's fixed level takes longer than all the rest of a scrape.
 type scrapeHandler struct {
 	encode http.Handler
 
@@ -42,7 +41,7 @@ func (h *scrapeHandler) compose(header http.Header, r *http.Request) (status int
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r.Context().Err() != nil {
-		return http.StatusServiceUnavailable, nil // it left while it waited
+		return http.StatusServiceUnavailable, nil // the client left while waiting for the lock
 	}
 	h.plain.header, h.plain.status = header, http.StatusOK
 	h.plain.Reset()

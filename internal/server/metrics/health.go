@@ -23,7 +23,8 @@ func (x *Exporter) addHealth(p *page, report *health.Report) {
 		if g.Slot != nil {
 			l = x.deviceLabels(g.Slot)
 		}
-		if addFaults(p, gpuFault, l, g.Faults); g.Excused {
+		addFaults(p, gpuFault, l, g.Faults)
+		if g.Excused {
 			continue
 		}
 		addStatus(p, gpuHealth, l, g.Status)

@@ -7,9 +7,10 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// labels is a set of labels, sorted by name. One scrape derives nearly the same
-// sets in the same order as the last, so each set keeps those that came from it
-// and hands them out again. It keeps no more than the last scrape that used it did.
+// labels is a set of labels, sorted by name. The sets form a tree that serves as a
+// cache: with returns a child of its receiver. A scrape calls with in nearly the same
+// order as the scrape before, so the nth call on a set usually finds its result in
+// derived[n] and allocates nothing. rewind drops the children that went unused.
 type labels struct {
 	pairs []*dto.LabelPair
 	// name and value are what it adds to the set that it came from.
@@ -46,5 +47,6 @@ func (l *labels) derive(name, value string) *labels {
 // rewind prepares the set for another scrape.
 func (l *labels) rewind() {
 	clear(l.derived[l.used:])
-	l.derived, l.used = l.derived[:l.used], 0
+	l.derived = l.derived[:l.used]
+	l.used = 0
 }

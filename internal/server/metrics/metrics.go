@@ -88,7 +88,8 @@ func (x *Exporter) gather() ([]*dto.MetricFamily, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.readings = x.watch.Latest(x.readings[:0])
-	p, views := &x.page, x.views(x.readings)
+	p := &x.page
+	views := x.views(x.readings)
 	p.begin()
 	x.fixed.rewind()
 	if x.own != nil {

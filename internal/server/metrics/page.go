@@ -16,7 +16,7 @@ type metric struct {
 func gauge(name, help string) *metric   { return &metric{name, help, dto.MetricType_GAUGE} }
 func counter(name, help string) *metric { return &metric{name, help, dto.MetricType_COUNTER} }
 
-// page collects a scrape in the messages of the last one. It builds the families
+// page collects a scrape, reusing the last one's messages. It builds the families
 // itself because a registry would hash, check and sort every series each time.
 type page struct {
 	families map[string]*dto.MetricFamily
@@ -40,7 +40,8 @@ func (p *page) add(m *metric, l *labels, value float64) {
 		family.Metric[at] = newSeries(family.GetType())
 	}
 	series := family.Metric[at]
-	if series.Label = l.pairs; series.Counter != nil {
+	series.Label = l.pairs
+	if series.Counter != nil {
 		*series.Counter.Value = value
 	} else {
 		*series.Gauge.Value = value
@@ -66,7 +67,8 @@ func (p *page) addFlag(m *metric, l *labels, set bool) {
 // valid until begin.
 func (p *page) finish(others []*dto.MetricFamily) []*dto.MetricFamily {
 	for name, family := range p.families {
-		if clear(family.Metric[len(family.Metric):cap(family.Metric)]); len(family.Metric) == 0 {
+		clear(family.Metric[len(family.Metric):cap(family.Metric)])
+		if len(family.Metric) == 0 {
 			delete(p.families, name)
 		} else {
 			others = append(others, family)

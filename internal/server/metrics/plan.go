@@ -21,7 +21,7 @@ const (
 	maxLabelValue  = 256
 )
 
-// plan is checked options, worked out once for all scrapes.
+// plan is the validated options, and what every scrape derives from them.
 type plan struct {
 	opts  Options
 	fixed *labels
@@ -50,7 +50,8 @@ func newPlan(opts Options) (*plan, error) {
 
 func (p *plan) need(id field.ID) {
 	if _, watched := p.column[id]; !watched {
-		p.column[id], p.spec.Fields = len(p.spec.Fields), append(p.spec.Fields, id)
+		p.column[id] = len(p.spec.Fields)
+		p.spec.Fields = append(p.spec.Fields, id)
 	}
 }
 
@@ -74,7 +75,7 @@ func (p *plan) addProfile(name string) error {
 		}
 	}
 	for _, r := range added.rules {
-		// Choosing names must not lock the profiler or block a GPU's files.
+		// A profile alone must not watch a field that locks the profiler or is slow to read.
 		f, ok := field.ByID(r.field)
 		if ok && (slices.Contains(p.opts.Fields, f.ID) || !r.onRequest && f.Set != field.Profiler) {
 			p.need(f.ID)

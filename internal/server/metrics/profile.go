@@ -83,7 +83,8 @@ func (p *profile) prepare(name string) *profile {
 		if f, ok := field.ByID(r.field); ok {
 			r.help = "From " + f.Name + ". " + f.Help
 		}
-		if r.metric = gauge(p.prefix+r.name, r.help); r.counter {
+		r.metric = gauge(p.prefix+r.name, r.help)
+		if r.counter {
 			r.metric = counter(p.prefix+r.name, r.help)
 		}
 	}
@@ -133,7 +134,8 @@ func (p *profile) add(page *page, plan *plan, views []*deviceView) {
 		if p.partitions == wholeGPUsOnly && s.IsPartition() || p.partitions == partitionsReplaceGPU && len(s.partitions) > 0 {
 			continue
 		}
-		e.deviceView, e.work = s, s.mergedWorkload()
+		e.deviceView = s
+		e.work = s.mergedWorkload()
 		l := nodeLabels
 		for _, label := range p.labels {
 			l = l.with(label.name, label.value(&e))
@@ -175,7 +177,7 @@ func (p *profile) value(r *rule, e *entry) (float64, bool) {
 		reading = &e.gpu.readings[column]
 	}
 	number, ok := reading.Value.Number()
-	// These names have no label to set a standby's counter apart from the first.
+	// Omit a standby source's counter: no label here could tell it from the primary's.
 	return number / cmp.Or(r.per, 1), ok && (!reading.Standby || reading.Field.Kind != field.Counter)
 }
 
@@ -185,7 +187,8 @@ func each(ids []field.ID, label string, like rule) []rule {
 	for i, id := range ids {
 		f, _ := field.ByID(id)
 		rules[i] = like
-		rules[i].field, rules[i].labels = id, append([]string{label, f.Row.Value}, like.labels...)
+		rules[i].field = id
+		rules[i].labels = append([]string{label, f.Row.Value}, like.labels...)
 	}
 	return rules
 }

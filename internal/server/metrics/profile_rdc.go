@@ -22,7 +22,7 @@ func rdcProfile() *profile {
 			{name: "active_waves", field: field.ActiveWaves},
 			{name: "occupancy_percent", field: field.Occupancy},
 
-			// It leaves the fields outside its default list in their stock units.
+			// It leaves the fields outside its default list in RDC's raw units.
 			{name: "mem_clock", field: field.MemoryClock},
 			{name: "memory_temp", field: field.MemoryTemperature},
 			{name: "gpu_mem_util", field: field.MemoryActivity},

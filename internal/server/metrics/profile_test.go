@@ -28,7 +28,9 @@ func mixedNode() (*sourcetest.Fake, Options) {
 	src := sourcetest.New("fake", 2, all...)
 	src.Change(func(d *source.Description) {
 		d.Devices[0].ComputePartition, d.Devices[0].PartNumber = "DPX", "102-G30211-0C"
-		d.Devices[1].UUID, d.Devices[1].PCIDeviceID, d.Devices[1].Name = "44054617353a63d0", 0x74a1, "Board"
+		d.Devices[1].UUID = "44054617353a63d0"
+		d.Devices[1].PCIDeviceID = 0x74a1
+		d.Devices[1].Name = "Board"
 		d.Devices = append(d.Devices, device.Device{Key: partition(0, 0), Vendor: device.AMD}, device.Device{Key: partition(0, 1), Vendor: device.AMD})
 	})
 	for id, n := range map[field.ID]int64{
@@ -144,7 +146,9 @@ func TestOptionsThatCannotTakeEffectAreRefusedAndChangeNothing(t *testing.T) {
 func TestNoLabelOfOursCanBeTakenByAFixedOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		src, opts := mixedNode()
-		opts.Profiles, opts.Labels, opts.Demo = []string{"rdcd", "amd", "dcgm"}, nil, true
+		opts.Profiles = []string{"rdcd", "amd", "dcgm"}
+		opts.Labels = nil
+		opts.Demo = true
 		x := export(t, opts, src)
 		x.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid})
 		names := map[string]bool{}
@@ -155,7 +159,8 @@ func TestNoLabelOfOursCanBeTakenByAFixedOne(t *testing.T) {
 		}
 		opts.Interval, opts.Window = time.Second, time.Minute
 		for name := range names {
-			if opts.Labels = map[string]string{name: "x"}; x.Configure(opts) == nil {
+			opts.Labels = map[string]string{name: "x"}
+			if x.Configure(opts) == nil {
 				scrape(t, x) // fails on a label that stands twice
 			}
 		}

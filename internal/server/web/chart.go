@@ -26,7 +26,7 @@ const (
 type measure struct {
 	title, class string
 	field        field.ID
-	// limit, if set, is the field that tops the axis. Else top does.
+	// limit, if set, is the field that gives the axis its maximum. Otherwise top does.
 	limit  field.ID
 	top    float64
 	format func(float64) string
@@ -76,7 +76,7 @@ func (p point) mean() float64 { return p.sum / float64(p.count) }
 
 // trace is a history as runs of points, with a gap between each two.
 type trace struct {
-	// maxGap is the longest silence that is no gap.
+	// maxGap is the longest time between two points that are joined by a line.
 	maxGap time.Duration
 	runs   [][]point
 	open   bool
@@ -94,7 +94,9 @@ func (t *trace) add(r *telemetry.Reading) {
 		run := &t.runs[len(t.runs)-1]
 		last := &(*run)[len(*run)-1]
 		if r.Time.Truncate(step).Equal(last.at.Truncate(step)) {
-			last.at, last.sum, last.count = r.Time, last.sum+v, last.count+1
+			last.at = r.Time
+			last.sum = last.sum + v
+			last.count = last.count + 1
 			return
 		}
 		if r.Time.Sub(last.at) <= t.maxGap {
@@ -102,7 +104,8 @@ func (t *trace) add(r *telemetry.Reading) {
 			return
 		}
 	}
-	t.runs, t.open = append(t.runs, []point{{r.Time, v, 1}}), true
+	t.runs = append(t.runs, []point{{r.Time, v, 1}})
+	t.open = true
 }
 
 // paths gives the SVG paths of the line and of the area under it.
@@ -146,11 +149,13 @@ type chart struct {
 }
 
 func (p *Page) chart(m *measure, r row, now time.Time) chart {
-	c, reading := chart{Title: m.title, Class: m.class}, r.of(m.field)
+	c := chart{Title: m.title, Class: m.class}
+	reading := r.of(m.field)
 	if v, ok := inBaseUnits(reading); ok {
 		c.Value = m.format(v)
 	} else {
-		c.Reason, c.Detail = reading.Value.Reason().String(), reading.Value.Text()
+		c.Reason = reading.Value.Reason().String()
+		c.Detail = reading.Value.Text()
 	}
 	t := p.trace(reading, now.Add(-span))
 	if len(t.runs) == 0 {

@@ -38,7 +38,7 @@ type gpu struct {
 	Status, Reason         string
 	// Troubled lists the components that have an alarm.
 	Troubled string
-	// Notes are the faults that are no alarm by their nature.
+	// Notes are the faults whose severity is only informational.
 	Faults, Notes []fault
 	Charts        []chart
 	Partitions    []partition
@@ -73,11 +73,13 @@ var sourceStatus = map[source.State]string{
 }
 
 func (p *Page) view() *view {
-	engine, report := p.opts.Engine, p.opts.Health()
+	engine := p.opts.Engine
+	report := p.opts.Health()
 	var rows []row
 	byKey := map[device.Key]row{}
 	for r := range slices.Chunk(p.watch.Latest(nil), len(watchedFields)) {
-		rows, byKey[r[0].Device.Key] = append(rows, r), r
+		rows = append(rows, r)
+		byKey[r[0].Device.Key] = r
 	}
 	now := time.Now().UTC()
 	v := &view{
@@ -114,7 +116,9 @@ func (p *Page) gpus(rows []row, report *health.Report, placements []placement, n
 			continue
 		}
 		g := gpuFromVerdict(report.Of(slot.PCI), now)
-		g.Title, g.Name, g.Mode = "GPU "+label(slot), slot.Name, strings.TrimSpace(slot.ComputePartition+" "+slot.MemoryPartition)
+		g.Title = "GPU " + label(slot)
+		g.Name = slot.Name
+		g.Mode = strings.TrimSpace(slot.ComputePartition + " " + slot.MemoryPartition)
 		g.Workloads, g.MoreWorkloads = workloadRows(on[slot.Key], maxWorkloadsPerGPU)
 		for i := range measures {
 			g.Charts = append(g.Charts, p.chart(&measures[i], r, now))
@@ -130,7 +134,7 @@ func (p *Page) gpus(rows []row, report *health.Report, placements []placement, n
 	return gpus
 }
 
-// gpuFromVerdict gives what is known of a GPU even if no source reads it.
+// gpuFromVerdict fills in what health knows, which covers GPUs that no source reads.
 func gpuFromVerdict(verdict *health.GPU, now time.Time) gpu {
 	g := gpu{Title: "GPU", PCI: verdict.PCI.String(), Status: verdict.Status.String(), Reason: verdict.Reason}
 	for _, f := range faults(verdict.Faults, now) {
@@ -179,9 +183,11 @@ func summary(report *health.Report, gpus []gpu) string {
 	}
 	var parts []string
 	for _, kind := range [][2]string{{"fail", "failing"}, {"warn", "with a warning"}, {"unknown", "unknown"}, {"excused", "excused"}, {"pass", "healthy"}} {
-		n, noun := counts[kind[0]], ""
+		n := counts[kind[0]]
+		noun := ""
 		if parts == nil {
-			if noun = "GPUs "; n == 1 {
+			noun = "GPUs "
+			if n == 1 {
 				noun = "GPU "
 			}
 		}
@@ -196,10 +202,13 @@ func newPartition(r row, placements []placement) partition {
 	load, used := r.of(field.Utilization), r.of(field.MemoryUsed)
 	part := partition{Label: label(load.Device), Load: load.Value.Reason().String(), Memory: used.Value.Reason().String()}
 	if v, ok := inBaseUnits(load); ok {
-		part.Load, part.Percent, part.HasLoad = percent(v), int(100*v), true
+		part.Load = percent(v)
+		part.Percent = int(100 * v)
+		part.HasLoad = true
 	}
 	if v, ok := inBaseUnits(used); ok {
-		part.Memory, part.HasMemory = size(v), true
+		part.Memory = size(v)
+		part.HasMemory = true
 	}
 	if len(placements) > 0 {
 		part.Workload = name(placements[0].Workload)

@@ -20,7 +20,7 @@ import (
 
 const (
 	shortestInterval = time.Second
-	// cacheTime is how long one drawing serves, so that many viewers cost no more than one.
+	// cacheTime is how long a rendered page is reused, so that many viewers cost no more than one.
 	cacheTime = 500 * time.Millisecond
 )
 
@@ -85,7 +85,10 @@ func (p *Page) Configure(node string, interval time.Duration) error {
 	if p.watch != nil {
 		p.watch.Close()
 	}
-	p.node, p.interval, p.watch, p.body = node, interval, watch, nil
+	p.node = node
+	p.interval = interval
+	p.watch = watch
+	p.body = nil
 	return nil
 }
 
@@ -114,6 +117,7 @@ func (p *Page) draw() ([]byte, error) {
 	if err := document.Execute(&b, p.view()); err != nil {
 		return nil, err
 	}
-	p.body, p.drawn = b.Bytes(), time.Now()
+	p.body = b.Bytes()
+	p.drawn = time.Now()
 	return p.body, nil
 }

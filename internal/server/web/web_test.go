@@ -18,7 +18,7 @@ import (
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
-// fixture is a page over one GPU, which a notebook holds.
+// fixture is a page over one GPU, allocated to a notebook pod.
 type fixture struct {
 	*testing.T
 	*Page

@@ -28,7 +28,8 @@ type placement struct {
 }
 
 func (p *Page) placements(rows map[device.Key]row, now time.Time) (all []placement) {
-	uses, idle := p.opts.Workloads(), map[device.Key]bool{}
+	uses := p.opts.Workloads()
+	idle := map[device.Key]bool{}
 	for i := range uses {
 		use := &uses[i]
 		r, ok := rows[use.Device]
@@ -49,7 +50,7 @@ func (p *Page) placements(rows map[device.Key]row, now time.Time) (all []placeme
 	return all
 }
 
-// stateOf does not take a lack of processes for idleness, since rdcd may be unable to see them.
+// stateOf does not treat "no processes" as idle, since rdcd may be unable to see them.
 func stateOf(use *workload.Use, idle bool) string {
 	switch {
 	case idle && use.Allocated:
@@ -101,7 +102,8 @@ func newWorkloadRow(placements []placement) workloadRow {
 		places = append(places, h.place)
 		for _, process := range h.Processes {
 			programs = append(programs, cmp.Or(process.Name, "unnamed"))
-			bytes, allKnown = bytes+process.MemoryBytes, allKnown && process.HasMemory
+			bytes = bytes + process.MemoryBytes
+			allKnown = allKnown && process.HasMemory
 		}
 	}
 	slices.Sort(programs)

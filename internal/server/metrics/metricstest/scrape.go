@@ -41,7 +41,8 @@ func Parse(t testing.TB, text string) Scrape {
 			if seen[key] {
 				t.Errorf("the scrape has %s twice", key)
 			}
-			seen[key], scrape = true, append(scrape, s)
+			seen[key] = true
+			scrape = append(scrape, s)
 		}
 	}
 	return scrape
