@@ -17,6 +17,13 @@ const firstSampleWait = 2 * time.Second
 // ErrNoSample is why a read finds nothing.
 var ErrNoSample = fmt.Errorf("%w: no sample", telemetry.ErrNotFound)
 
+// Sample is a present value.
+type Sample struct {
+	// Time is in Unix milliseconds, and differs between the samples of a pair.
+	Time  int64
+	Value source.Value
+}
+
 // Pair returns what is sampled when a stock client watches a field of a device.
 func Pair(key device.Key, id field.ID) (source.Pair, error) {
 	f, err := stockField(id)
@@ -29,14 +36,26 @@ func Pair(key device.Key, id field.ID) (source.Pair, error) {
 // Latest returns the newest sample of a pair, unless a failed read has followed it.
 func (r *Registry) Latest(ctx context.Context, by Client, pair source.Pair) (Sample, error) {
 	r.await(ctx, by, pair)
-	return r.samples.latest(pair)
+	value, at, _ := r.history.Latest(pair)
+	if !value.Present() {
+		return Sample{}, ErrNoSample
+	}
+	return Sample{at.UnixMilli(), value}, nil
 }
 
 // Since returns the oldest sample of a pair from a time on, and the time to ask
 // for next. Times are Unix milliseconds.
 func (r *Registry) Since(ctx context.Context, by Client, pair source.Pair, since int64) (_ Sample, next int64, _ error) {
 	r.await(ctx, by, pair)
-	return r.samples.since(pair, since)
+	readings := r.history.History(pair, time.UnixMilli(since), 2)
+	if len(readings) == 0 {
+		return Sample{}, 0, ErrNoSample
+	}
+	sample := Sample{readings[0].Time.UnixMilli(), readings[0].Value}
+	if len(readings) == 1 {
+		return sample, sample.Time + 1, nil
+	}
+	return sample, readings[1].Time.UnixMilli(), nil
 }
 
 // await counts a read for the watches of a pair, and waits for a first sample.
@@ -53,7 +72,7 @@ func (r *Registry) await(ctx context.Context, by Client, pair source.Pair) {
 	}
 	r.mu.Unlock()
 	for _, s := range pending {
-		if !r.samples.answered(pair) {
+		if _, _, answered := r.history.Latest(pair); !answered {
 			s.wait(ctx)
 		}
 	}

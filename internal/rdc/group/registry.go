@@ -44,7 +44,7 @@ type Registry struct {
 	engine  *telemetry.Engine
 	store   *state.Store
 	log     *zap.Logger
-	samples samples
+	history *telemetry.Recorder
 	started time.Time
 
 	// changing is held throughout a change, and mu only while memory changes, so
@@ -58,7 +58,7 @@ type Registry struct {
 // New returns the registry with what store holds. Its watches need Run.
 func New(engine *telemetry.Engine, store *state.Store, log *zap.Logger) *Registry {
 	r := &Registry{
-		engine: engine, store: store, log: log, started: time.Now(), watches: map[watchID]*watch{},
+		engine: engine, store: store, log: log, history: engine.NewRecorder(), started: time.Now(), watches: map[watchID]*watch{},
 		gpus:   shelf{table: state.Table[record]{Name: "gpu_groups"}, noun: "GPU group", dmonName: "rdci-dmon-group"},
 		fields: shelf{table: state.Table[record]{Name: "field_groups"}, noun: "field group", dmonName: "rdci-dmon-field-group"},
 	}
@@ -115,5 +115,5 @@ func (r *Registry) follow() {
 		// A watch that the engine has no room for is tried again.
 		_ = r.sync(w)
 	}
-	r.samples.expire(now)
+	r.history.Expire()
 }

@@ -20,7 +20,10 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-const occupancy field.ID = 800
+const (
+	occupancy field.ID = 800
+	vmFault   field.ID = 2000
+)
 
 var (
 	power    = sourcetest.Pair(0, field.Power)
@@ -37,7 +40,7 @@ type rig struct {
 }
 
 func boot(t *testing.T, store *state.Store) rig {
-	fake := sourcetest.New("fake", 2, field.Power, occupancy)
+	fake := sourcetest.New("fake", 2, field.Power, occupancy, vmFault)
 	engine := telemetry.New(telemetry.Options{}, fake)
 	ctx, cancel := context.WithCancel(t.Context())
 	var tasks sync.WaitGroup
@@ -89,7 +92,7 @@ func (r rig) wantFresh(by Client, pair source.Pair) {
 	}
 }
 
-func (r rig) history(pair source.Pair) (times []int64) {
+func (r rig) sampleTimes(pair source.Pair) (times []int64) {
 	for since := int64(0); ; {
 		sample, next, err := r.Since(r.t.Context(), nil, pair, since)
 		if err != nil {
@@ -150,12 +153,15 @@ func TestHistoryHasGoodSamplesAtTheWatchsOwnPaceAndOutlivesIt(t *testing.T) {
 		}
 		r.check(r.Unwatch(id.GPUGroup, id.FieldGroup))
 		time.Sleep(10 * time.Minute)
-		if times := r.history(power); len(times) != 5 || times[2]-times[1] != 60_000 {
+		if times := r.sampleTimes(power); len(times) != 5 || times[2]-times[1] != 60_000 {
 			t.Errorf("the samples are from %v, want five, a minute apart", times)
 		}
 		time.Sleep(20 * time.Minute)
-		if times := r.history(power); len(times) > 0 {
+		if times := r.sampleTimes(power); len(times) > 0 {
 			t.Errorf("past their age there are samples from %v", times)
+		}
+		if used := r.engine.Stats().HistoryBytes; used != 0 {
+			t.Errorf("history still takes %d bytes", used)
 		}
 	})
 }
@@ -166,11 +172,38 @@ func TestTheNumberOfSamplesDoesNotDependOnWhenAWatchBegins(t *testing.T) {
 			time.Sleep(time.Duration(offset) * time.Second)
 			r.watch(nil, "mine", field.Power)
 			time.Sleep(150 * time.Second)
-			if times := r.history(power); len(times) != 3 {
+			if times := r.sampleTimes(power); len(times) != 3 {
 				t.Errorf("begun at %d s, two and a half intervals gave %v", offset, times)
 			}
 		})
 	}
+}
+
+func TestNoMessageIsReplacedOrPushedOutByABurst(t *testing.T) {
+	scenario(t, func(r rig) {
+		pair := sourcetest.Pair(0, vmFault)
+		r.fake.Set(pair, source.Text("a page fault"))
+		r.watch(nil, "mine", vmFault)
+		time.Sleep(5 * time.Second)
+		synctest.Wait()
+		if kept, sent := len(r.sampleTimes(pair)), r.fake.Reads(pair); kept != sent || sent <= slowly.KeepCount {
+			t.Errorf("%d of %d messages are kept", kept, sent)
+		}
+	})
+}
+
+func TestOverlappingWatchesShareTheirSamplesAndTheWidestLimits(t *testing.T) {
+	scenario(t, func(r rig) {
+		id := r.watch(nil, "mine", field.Power)
+		r.check(r.Watch(nil, id.GPUGroup, JobFields, Schedule{Interval: time.Minute, KeepCount: 8}))
+		time.Sleep(20*time.Minute + time.Second)
+		if times := r.sampleTimes(power); len(times) != 8 || times[7]-times[0] != 7*60_000 {
+			t.Errorf("the samples are from %v, want eight, a minute apart", times)
+		}
+		if r.engine.Stats().HistoryBytes == 0 {
+			t.Error("the samples do not count as history")
+		}
+	})
 }
 
 func TestLeftoversOfDmonGoWhileWhatIsUsedOrNamedStays(t *testing.T) {
@@ -249,7 +282,7 @@ func TestRecordsOfVersionOneAreRead(t *testing.T) {
 		next, createErr := r.CreateGPUGroup(nil, "next", nil)
 		r.check(errors.Join(err, gpuErr, fieldErr, createErr))
 		time.Sleep(10 * time.Minute)
-		times := r.history(sourcetest.Pair(1, field.Power))
+		times := r.sampleTimes(sourcetest.Pair(1, field.Power))
 		if name != "train" || len(gpus) != 1 || gpus[0].Device.Index != 1 || !slices.Equal(fields, []field.ID{300, 201}) || next != 8 ||
 			len(times) != 2 || times[1]-times[0] != 60_000 {
 			t.Errorf("got group %q of %v, fields %v, next id %d and samples from %v", name, gpus, fields, next, times)

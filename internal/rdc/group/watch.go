@@ -19,6 +19,10 @@ const (
 	// abandonedAfter takes its place once the rdci dmon that made the watch is gone.
 	abandonedAfter = time.Minute
 	maxEnded       = 4096
+	// An event field keeps at least this much. rdci dmon asks for ten samples,
+	// which one burst of messages would overrun.
+	minMessages   = 1024
+	minMessageAge = time.Minute
 )
 
 var watchTable = state.Table[watchRecord]{Name: "watches"}
@@ -87,8 +91,7 @@ type part struct {
 
 // sampling is the engine's watches for one part.
 type sampling struct {
-	watches []*telemetry.Watch
-	feed    *feed
+	watches []*telemetry.Recording
 	began   time.Time
 }
 
@@ -159,24 +162,28 @@ func (r *Registry) sync(w *watch) error {
 }
 
 func (r *Registry) sample(devices []device.Key, fields []*field.Field, schedule Schedule) (*sampling, error) {
-	var pairs []source.Pair
-	specs := map[bool]telemetry.Spec{} // by whether partitions have their own values
-	for _, f := range fields {
-		spec := specs[f.PerPartition]
-		spec.Fields, spec.Devices = append(spec.Fields, f.ID), nil
-		for _, key := range devices {
-			pair := pairOf(key, f)
-			pairs, spec.Devices = append(pairs, pair), append(spec.Devices, pair.Device)
-		}
-		specs[f.PerPartition] = spec
-	}
-	s := &sampling{feed: r.samples.open(pairs, schedule), began: time.Now()}
+	s := &sampling{began: time.Now()}
 	if len(devices) == 0 { // which the engine would take for all
 		return s, nil
 	}
+	specs := map[bool]telemetry.Spec{} // by whether partitions have their own values
+	for _, f := range fields {
+		spec := specs[f.PerPartition]
+		spec.Fields = append(spec.Fields, f.ID)
+		spec.Devices = nil
+		for _, key := range devices {
+			spec.Devices = append(spec.Devices, pairOf(key, f).Device)
+		}
+		specs[f.PerPartition] = spec
+		if f.Kind == field.Event {
+			schedule.KeepAge = max(schedule.KeepAge, minMessageAge)
+			schedule.KeepCount = max(schedule.KeepCount, minMessages)
+		}
+	}
 	for _, spec := range specs {
-		spec.Interval, spec.Observe = schedule.Interval, r.samples.observe
-		w, err := r.engine.Watch(spec)
+		spec.Interval = schedule.Interval
+		spec.KeepAge, spec.KeepCount = schedule.KeepAge, schedule.KeepCount
+		w, err := r.history.Record(spec)
 		if err != nil {
 			s.stop()
 			return nil, err
@@ -193,7 +200,6 @@ func (s *sampling) stop() {
 	for _, w := range s.watches {
 		w.Close()
 	}
-	s.feed.close()
 }
 
 func (w *watch) stop() {
