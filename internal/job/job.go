@@ -133,17 +133,21 @@ type Rise struct {
 	Known bool  `json:"known"`
 	Total int64 `json:"total"`
 	Last  int64 `json:"last"`
+	// Source is the source that read Last. It is empty in older records.
+	Source string `json:"source,omitempty"`
 }
 
-func (r *Rise) add(n int64) {
+func (r *Rise) add(n int64, source string) {
 	switch {
 	case !r.Known:
+	case r.Source != "" && r.Source != source: // two sources' counters cannot be compared
 	case n >= r.Last:
 		r.Total += n - r.Last
 	default:
 		r.Total += n // it began again from zero
 	}
-	r.Known, r.Last = true, n
+	r.Known = true
+	r.Last, r.Source = n, source
 }
 
 // Span is the time for which something held, out of the time for which it could be told.

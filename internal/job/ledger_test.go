@@ -27,10 +27,12 @@ import (
 // node has 18 GPUs that draw 100 W at half load. The first has four partitions.
 type node struct {
 	*Ledger
-	t     *testing.T
-	src   *sourcetest.Fake
-	store *state.Store
-	stop  func()
+	t   *testing.T
+	src *sourcetest.Fake
+	// standby takes over what src cannot read. It offers no field at first.
+	standby *sourcetest.Fake
+	store   *state.Store
+	stop    func()
 	// wallStep is how far the engine's wall clock has been set ahead.
 	wallStep atomic.Int64
 
@@ -46,7 +48,7 @@ var (
 
 func onNode(t *testing.T, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
-		n := &node{t: t, store: state.Open("", nil)}
+		n := &node{t: t, store: state.Open("", nil), standby: sourcetest.New("standby", 18)}
 		n.src = sourcetest.New("fake", 18, field.Power, field.Energy, field.Utilization, field.ECCCorrectable, field.ThrottledPower)
 		n.src.Change(func(d *source.Description) {
 			for p := range int32(4) {
@@ -76,7 +78,7 @@ func (n *node) set(gpu int, id field.ID, value int64) {
 // run starts a daemon's worth of parts on the node's store.
 func (n *node) run() {
 	ctx, cancel := context.WithCancel(n.t.Context())
-	engine := telemetry.New(telemetry.Options{WallClock: n.wallClock}, n.src)
+	engine := telemetry.New(telemetry.Options{WallClock: n.wallClock}, n.src, n.standby)
 	ledger := New(engine, n.store, func() []workload.Use {
 		n.usesMu.Lock()
 		defer n.usesMu.Unlock()
@@ -172,6 +174,31 @@ func TestAGPUWithNoMeterIsNotBilledAndAWildPowerReadingIsLeftOut(t *testing.T) {
 		n.wantEnergy(job.Devices[0], 0, 0, None)
 		n.wantEnergy(job.Devices[1], 1000, 2, FromPower)
 		n.near("the highest power", job.Devices[1].PowerWatts.Max, 100, 0)
+	})
+}
+
+func TestAStandbysCountersAreFollowedFromTheirOwnZero(t *testing.T) {
+	onNode(t, func(n *node) {
+		energy, corrected := sourcetest.Pair(1, field.Energy), sourcetest.Pair(1, field.ECCCorrectable)
+		// The standby's counter is 5 kJ ahead, which a GPU could have drawn.
+		began := time.Now()
+		n.standby.BeforeRead(func(context.Context, []source.Pair) error {
+			n.standby.Set(energy, source.Int(6e9+100*time.Since(began).Microseconds()))
+			return nil
+		})
+		n.standby.Set(corrected, source.Int(500))
+		n.standby.Change(func(d *source.Description) { d.Fields = []field.ID{field.Energy, field.ECCCorrectable} })
+		n.start("a", gpu(1))
+		pass(30)
+		n.src.Change(func(d *source.Description) { d.Fields = []field.ID{field.Power} })
+		pass(30)
+		n.standby.Set(corrected, source.Int(502))
+		pass(30)
+		used := n.end("a").Devices[0]
+		joules, _ := used.Energy.Joules()
+		n.near("energy", joules, 9000, 100)
+		n.near("the time billed by a counter", used.Energy.Counted.Seconds, 90, 10)
+		n.near("corrected errors", float64(used.CorrectableErrors.Total), 2, 0)
 	})
 }
 

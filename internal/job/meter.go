@@ -35,6 +35,8 @@ type Meter struct {
 	// did not follow from it: a wild reading, or the first after a reset.
 	Anchor  Mark `json:"anchor,omitzero"`
 	Suspect Mark `json:"suspect,omitzero"`
+	// Source is the source whose counter they are of. It is empty in older records.
+	Source string `json:"source,omitempty"`
 }
 
 // Stretch is energy over some time.
@@ -58,6 +60,16 @@ func (m *Meter) pass(seconds, watts float64, known bool) {
 			mark.Power.Joules, mark.Power.Seconds = mark.Power.Joules+watts*seconds, mark.Power.Seconds+seconds
 		}
 	}
+}
+
+// setSource forgets the readings of another source's counter, which has another
+// zero. Power covers the time since the last of them.
+func (m *Meter) setSource(name string) {
+	if m.Source != "" && m.Source != name {
+		m.Anchor.Known = false
+		m.Suspect = Mark{}
+	}
+	m.Source = name
 }
 
 // read takes a reading of the counter, on a GPU that cannot draw more than mostWatts.

@@ -65,6 +65,7 @@ type sampler struct {
 type value struct {
 	number float64
 	time   time.Time
+	source string
 	fresh  bool
 }
 
@@ -93,9 +94,8 @@ func (s *sampler) refresh() {
 	s.readings = s.watch.Latest(s.readings[:0])
 	for _, r := range s.readings {
 		pair := source.Pair{Device: r.Device.Key, Field: r.Field.ID}
-		// A standby's counter is another counter.
-		if n, ok := r.Value.Number(); ok && (!r.Standby || r.Field.Kind != field.Counter) {
-			s.values[pair] = value{r.Field.Unit.Base(n), r.Time, !r.Time.Equal(s.values[pair].time)}
+		if n, ok := r.Value.Number(); ok {
+			s.values[pair] = value{number: r.Field.Unit.Base(n), time: r.Time, source: r.Source, fresh: !r.Time.Equal(s.values[pair].time)}
 		} else {
 			delete(s.values, pair)
 		}
@@ -125,10 +125,10 @@ func (s *sampler) account(u *Usage, seconds float64) {
 		}
 	}
 	if v, _ := s.get(key, field.ECCCorrectable); v.fresh {
-		u.CorrectableErrors.add(int64(v.number))
+		u.CorrectableErrors.add(int64(v.number), v.source)
 	}
 	if v, _ := s.get(key, field.ECCUncorrectable); v.fresh {
-		u.UncorrectableErrors.add(int64(v.number))
+		u.UncorrectableErrors.add(int64(v.number), v.source)
 	}
 	if busy, ok := s.get(key, field.Utilization); ok && busy.number < idleBelow {
 		u.Idle.add(1, seconds)
@@ -167,6 +167,7 @@ func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
 	}
 	u.Energy.pass(seconds, power.number, known)
 	if counter, _ := s.get(key, field.Energy); counter.fresh {
+		u.Energy.setSource(counter.source)
 		u.Energy.read(counter.number, most)
 	}
 }
