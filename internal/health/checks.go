@@ -51,7 +51,7 @@ type short time.Duration
 func (d short) String() string { return trailingZeros.Replace(time.Duration(d).String()) }
 
 func lost(e *evidence) outcome {
-	return when(e.Lost, true, 0, "it has fallen off the bus, or lost its driver")
+	return when(e.Lost, !e.lossUnconfirmed, 0, "it has fallen off the bus, or lost its driver")
 }
 
 func notAnswering(e *evidence) outcome {

@@ -72,12 +72,17 @@ type evidence struct {
 	now    time.Time
 	limits Thresholds
 
-	values   []source.Value // of watchedFields
-	previous map[field.ID]int64
+	values   []source.Value     // of watchedFields
+	previous map[field.ID]count // of rising
 	rises    map[field.ID]*tally
 	events   map[string]*happenings // by rule
 	// placed has when each kind of event was last known to be this GPU's own.
 	placed map[source.EventKind]time.Time
+
+	// lostAt is when the GPU was last found to be lost. The loss is unconfirmed until
+	// a later scan of the bus shows whether another driver has taken the GPU.
+	lostAt          time.Time
+	lossUnconfirmed bool
 
 	// answered is set once it has; silent is since when it has not.
 	answered bool
@@ -89,6 +94,12 @@ type evidence struct {
 	faults     []Fault
 }
 
+// count is a reading of a counter. Those of two sources cannot be compared.
+type count struct {
+	value  int64
+	source string
+}
+
 // happenings are the recent events that one rule is about.
 type happenings struct {
 	tally
@@ -97,27 +108,34 @@ type happenings struct {
 
 func newEvidence() *evidence {
 	return &evidence{
-		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]int64{}, rises: map[field.ID]*tally{}, events: map[string]*happenings{},
+		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]count{}, rises: map[field.ID]*tally{}, events: map[string]*happenings{},
 		held: map[string]time.Time{}, seen: map[string]time.Time{}, linksWere: map[field.ID]bool{}, workloads: map[job.Workload]time.Time{},
 		placed: map[source.EventKind]time.Time{},
 	}
 }
 
 func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thresholds) {
-	e.Slot, e.now, e.limits = readings[0].Device, now, limits
+	slot := readings[0].Device
+	if slot.Lost && (e.Slot == nil || !e.Lost) {
+		e.lostAt = now
+	}
+	e.Slot = slot
+	e.now = now
+	e.limits = limits
 	for i := range readings {
-		if r := &readings[i]; !r.Standby || r.Field.Kind != field.Counter {
-			e.values[i] = r.Value
-		}
+		e.values[i] = readings[i].Value
 	}
 	steps := map[field.ID]float64{}
 	for _, id := range rising {
-		if v := e.value(id); v.Present() {
-			if before, known := e.previous[id]; known && v.Int() > before {
-				steps[id] = float64(v.Int() - before)
-			}
-			e.previous[id] = v.Int()
+		r := &readings[columns[id]]
+		if !r.Value.Present() {
+			continue
 		}
+		latest := count{r.Value.Int(), r.Source}
+		if before, known := e.previous[id]; known && before.source == latest.source && latest.value > before.value {
+			steps[id] = float64(latest.value - before.value)
+		}
+		e.previous[id] = latest
 	}
 	for id, amount := range steps {
 		if e.rises[id] == nil {

@@ -26,13 +26,17 @@ func (m *Monitor) judge(e *evidence) GPU {
 	for _, c := range Components {
 		g.Components[c] = Unknown
 	}
-	if at := slices.IndexFunc(m.bus, func(b pci.GPU) bool { return b.Address == e.PCI }); at >= 0 && e.Lost {
-		if g.Reason, g.Excused = otherDriver(m.bus[at]); g.Excused {
-			g.Status, e.faults, e.answered = Unknown, nil, false
+	if b, listed := m.bus.find(e.PCI); listed && e.Lost {
+		if reason, ok := otherDriver(b); ok {
+			e.faults = nil
+			e.answered = false
+			g.excuse(reason)
 			return g
 		}
 	}
-	readable, subject := e.answers(), e.PCI.String()
+	e.lossUnconfirmed = e.Lost && m.bus.began.Before(e.lostAt) && e.now.Sub(e.lostAt) < scanTimeout
+	readable := e.answers()
+	subject := e.PCI.String()
 	for i := range rules {
 		r := &rules[i]
 		o := r.apply(e)
@@ -43,11 +47,18 @@ func (m *Monitor) judge(e *evidence) GPU {
 			g.Faults = append(g.Faults, f)
 		}
 	}
-	if e.faults = g.Faults; !readable {
-		g.Status, g.Reason, g.Excused = Unknown, e.whyUnknown(), e.Lost
+	e.faults = g.Faults
+	if !readable {
+		g.Status, g.Reason = Unknown, e.whyUnknown()
+		g.Excused = e.Lost && !e.lossUnconfirmed
 	}
 	g.weigh()
 	return g
+}
+
+func (g *GPU) excuse(reason string) {
+	g.Status, g.Reason = Unknown, reason
+	g.Excused = true
 }
 
 // settle turns an outcome into a fault, if it is one. A failure stands while its
@@ -83,7 +94,7 @@ func (g *GPU) weigh() {
 
 // judgeBus gives verdicts on the GPUs of the PCI bus that no source has found.
 func (m *Monitor) judgeBus(before *Report, now time.Time) (gpus []GPU) {
-	for _, b := range m.bus {
+	for _, b := range m.bus.gpus {
 		if m.gpus[b.Address] != nil {
 			continue
 		}
@@ -95,7 +106,7 @@ func (m *Monitor) judgeBus(before *Report, now time.Time) (gpus []GPU) {
 		case !g.Excused:
 			g.Reason = "it is bound to " + b.Driver + ", but no source reads it; see `rdcd status`"
 		}
-		missing := m.node.lasting(b.Address.String(), b.Driver == "" && !m.booting, m.opts.Thresholds.Silence)
+		missing := m.node.lasting(b.Address.String(), b.Driver == "" && m.bus.isSettled(now), m.opts.Thresholds.Silence)
 		o := when(missing, missing || b.Driver != "", 0, "it is on the PCI bus, and no driver has taken it")
 		if f, holds := m.settle(b.Address.String(), &noDriver, o, before.Of(b.Address).Faults, now); holds {
 			g.Faults, g.Excused = []Fault{f}, true
@@ -122,9 +133,11 @@ func (m *Monitor) judgeNode(r, before *Report) {
 	}
 	if len(r.GPUs) == 0 || judged == 0 && present == 0 {
 		r.Status, r.Reason = Unknown, "no GPU has been found"
+	} else if m.bus.began.IsZero() && r.Status == Pass {
+		r.Status, r.Reason = Unknown, "the PCI bus has not been read yet, so a GPU may be missing"
 	}
 	expected := m.opts.ExpectedGPUs
-	missing := m.node.lasting(wholeNode, present < expected && !m.booting, m.opts.Thresholds.Silence)
+	missing := m.node.lasting(wholeNode, present < expected && m.bus.isSettled(r.Time), m.opts.Thresholds.Silence)
 	o := when(missing, missing || present >= expected, float64(expected-present), "the node has %d of its %d GPUs", present, expected)
 	if f, holds := m.settle(wholeNode, &missingGPUs, o, before.Faults, r.Time); holds {
 		if r.Faults = []Fault{f}; f.Counts() {
@@ -136,5 +149,6 @@ func (m *Monitor) judgeNode(r, before *Report) {
 }
 
 func (m *Monitor) isOnBus(address device.Address) bool {
-	return slices.ContainsFunc(m.bus, func(b pci.GPU) bool { return b.Address == address && b.Driver != "" })
+	b, listed := m.bus.find(address)
+	return listed && b.Driver != ""
 }

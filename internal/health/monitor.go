@@ -2,11 +2,7 @@ package health
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/device/pci"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
@@ -22,10 +17,7 @@ import (
 )
 
 const (
-	interval    = time.Second
-	busInterval = 10 * time.Second
-	// bootTime is how long after the host's start a driver may still be loading.
-	bootTime = 5 * time.Minute
+	interval = time.Second
 	// refreshTimeout bounds the wait for fresh readings in Check.
 	refreshTimeout = 2 * time.Second
 )
@@ -47,6 +39,7 @@ type Monitor struct {
 	opts           Options
 	watch, history *telemetry.Watch
 	report         atomic.Pointer[Report]
+	readBus        func(hostRoot string) busState
 	// unsaved wakes the goroutine that writes to the store, and writing orders those writes.
 	unsaved chan struct{}
 	writing sync.Mutex
@@ -56,16 +49,15 @@ type Monitor struct {
 	node      *evidence
 	readings  []telemetry.Reading
 	lastEvent uint64
-	bus       []pci.GPU
-	busRead   time.Time
-	booting   bool
+	bus       busState // from the latest scan that ended
+	scan      *busScan // the latest that began
 	acks      acks
 	incidents incidents
 }
 
 // New starts to watch what the rules need.
 func New(opts Options) (*Monitor, error) {
-	m := &Monitor{opts: opts, unsaved: make(chan struct{}, 1), gpus: map[device.Address]*evidence{}, node: newEvidence()}
+	m := &Monitor{opts: opts, readBus: readBus, unsaved: make(chan struct{}, 1), gpus: map[device.Address]*evidence{}, node: newEvidence()}
 	m.report.Store(&Report{Status: Unknown, Reason: "the daemon has just started"})
 	var err error
 	if m.acks.active, err = ackTable.All(opts.Store); err != nil {
@@ -93,7 +85,7 @@ func (m *Monitor) Check(ctx context.Context) *Report {
 	defer cancel()
 	if m.opts.Engine.WaitReady(ctx) == nil {
 		_ = m.watch.Refresh(ctx, interval) // a GPU that hangs is judged by its silence
-		m.evaluate()
+		m.update(ctx)
 	}
 	return m.Report()
 }
@@ -115,15 +107,26 @@ func (m *Monitor) Run(ctx context.Context) {
 	saver.Go(func() { m.keepSaved(ctx) })
 	m.Check(ctx)
 	for range tick.Every(ctx, interval) {
+		m.update(ctx)
+	}
+}
+
+// update judges the node and, if a scan of the bus then ends in time, does so again.
+func (m *Monitor) update(ctx context.Context) {
+	if scan := m.evaluate(); scan != nil && scan.wait(ctx) {
 		m.evaluate()
 	}
 }
 
-func (m *Monitor) evaluate() {
+// evaluate judges the node from what is in memory. It returns the scan of the
+// bus that is under way, if there is one.
+func (m *Monitor) evaluate() *busScan {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	before, now := m.Report(), time.Now()
+	before := m.Report()
+	now := time.Now()
 	m.gather(now)
+	scan := m.followBus(now)
 	r := &Report{Time: now}
 	for _, slot := range m.opts.Engine.Devices() {
 		if e := m.gpus[slot.PCI]; e != nil && !slot.IsPartition() {
@@ -142,13 +145,13 @@ func (m *Monitor) evaluate() {
 		default:
 		}
 	}
+	return scan
 }
 
-// gather takes in the readings, the events and, now and then, the PCI bus.
+// gather takes in the readings, the workloads and the events.
 func (m *Monitor) gather(now time.Time) {
 	m.node.now = now
 	m.readings = m.watch.Latest(m.readings[:0])
-	newlyLost := false
 	for row := range slices.Chunk(m.readings, len(watchedFields)) {
 		slot := row[0].Device
 		if slot.IsPartition() {
@@ -159,25 +162,15 @@ func (m *Monitor) gather(now time.Time) {
 			e = newEvidence()
 			m.gpus[slot.PCI] = e
 		}
-		newlyLost = newlyLost || slot.Lost && (e.Slot == nil || !e.Lost)
 		e.take(row, now, m.opts.Thresholds)
 	}
 	m.noteWorkloads(now)
 	for _, event := range m.opts.Engine.Events(m.lastEvent) {
-		if m.lastEvent = event.Sequence; !event.Past && m.gpus[event.Device.PCI] != nil && !m.isPlaced(event.Event, now) {
+		m.lastEvent = event.Sequence
+		if !event.Past && m.gpus[event.Device.PCI] != nil && !m.isPlaced(event.Event, now) {
 			m.gpus[event.Device.PCI].note(event.Event)
 		}
 	}
-	if m.opts.HostRoot != "" && (newlyLost || now.Sub(m.busRead) >= busInterval) {
-		m.bus, m.busRead, m.booting = pci.GPUs(m.opts.HostRoot), now, isBooting(m.opts.HostRoot)
-	}
-}
-
-func isBooting(hostRoot string) bool {
-	text, _ := os.ReadFile(filepath.Join(hostRoot, "proc/uptime"))
-	word, _, _ := strings.Cut(string(text), " ")
-	seconds, err := strconv.ParseFloat(word, 64)
-	return err == nil && seconds < bootTime.Seconds()
 }
 
 // compare logs what has changed for a GPU, and records an incident for a new alarm.

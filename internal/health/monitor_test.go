@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/rdcd/rdcd/internal/device/pci"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
@@ -30,6 +32,8 @@ type node struct {
 	t      *testing.T
 	src    *sourcetest.Fake
 	engine *telemetry.Engine
+	// standby takes over what src cannot read. It offers no field at first.
+	standby *sourcetest.Fake
 }
 
 func onNode(t *testing.T, test func(*node)) {
@@ -40,7 +44,8 @@ func onNode(t *testing.T, test func(*node)) {
 			n.src.Set(sourcetest.Pair(0, id), source.Int(value))
 			n.src.Set(sourcetest.Pair(1, id), source.Int(value))
 		}
-		n.engine = telemetry.New(telemetry.Options{}, n.src)
+		n.standby = sourcetest.New("standby", 2)
+		n.engine = telemetry.New(telemetry.Options{}, n.src, n.standby)
 		thresholds, _ := ParseThresholds(nil)
 		uses := []workload.Use{{Device: sourcetest.GPU(0), Workload: workload.Workload{Namespace: "ml", Pod: "train"}}}
 		var err error
@@ -110,6 +115,76 @@ func TestARiseCountsOnlyWithinItsWindowAndAResetIsNoRise(t *testing.T) {
 		n.after(slowest, Warn, "correctable_errors", "link_recoveries")
 		n.set(field.ECCCorrectable, source.Int(0))
 		n.after(time.Minute, Pass)
+	})
+}
+
+func TestAStandbysCounterIsJudgedLiveAndTheHandoverIsNoRise(t *testing.T) {
+	onNode(t, func(n *node) {
+		for gpu := range 2 {
+			n.standby.Set(sourcetest.Pair(gpu, field.ECCCorrectable), source.Int(5000))
+			n.standby.Set(sourcetest.Pair(gpu, field.ECCUncorrectable), source.Int(0))
+		}
+		n.standby.Change(func(d *source.Description) { d.Fields = []field.ID{field.ECCCorrectable, field.ECCUncorrectable} })
+		n.src.Change(func(d *source.Description) { d.Fields = []field.ID{field.Power} })
+		n.after(slowest, Pass)
+		n.standby.Set(sourcetest.Pair(0, field.ECCCorrectable), source.Int(5051))
+		n.after(slowest, Warn, "correctable_errors")
+		n.standby.Set(sourcetest.Pair(0, field.ECCUncorrectable), source.Int(1))
+		n.after(slowest, Fail, "uncorrectable_errors", "correctable_errors")
+	})
+}
+
+// setBus replaces the reading of the PCI bus, and forgets the scans so far.
+func (n *node) setBus(read func() []pci.GPU) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.readBus = func(string) busState { return busState{gpus: read()} }
+	n.bus, n.scan = busState{}, nil
+}
+
+func TestJudgingGoesOnWhileAScanOfTheBusIsStuck(t *testing.T) {
+	onNode(t, func(n *node) {
+		var scans atomic.Int32
+		release := make(chan struct{})
+		n.setBus(func() []pci.GPU {
+			scans.Add(1)
+			<-release
+			return nil
+		})
+		began := time.Now()
+		if r := n.Check(n.t.Context()); time.Since(began) > refreshTimeout || r.Status != Unknown || !strings.Contains(r.Reason, "PCI bus") {
+			n.t.Errorf("after %v the node is %v (%s)", time.Since(began), r.Status, r.Reason)
+		}
+		n.set(field.ECCUncorrectable, source.Int(1))
+		n.after(time.Minute, Fail, "uncorrectable_errors")
+		n.src.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
+		n.standby.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
+		n.after(3*time.Second, Fail, "lost", "uncorrectable_errors")
+		if scans.Load() != 1 {
+			n.t.Errorf("%d scans have piled up", scans.Load())
+		}
+		close(release)
+	})
+}
+
+func TestAGPUThatMovesToAVMNeverFailsThoughTheScanIsSlow(t *testing.T) {
+	onNode(t, func(n *node) {
+		var moved atomic.Bool
+		n.setBus(func() []pci.GPU {
+			if !moved.Load() {
+				return nil
+			}
+			time.Sleep(scanTimeout / 2)
+			return []pci.GPU{{Address: sourcetest.GPU(0).PCI, Driver: "vfio-pci"}}
+		})
+		n.after(2*time.Second, Pass)
+		moved.Store(true)
+		n.src.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
+		n.standby.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
+		n.after(3*time.Second, Unknown)
+		if r := n.Report(); r.Status != Pass || len(n.Incidents()) > 0 {
+			n.t.Errorf("the node is %v, with %d incidents", r.Status, len(n.Incidents()))
+		}
 	})
 }
 
