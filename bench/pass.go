@@ -105,7 +105,7 @@ func changingPairs(ctx context.Context, src source.Source, ids []field.ID) (pair
 	d := src.Describe()
 	offered := map[field.ID]bool{}
 	for _, id := range d.Fields {
-		offered[id] = d.Dear[id] == 0
+		offered[id] = d.MinIntervals[id] == 0
 	}
 	for _, gpu := range d.Devices {
 		for _, id := range ids {

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/footprint"
 	"github.com/rdcd/rdcd/internal/server/grpcserver"
 	"github.com/rdcd/rdcd/internal/source"
@@ -20,21 +19,19 @@ import (
 // nodeCommand is the first argument of the child that serves the scale benchmark.
 const nodeCommand = "node"
 
-// timed is a synthetic source with a lane for every eight devices, as a
-// partitioned GPU has. It notes how far each read is from one interval after the last.
+// timed is a synthetic source with a queue for each device.
+// It notes how far each read is from one interval after the last.
 type timed struct {
 	*synthetic
 	mu     sync.Mutex
-	last   map[source.Lane]time.Time
+	last   map[source.Queue]time.Time
 	jitter []time.Duration
 }
 
-func (*timed) Lane(p source.Pair) source.Lane {
-	return source.Lane{GPU: device.Address{Domain: p.Device.PCI.Domain}}
-}
+func (t *timed) Capabilities() source.Capabilities { return source.Capabilities{Source: t} }
 
 func (t *timed) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	now, lane := time.Now(), t.Lane(pairs[0])
+	now, lane := time.Now(), t.description.Queues.Of(pairs[0])
 	t.mu.Lock()
 	if last, ok := t.last[lane]; ok {
 		t.jitter = append(t.jitter, (now.Sub(last) - scaleInterval).Abs())
@@ -49,7 +46,7 @@ func (t *timed) restart() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	jitter := t.jitter
-	if t.last, t.jitter = map[source.Lane]time.Time{}, nil; len(jitter) == 0 {
+	if t.last, t.jitter = map[source.Queue]time.Time{}, nil; len(jitter) == 0 {
 		return -1
 	}
 	return quantile(jitter, 0.99)
@@ -65,7 +62,8 @@ func serveNode(devices, socket string) error {
 		return err
 	}
 	size := shape{Devices: count, Fields: scaleFields}
-	src := &timed{synthetic: newSynthetic(size), last: map[source.Lane]time.Time{}}
+	src := &timed{synthetic: newSynthetic(size), last: map[source.Queue]time.Time{}}
+	src.description.Queues.PerGPU = true
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	engine, stop, err := runEngine(ctx, src, telemetry.Spec{Fields: size.fields(), Interval: scaleInterval})

@@ -37,13 +37,14 @@ func newSynthetic(s shape) *synthetic {
 	return &synthetic{d}
 }
 
-func openSynthetic(_ string, config []byte, _ []device.Device) (source.Source, error) {
+func openSynthetic(_ string, config []byte, _ []device.Device) (source.Component, error) {
 	var s shape
 	err := json.Unmarshal(config, &s)
 	return newSynthetic(s), err
 }
 
 func (s *synthetic) Describe() source.Description               { return s.description }
+func (s *synthetic) Capabilities() source.Capabilities          { return source.Capabilities{Source: s} }
 func (*synthetic) Watch(context.Context, []source.Pair) error   { return nil }
 func (*synthetic) Unwatch(context.Context, []source.Pair) error { return nil }
 

@@ -21,9 +21,7 @@ import (
 	"github.com/rdcd/rdcd/internal/doctor"
 	"github.com/rdcd/rdcd/internal/doctor/bundle"
 	"github.com/rdcd/rdcd/internal/logging"
-	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu"
-	"github.com/rdcd/rdcd/internal/worker"
 )
 
 // Doctor's exit statuses.
@@ -160,16 +158,13 @@ func examine(ctx context.Context, given config.Config, flags doctorFlags) (*doct
 }
 
 func doctorOptions(cfg config.Config, active bool, log *zap.Logger) (doctor.Options, error) {
-	n, err := newNode(cfg, log)
+	n, err := newNode(cfg, probeOptions{active: active}, log)
 	if err != nil {
 		return doctor.Options{}, err
 	}
 	return doctor.Options{
-		Version: version(), HostRoot: cfg.HostRoot, PauseFile: cfg.PauseFile, Socket: daemonSocket(cfg), Active: active, Log: log,
-		// The daemon's surveys are never active, so doctor asks its own.
-		Sources: slices.DeleteFunc(n.sources, func(s source.Source) bool { _, ok := s.(*worker.Survey); return ok }),
-		Surveys: slices.DeleteFunc(surveys(cfg, active), func(s worker.Spec) bool { return slices.Contains(cfg.DisabledSources, s.Name) }),
-		Opens:   gpusOpenedBy,
+		Version: version(), HostRoot: cfg.HostRoot, PauseFile: cfg.PauseFile, Socket: daemonSocket(cfg), Active: active,
+		Sources: n.sources,
 	}, nil
 }
 
@@ -203,7 +198,7 @@ func replayed(cfg config.Config) (_ config.Config, cleanup func(), _ error) {
 		return cfg, nil, fmt.Errorf("host-root: %w", err)
 	}
 	cfg.HostRoot, cfg.DisabledSources = root, slices.Clone(cfg.DisabledSources)
-	n, _ := newNode(cfg, zap.NewNop()) // the caller's own node fails in the same way
+	n, _ := newNode(cfg, probeOptions{}, zap.NewNop()) // the caller's own node fails in the same way
 	for _, s := range n.sources {
 		if name := s.Describe().Name; name != amdgpu.Name {
 			cfg.DisabledSources = append(cfg.DisabledSources, name)

@@ -15,10 +15,12 @@ import (
 	"github.com/rdcd/rdcd/internal/cli"
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/footprint"
+	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/worker"
 )
 
 func main() {
+	state.RunCheckIfChild()
 	if len(os.Args) > 1 && os.Args[1] == worker.Command {
 		os.Exit(worker.Serve(openInWorker))
 	}

@@ -18,25 +18,25 @@ import (
 
 // node is all that reads this machine.
 type node struct {
-	sources []source.Source
+	sources []source.Component
 	awaited []string
 	uses    func() []workload.Use
 }
 
-func newNode(cfg config.Config, log *zap.Logger) (n node, err error) {
-	n.sources, n.awaited = sources(cfg, log)
+func newNode(cfg config.Config, probing probeOptions, log *zap.Logger) (n node, err error) {
+	n.sources, n.awaited = sources(cfg, probing, log)
 	if cfg.Demo {
 		uses := workload.Demo(sim.GPUs())
 		n.uses = func() []workload.Use { return uses }
 	} else {
 		options := workload.Options{HostRoot: cfg.HostRoot, KubeletSocket: cfg.KubeletSocket, MappingDirs: cfg.JobMappingDirs, Log: log}
 		for _, s := range n.sources {
-			if lister, ok := s.(source.ProcessLister); ok && !slices.Contains(cfg.DisabledSources, s.Describe().Name) {
-				options.Listers = append(options.Listers, lister)
+			if !slices.Contains(cfg.DisabledSources, s.Describe().Name) {
+				options.Listers = append(options.Listers, s)
 			}
 		}
 		tracker := workload.New(options)
-		n.sources, n.uses = append(n.sources, tracker.Sources()...), tracker.Uses
+		n.sources, n.uses = append(n.sources, tracker.Components()...), tracker.Uses
 	}
 	if err := n.checkNames(cfg.Modules); err != nil {
 		return n, err

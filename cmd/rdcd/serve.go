@@ -7,6 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"golang.org/x/sync/semaphore"
+
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
@@ -83,7 +85,7 @@ func serve(ctx context.Context, load func() (config.Config, error)) error {
 }
 
 func (d *daemon) assemble() (err error) {
-	if d.node, err = newNode(d.cfg, d.log); err != nil {
+	if d.node, err = newNode(d.cfg, probeOptions{slots: semaphore.NewWeighted(1)}, d.log); err != nil {
 		return err
 	}
 	d.node.sources = append(d.node.sources, statesource.Source{Store: d.store})
@@ -127,9 +129,9 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	d.grpc, err = grpcserver.Listen(grpcserver.Options{
-		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Mapper: d.mapper(), Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
+		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
-		Stock:     &rdc.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, Control: d.control, Mapper: d.mapper(), Version: version(), Log: d.log},
+		Stock:     &rdc.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, Control: d.control, Version: version(), Log: d.log},
 		StockOpen: cfg.Unauthenticated,
 		Version:   version(), Simulated: cfg.Demo, Log: d.log,
 	})

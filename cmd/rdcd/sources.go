@@ -4,8 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"go.uber.org/zap"
 
@@ -42,7 +43,7 @@ var openers = map[string]opener{
 
 // sources lists the daemon's sources, the most preferred first, and names those
 // whose devices are numbered together at start.
-func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited []string) {
+func sources(cfg config.Config, probing probeOptions, log *zap.Logger) (all []source.Component, awaited []string) {
 	add := func(spec worker.Spec) {
 		spec.MemoryLimit = uint64(cfg.WorkerMemory)
 		all = append(all, worker.New(spec, log))
@@ -55,7 +56,7 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 	}
 	all, awaited = append(all, amdgpu.New(cfg.HostRoot, log)), []string{amdgpu.Name}
 	for _, v := range vendors {
-		add(worker.Spec{Name: v.name, Kind: v.name, HoldsGPUs: true, Discovers: true, ListsProcesses: v.listsProcesses, Config: []byte("{}")})
+		add(worker.Spec{Name: v.name, Kind: v.name, HoldsGPUs: true, Discovers: true, Vendor: v.gpus, Config: []byte("{}")})
 		awaited = append(awaited, v.name)
 	}
 	for _, m := range append([]config.Module{{Name: module.DefaultName}}, cfg.Modules...) {
@@ -64,16 +65,26 @@ func sources(cfg config.Config, log *zap.Logger) (all []source.Source, awaited [
 	}
 	add(worker.Spec{Name: kfd.Name, Kind: "kfd", HoldsGPUs: true, Config: encode(kfd.Config{HostRoot: cfg.HostRoot})})
 	all = append(all, kmsg.New(cfg.HostRoot, log))
-	for _, survey := range worker.NewSurveys(surveys(cfg, false), log) {
-		all = append(all, survey)
+	for _, spec := range probes(cfg, probing.active) {
+		spec.Kind = spec.Name
+		spec.Probe = true
+		spec.Slots = probing.slots
+		add(spec)
 	}
 	return all, awaited
 }
 
-// surveys lists the workers that are asked once and then end. With active they
-// also allocate a little memory on each GPU.
-func surveys(cfg config.Config, active bool) []worker.Spec {
-	specs := []worker.Spec{
+// probeOptions differ between the daemon and doctor.
+type probeOptions struct {
+	// active has the probes also allocate a little memory on each GPU.
+	active bool
+	// slots, if set, limits how many run at once.
+	slots *semaphore.Weighted
+}
+
+// probes lists the workers that describe a library and then end.
+func probes(cfg config.Config, active bool) []worker.Spec {
+	return []worker.Spec{
 		{Name: hsa.Name, Vendor: device.AMD, Config: encode(hsa.Config{ROCmPath: cfg.ROCmPath})},
 		{Name: hip.Name, Vendor: device.AMD, Config: encode(hip.Config{ROCmPath: cfg.ROCmPath, Active: active})},
 		{Name: levelzero.Name, Vendor: device.Intel, Config: encode(levelzero.Config{Active: active})},
@@ -81,15 +92,11 @@ func surveys(cfg config.Config, active bool) []worker.Spec {
 		{Name: hsail.ComgrName, Vendor: device.AMD, Config: encode(hsail.Config{ROCmPath: cfg.ROCmPath})},
 		{Name: hsail.Name, Config: encode(hsail.Config{ROCmPath: cfg.ROCmPath})},
 	}
-	for i := range specs {
-		specs[i].Kind, specs[i].MemoryLimit = specs[i].Name, uint64(cfg.WorkerMemory)
-	}
-	return specs
 }
 
 func profilerFields() (ids []field.ID) {
 	for _, f := range field.All() {
-		if strings.HasPrefix(f.Name, "RDC_FI_PROF_") {
+		if f.Profiler {
 			ids = append(ids, f.ID)
 		}
 	}
@@ -104,10 +111,10 @@ func encode[C any](c C) []byte {
 	return encoded
 }
 
-type opener func(config []byte, devices []device.Device) (source.Source, error)
+type opener func(config []byte, devices []device.Device) (source.Component, error)
 
-func configured[C any](open func(C, []device.Device) source.Source) opener {
-	return func(encoded []byte, devices []device.Device) (source.Source, error) {
+func configured[C any](open func(C, []device.Device) source.Component) opener {
+	return func(encoded []byte, devices []device.Device) (source.Component, error) {
 		var c C
 		if err := json.Unmarshal(encoded, &c); err != nil {
 			return nil, err
@@ -116,7 +123,7 @@ func configured[C any](open func(C, []device.Device) source.Source) opener {
 	}
 }
 
-func openInWorker(kind string, encoded []byte, devices []device.Device) (source.Source, error) {
+func openInWorker(kind string, encoded []byte, devices []device.Device) (source.Component, error) {
 	open, ok := openers[kind]
 	if at := slices.IndexFunc(vendors, func(v vendor) bool { return v.name == kind }); at >= 0 {
 		open, ok = vendors[at].open, true

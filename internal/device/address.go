@@ -60,3 +60,12 @@ func (a Address) Compare(b Address) int {
 		cmp.Compare(a.Function, b.Function),
 	)
 }
+
+// MarshalText lets an address be the key of a JSON object.
+func (a Address) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText is the inverse of MarshalText.
+func (a *Address) UnmarshalText(text []byte) (err error) {
+	*a, err = ParseAddress(string(text))
+	return err
+}

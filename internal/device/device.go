@@ -65,6 +65,8 @@ type Device struct {
 	ComputeUnits uint32
 	MemoryBytes  uint64
 
+	// Partitioned is set on a GPU whose mode has partitions, even if they cannot be listed.
+	Partitioned      bool
 	ComputePartition string // SPX, CPX, or a MIG profile
 	MemoryPartition  string // NPS1, NPS4
 
@@ -76,10 +78,23 @@ type Device struct {
 	NVIDIAMinor Optional // N of /dev/nvidiaN
 	MIGInstance Optional // the GPU instance of a MIG partition
 
+	Traits Traits
+
 	// Suspended is set while the GPU sleeps, when opening it would wake it.
 	Suspended bool
 	// Problem says why a device that exists cannot be read or identified.
 	Problem string
+}
+
+// Traits say how to interpret a device's readings, where vendors differ. The
+// vendor's source sets them, so that no other package needs to know the vendor.
+type Traits struct {
+	// LinkPorts is the number of GPU-to-GPU ports, if the driver tells unused ports
+	// from broken ones. If it is 0, a port that was never up may just be unconnected.
+	LinkPorts int
+	// OtherThrottleIsBrake is set if a slowdown for neither power nor heat is one
+	// that the board or the chassis forced.
+	OtherThrottleIsBrake bool
 }
 
 // Optional is a number for which zero is a real value.

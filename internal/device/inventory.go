@@ -109,6 +109,8 @@ func (d *Device) fill(o Device) {
 		*text.to = cmp.Or(*text.to, printable(text.from))
 	}
 	d.Vendor = cmp.Or(d.Vendor, o.Vendor)
+	d.Traits = cmp.Or(d.Traits, o.Traits)
+	d.Partitioned = d.Partitioned || o.Partitioned
 	d.PCIDeviceID = cmp.Or(d.PCIDeviceID, o.PCIDeviceID)
 	d.ComputeUnits = cmp.Or(d.ComputeUnits, o.ComputeUnits)
 	d.MemoryBytes = cmp.Or(d.MemoryBytes, o.MemoryBytes)

@@ -68,11 +68,7 @@ func divisible(architecture string) bool {
 
 // divided reports whether a list shows the GPU at an address to have partitions.
 func divided(devices []Device, a Address) bool {
-	return slices.ContainsFunc(devices, func(d Device) bool { return d.PCI == a && (d.IsPartition() || d.inDividedMode()) })
-}
-
-func (d Device) inDividedMode() bool {
-	return slices.Contains([]string{"DPX", "TPX", "QPX", "CPX"}, d.ComputePartition)
+	return slices.ContainsFunc(devices, func(d Device) bool { return d.PCI == a && (d.IsPartition() || d.Partitioned) })
 }
 
 func sameSlot(a, b Address) bool {

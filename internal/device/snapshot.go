@@ -48,7 +48,7 @@ func fit(d Device, live []Device) []Device {
 		return []Device{d}
 	case live == nil || has(live, d.Key):
 		return []Device{whole, d}
-	case len(live) == 1 && live[0].inDividedMode(): // KFD's nodes are hidden
+	case len(live) == 1 && live[0].Partitioned: // KFD's nodes are hidden
 		d.ComputePartition, d.MemoryPartition, d.Suspended = live[0].ComputePartition, live[0].MemoryPartition, live[0].Suspended
 		return []Device{whole, d}
 	default:

@@ -16,7 +16,7 @@ func listed(t *testing.T, architecture, text string) (devices []Device) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		d := Device{Key: GPU(a), ComputePartition: mode, Architecture: architecture}
+		d := Device{Key: GPU(a), ComputePartition: mode, Partitioned: mode != "" && mode != "SPX", Architecture: architecture}
 		_, _ = fmt.Sscan(partition, &d.Partition)
 		devices = append(devices, d)
 	}

@@ -10,16 +10,18 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
+	"github.com/rdcd/rdcd/internal/worker"
 )
 
-func examine(t *testing.T, o Options, sources ...source.Source) *Report {
+func examine(t *testing.T, o Options, sources ...source.Component) *Report {
 	t.Helper()
 	o.HostRoot, o.Sources = t.TempDir(), sources
-	o.Opens = func(string) device.Vendor { return device.AMD }
 	result, err := Examine(t.Context(), o)
 	if err != nil {
 		t.Fatal(err)
@@ -72,8 +74,10 @@ type mute struct {
 }
 
 func (m mute) Run(ctx context.Context, _ func()) { <-ctx.Done(); close(m.ended) }
-func (mute) Pause(context.Context) error         { return nil }
-func (mute) Resume()                             {}
+
+func (m mute) Capabilities() source.Capabilities {
+	return source.Capabilities{Run: m.Run, Worker: worker.New(worker.Spec{Vendor: device.AMD}, zap.NewNop())}
+}
 
 func TestAVerdictComesWhateverHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

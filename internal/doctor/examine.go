@@ -7,12 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/crosscheck"
-	"github.com/rdcd/rdcd/internal/worker"
 )
 
 const (
@@ -35,11 +32,7 @@ type Options struct {
 	// Active allows what disturbs: waking a GPU, and reading the dear fields.
 	Active bool
 	// Sources have not been run yet. The most trusted comes first.
-	Sources []source.Source
-	// Opens names the vendor whose GPUs a source's worker opens.
-	Opens   func(name string) device.Vendor
-	Surveys []worker.Spec
-	Log     *zap.Logger
+	Sources []source.Component
 }
 
 // examination is the state of one call of Examine.
@@ -50,7 +43,7 @@ type examination struct {
 	unpaused context.Context
 	running  sync.WaitGroup
 
-	// descriptions has one entry for each source, and then one for each survey.
+	// descriptions has one entry for each source.
 	descriptions []source.Description
 	slots        []device.Slot
 	// trials has one entry for each source.
@@ -127,7 +120,7 @@ func (e *examination) guard(name string, vendor device.Vendor, start func(contex
 // describe starts the sources that read files, and then, with the devices that
 // those found, every worker at once.
 func (e *examination) describe(ctx context.Context) {
-	e.descriptions = make([]source.Description, len(e.Sources)+len(e.Surveys))
+	e.descriptions = make([]source.Description, len(e.Sources))
 	for i, s := range e.Sources {
 		if !opensGPUs(s) {
 			e.descriptions[i] = e.start(ctx, s, scanPatience)
@@ -139,46 +132,38 @@ func (e *examination) describe(ctx context.Context) {
 	}
 	var asked sync.WaitGroup
 	for i, s := range e.Sources {
-		if follower, ok := s.(source.DeviceFollower); ok {
-			follower.SetDevices(devices)
+		can := s.Capabilities()
+		if can.SetDevices != nil {
+			can.SetDevices(devices)
 		}
-		if name := s.Describe().Name; opensGPUs(s) {
-			asked.Go(func() {
-				e.descriptions[i] = e.guard(name, e.Opens(name), func(ctx context.Context) source.Description {
-					if proxy, ok := s.(*worker.Proxy); ok && e.Active {
-						proxy.Wake()
-					}
-					return e.start(ctx, s, startPatience)
-				})
-			})
+		if can.Worker == nil {
+			continue
 		}
-	}
-	for i, spec := range e.Surveys {
 		asked.Go(func() {
-			e.descriptions[len(e.Sources)+i] = e.guard(spec.Name, spec.Vendor, func(ctx context.Context) source.Description {
-				return worker.Ask(ctx, spec, devices, e.Log)
+			e.descriptions[i] = e.guard(s.Describe().Name, can.Worker.Opens(), func(ctx context.Context) source.Description {
+				if e.Active {
+					e.running.Go(func() { _ = can.Worker.Rescan(ctx) }) // the description tells how it went
+				}
+				return e.start(ctx, s, startPatience)
 			})
 		})
 	}
 	asked.Wait()
 }
 
-func opensGPUs(s source.Source) bool {
-	_, ok := s.(source.Pauser)
-	return ok
-}
+func opensGPUs(c source.Component) bool { return c.Capabilities().Worker != nil }
 
 // start runs a source until it knows its state, and on until ctx ends if that is Ready.
-func (e *examination) start(ctx context.Context, s source.Source, patience time.Duration) source.Description {
-	runner, ok := s.(source.Runner)
-	if !ok {
+func (e *examination) start(ctx context.Context, s source.Component, patience time.Duration) source.Description {
+	run := s.Capabilities().Run
+	if run == nil {
 		return s.Describe()
 	}
 	ctx, stop := context.WithCancel(ctx)
 	changed := make(chan struct{}, 1)
 	e.running.Go(func() {
 		defer stop()
-		runner.Run(ctx, func() {
+		run(ctx, func() {
 			select {
 			case changed <- struct{}{}:
 			default:
@@ -218,10 +203,10 @@ func (e *examination) merge() []device.Slot {
 func (e *examination) try(ctx context.Context) {
 	var tried sync.WaitGroup
 	for i, s := range e.Sources {
-		t := &trial{source: s, description: e.descriptions[i], active: e.Active, gpus: map[device.Address]outcome{}}
+		t := &trial{source: s.Capabilities().Source, description: e.descriptions[i], active: e.Active, gpus: map[device.Address]outcome{}}
 		e.trials = append(e.trials, t)
 		switch {
-		case t.description.State != source.Ready:
+		case t.source == nil || t.description.State != source.Ready:
 		case opensGPUs(s):
 			tried.Go(func() { t.run(e.unpaused, e.slots) })
 		default:

@@ -127,11 +127,11 @@ func (t *trial) readDefaults(ctx context.Context, gpus []device.Slot) {
 	if len(ids) == 0 || len(gpus) == 0 {
 		return
 	}
-	lanes := map[source.Lane][]source.Pair{}
+	lanes := map[source.Queue][]source.Pair{}
 	for _, gpu := range gpus {
 		for _, id := range ids {
 			pair := source.Pair{Device: gpu.Key, Field: id}
-			lanes[t.lane(pair)] = append(lanes[t.lane(pair)], pair)
+			lanes[t.description.Queues.Of(pair)] = append(lanes[t.description.Queues.Of(pair)], pair)
 		}
 	}
 	var mu sync.Mutex
@@ -150,13 +150,6 @@ func (t *trial) readDefaults(ctx context.Context, gpus []device.Slot) {
 		})
 	}
 	reads.Wait()
-}
-
-func (t *trial) lane(pair source.Pair) source.Lane {
-	if laned, ok := t.source.(source.Laned); ok {
-		return laned.Lane(pair)
-	}
-	return source.Lane{}
 }
 
 func (o outcome) with(v source.Value, answered bool) outcome {
@@ -210,15 +203,15 @@ func (t *trial) timeAll(ctx context.Context, pairs []source.Pair) {
 			return
 		}
 	}
-	began, stuck := time.Now(), map[source.Lane]bool{}
+	began, stuck := time.Now(), map[source.Queue]bool{}
 	for i, pair := range pairs {
 		if time.Since(began) > timingBudget {
 			t.findings = append(t.findings, source.Finding{Severity: source.Note, Code: codeTimingCut, Text: fmt.Sprintf(
 				"%s is slow: %s not timed in the %v allowed", t.description.Name, plural(len(pairs)-i, "field"), timingBudget)})
 			return
 		}
-		if !stuck[t.lane(pair)] && !t.timeOne(ctx, pair) {
-			stuck[t.lane(pair)] = true
+		if !stuck[t.description.Queues.Of(pair)] && !t.timeOne(ctx, pair) {
+			stuck[t.description.Queues.Of(pair)] = true
 			t.hung(ctx, pair, readPatience)
 		}
 	}

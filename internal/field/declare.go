@@ -63,6 +63,7 @@ func declare(f Field, opts []option) ID {
 	for _, apply := range opts {
 		apply(&f)
 	}
+	f.Profiler = strings.HasPrefix(f.Name, "RDC_FI_PROF_")
 	if f.Metric != "" {
 		f.Metric = MetricPrefix + f.Metric
 	}

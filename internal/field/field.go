@@ -79,6 +79,9 @@ type Field struct {
 	// PerPartition is set if a partition has a value of its own. Other fields
 	// belong to the whole GPU, and are not repeated on its partitions.
 	PerPartition bool
+	// Profiler is set if AMD's profiler module is what reads the field on an AMD GPU.
+	// That locks out other profilers, so unlike Set it also covers the raw counters.
+	Profiler bool
 	// Windowed is set if the extremes and mean of a sliding window are exported.
 	Windowed bool
 }

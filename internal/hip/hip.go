@@ -40,7 +40,7 @@ type asker struct {
 
 // Open asks HIP once. The kernel's devices tell partitions from PCI functions.
 // Every failure is a state of the report that it returns.
-func Open(c Config, kernel []device.Device) source.Source {
+func Open(c Config, kernel []device.Device) source.Component {
 	// Either would make HIP count fewer compute units than a GPU has.
 	_, _ = os.Unsetenv("ROC_GLOBAL_CU_MASK"), os.Unsetenv("HSA_COOP_CU_COUNT")
 

@@ -1,6 +1,7 @@
 package module
 
 import (
+	"context"
 	"sync"
 	"unsafe"
 
@@ -55,12 +56,12 @@ func (c *collector) take(v *gpuFieldValue) {
 
 // get returns one value for each of the fields, which must not be empty. The
 // result is valid until the next call.
-func (m *module) get(fields []gpuField) []source.Value {
+func (m *module) get(ctx context.Context, fields []gpuField) []source.Value {
 	c := &m.collector
 	c.asked, c.answers = fields, append(c.answers[:0], make([]source.Value, len(fields))...)
 	result := statusFailLoadModule
 	if m.calls.Get != nil {
-		m.progress()
+		source.ReportProgress(ctx, source.Progress{})
 		// The module gets a copy: its parameter is not const.
 		m.request = append(m.request[:0], fields...)
 		cookie := c.open()

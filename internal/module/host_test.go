@@ -25,7 +25,7 @@ import (
 // TestMain lets the test binary be a worker: a process can host one module only.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == worker.Command {
-		os.Exit(worker.Serve(func(_ string, config []byte, devices []device.Device) (source.Source, error) {
+		os.Exit(worker.Serve(func(_ string, config []byte, devices []device.Device) (source.Component, error) {
 			var c module.Config
 			err := json.Unmarshal(config, &c)
 			return module.Open(c, devices), err

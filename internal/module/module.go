@@ -24,7 +24,6 @@ type module struct {
 	counters    map[field.ID]counter
 	node        node
 	primed      bool
-	progress    func()
 
 	collector collector
 	request   []gpuField
@@ -34,21 +33,22 @@ type module struct {
 
 func (m *module) Describe() source.Description { return m.description }
 
-// ReportProgressTo has report called ahead of each read from the library.
-func (m *module) ReportProgressTo(report func()) { m.progress = report }
-
-func (m *module) Watch(_ context.Context, pairs []source.Pair) error {
-	return m.announce(watchSymbol, m.calls.Watch, pairs)
+func (m *module) Capabilities() source.Capabilities {
+	return source.Capabilities{Source: m, Close: m.Close}
 }
 
-func (m *module) Unwatch(_ context.Context, pairs []source.Pair) error {
-	return m.announce(unwatchSymbol, m.calls.Unwatch, pairs)
+func (m *module) Watch(ctx context.Context, pairs []source.Pair) error {
+	return m.announce(ctx, watchSymbol, m.calls.Watch, pairs)
 }
 
-func (m *module) announce(symbol string, call func(*gpuField, uint32) status, pairs []source.Pair) error {
+func (m *module) Unwatch(ctx context.Context, pairs []source.Pair) error {
+	return m.announce(ctx, unwatchSymbol, m.calls.Unwatch, pairs)
+}
+
+func (m *module) announce(ctx context.Context, symbol string, call func(*gpuField, uint32) status, pairs []source.Pair) error {
 	var fields []gpuField
 	for _, pair := range pairs {
-		if f, absent := m.translate(pair); absent == nil {
+		if f, absent := m.translate(ctx, pair); absent == nil {
 			fields = append(fields, f)
 		}
 	}
@@ -73,7 +73,7 @@ func lacks(symbol string) error {
 
 // translate gives the module's name for a pair, or why it must not be asked.
 // The GPUs are first touched when a pair passes all checks that need none.
-func (m *module) translate(pair source.Pair) (gpuField, *source.Value) {
+func (m *module) translate(ctx context.Context, pair source.Pair) (gpuField, *source.Value) {
 	c, offered := m.counters[pair.Field]
 	t := m.node.find(pair.Device)
 	switch {
@@ -91,8 +91,8 @@ func (m *module) translate(pair source.Pair) (gpuField, *source.Value) {
 	case c.withheld != "":
 		return gpuField{}, new(unsupported(c.withheld))
 	}
-	m.prime()
-	return gpuField{t.index, c.moduleID}, m.verify(t)
+	m.prime(ctx)
+	return gpuField{t.index, c.moduleID}, m.verify(ctx, t)
 }
 
 // Read asks for a few fields of one device at a time, and stops between two
@@ -112,7 +112,7 @@ func (m *module) Read(ctx context.Context, pairs []source.Pair, dst []source.Sam
 		// The pairs of the batch gather at the front of what has been passed.
 		asked, key := rest[:0], rest[0].Device
 		for m.batch = m.batch[:0]; len(rest) > 0 && rest[0].Device == key && len(asked) < limit; rest = rest[1:] {
-			if f, absent := m.translate(rest[0]); absent != nil {
+			if f, absent := m.translate(ctx, rest[0]); absent != nil {
 				dst = append(dst, source.Sample{Pair: rest[0], Value: *absent})
 			} else {
 				asked, m.batch = append(asked, rest[0]), append(m.batch, f)
@@ -121,7 +121,7 @@ func (m *module) Read(ctx context.Context, pairs []source.Pair, dst []source.Sam
 		if len(asked) == 0 {
 			continue
 		}
-		for i, v := range m.get(m.batch) {
+		for i, v := range m.get(ctx, m.batch) {
 			dst = append(dst, source.Sample{Pair: asked[i], Value: m.counters[asked[i].Field].convert(v)})
 		}
 	}
@@ -138,18 +138,4 @@ func (m *module) Close() error {
 		return fmt.Errorf("rdc_module_destroy answered %v", result)
 	}
 	return nil
-}
-
-// unusable is a module that did not start.
-type unusable struct{ description source.Description }
-
-func (u unusable) Describe() source.Description                 { return u.description }
-func (u unusable) Watch(context.Context, []source.Pair) error   { return nil }
-func (u unusable) Unwatch(context.Context, []source.Pair) error { return nil }
-
-func (u unusable) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	for _, pair := range pairs {
-		dst = append(dst, source.Sample{Pair: pair, Value: source.Absent(source.Unavailable, u.description.Detail)})
-	}
-	return dst, nil
 }

@@ -45,11 +45,11 @@ type Config struct {
 // Open loads and starts a module. Every failure is a state of the source that
 // it returns. It changes the environment and cannot be undone, so a process
 // opens one module, once.
-func Open(c Config, devices []device.Device) source.Source {
+func Open(c Config, devices []device.Device) source.Component {
 	c.Name, c.RateUnit = cmp.Or(c.Name, DefaultName), cmp.Or(c.RateUnit, automatic)
 	m, state, err := open(c, devices)
 	if err != nil {
-		return unusable{source.Description{Name: c.Name, State: state, Detail: err.Error(), Vendor: device.AMD}}
+		return source.Report{Name: c.Name, State: state, Detail: err.Error(), Vendor: device.AMD}
 	}
 	return m
 }
@@ -89,7 +89,7 @@ func open(c Config, devices []device.Device) (*module, source.State, error) {
 		return nil, source.InitFailed, fmt.Errorf("%s: rdc_module_init answered %v", path, result)
 	}
 
-	m := &module{release: otherModule, progress: func() {}}
+	m := &module{release: otherModule}
 	m.calls, _ = dl.Bind[telemetry](library) // nothing in it is required
 	listed, err := m.query()
 	if err != nil {

@@ -1,6 +1,7 @@
 package module
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/rdcd/rdcd/internal/field"
@@ -14,20 +15,20 @@ const unusedIndex = 1023
 // profiler lock. From 7.0 the module looks up the first index before it has
 // built its table, and ties that index to its first GPU for good; so the first
 // index is one that we never use. Earlier releases would read out of bounds.
-func (m *module) prime() {
+func (m *module) prime(ctx context.Context) {
 	if m.primed {
 		return
 	}
 	m.primed = true
 	if m.release.amd && !m.release.byAgent {
-		m.get([]gpuField{{unusedIndex, uint32(field.ActiveWaves)}})
+		m.get(ctx, []gpuField{{unusedIndex, uint32(field.ActiveWaves)}})
 	}
 }
 
 // verify returns why a device must not be read, or nil. The module answers for
 // its first GPU when it does not know an index, so where it can say which GPU
 // it samples, an index is trusted only once it has named the right one.
-func (m *module) verify(t *target) *source.Value {
+func (m *module) verify(ctx context.Context, t *target) *source.Value {
 	if t.barred != nil || t.verified || !m.release.amd || m.release.byAgent {
 		return t.barred
 	}
@@ -37,13 +38,13 @@ func (m *module) verify(t *target) *source.Value {
 		}
 		return t.barred
 	}
-	answer := m.sampledID(t)
+	answer := m.sampledID(ctx, t)
 	switch id := answer.Int(); {
 	case !answer.Present() && t.guessed:
 		return &answer // and the next read asks again
 	case answer.Kind() != source.KindInt || id == 0:
 	case t.KFDGPUID == 0:
-		m.verifyDistinct()
+		m.verifyDistinct(ctx)
 	case id != int64(t.KFDGPUID):
 		t.bar(source.Invalid, fmt.Sprintf("the module samples the GPU with KFD id %d in place of this one, %d", id, t.KFDGPUID))
 	}
@@ -54,10 +55,10 @@ func (m *module) verify(t *target) *source.Value {
 // verifyDistinct serves for devices whose own KFD id is unknown. An index that
 // the module does not know repeats the id of its first GPU, so the order holds
 // if no id comes twice.
-func (m *module) verifyDistinct() {
+func (m *module) verifyDistinct(ctx context.Context) {
 	seen, repeated := map[source.Value]bool{}, false
 	for _, t := range m.node.where(func(t *target) bool { return t.barred == nil || t.verified }) {
-		if id := m.sampledID(t); id.Present() {
+		if id := m.sampledID(ctx, t); id.Present() {
 			repeated = repeated || seen[id]
 			seen[id] = true
 		}
@@ -69,8 +70,8 @@ func (m *module) verifyDistinct() {
 	}
 }
 
-func (m *module) sampledID(t *target) source.Value {
-	return m.get([]gpuField{{t.index, m.kfdIDField()}})[0]
+func (m *module) sampledID(ctx context.Context, t *target) source.Value {
+	return m.get(ctx, []gpuField{{t.index, m.kfdIDField()}})[0]
 }
 
 // kfdIDField returns the module's id for the field that names the sampled GPU,

@@ -80,7 +80,7 @@ func (s *service) runTest(ctx context.Context, test testCase, devices []device.S
 		result.Details.Msg = result.GetInfo()
 		return result
 	}
-	findings := checks[test](diagnose.Node{Engine: s.Engine, Mapper: s.Mapper}, ctx, devices)
+	findings := checks[test](diagnose.Node{Engine: s.Engine}, ctx, devices)
 	// The gravest come first, so that a cut loses none of them.
 	slices.SortStableFunc(findings, func(a, b diagnose.Finding) int { return int(b.Result) - int(a.Result) })
 	var all, bad []string

@@ -16,7 +16,6 @@ import (
 	"github.com/rdcd/rdcd/internal/rdc/group"
 	"github.com/rdcd/rdcd/internal/rdc/policy"
 	"github.com/rdcd/rdcd/internal/rdc/powercap"
-	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -35,8 +34,6 @@ type Options struct {
 	Jobs     *job.Ledger
 	// Control makes, or refuses, the calls that change a GPU.
 	Control *powercap.Controller
-	// Mapper is nil on a node without a topology.
-	Mapper  source.Mapper
 	Version string
 	Log     *zap.Logger
 }

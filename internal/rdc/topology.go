@@ -29,7 +29,7 @@ func (s *service) GetTopology(ctx context.Context, request *rdcpb.GetTopologyReq
 	if err != nil {
 		return &rdcpb.GetTopologyResponse{Status: statusNotFound}, nil
 	}
-	places, err := topology.Read(ctx, s.Mapper)
+	places, err := topology.Read(ctx, s.Engine)
 	if err != nil || d.Vendor != device.AMD {
 		return &rdcpb.GetTopologyResponse{Status: statusNotSupported}, nil
 	}

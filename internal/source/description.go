@@ -1,13 +1,14 @@
 package source
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 )
 
-// Description is what a source says of itself.
+// Description is what a component says of itself.
 type Description struct {
 	Name  string
 	State State
@@ -17,9 +18,12 @@ type Description struct {
 	// field, its reads are absent as Unsupported.
 	Vendor device.Vendor
 	Fields []field.ID
-	// Dear gives a longer default interval than the catalogue's to fields that
-	// cost this source more than they cost others.
-	Dear map[field.ID]time.Duration
+	// MinIntervals gives a longer default interval than the catalogue's to fields
+	// that are slower to read here than elsewhere.
+	MinIntervals map[field.ID]time.Duration
+	Queues       Queues
+	// Events are the kinds whose counts start at 0 for each GPU of Vendor.
+	Events []EventKind
 	// Libraries are those that the source looked for, found or not.
 	Libraries []Library
 	// Findings are what the source noticed about the node.
@@ -32,7 +36,16 @@ type Description struct {
 	PID int
 }
 
-// State is the condition of a source.
+// Equal reports whether two descriptions say the same. It leaves out MinIntervals,
+// Queues and Events, which change only with Fields.
+func (d Description) Equal(o Description) bool {
+	return d.State == o.State && d.Detail == o.Detail && d.Vendor == o.Vendor &&
+		d.Restarts == o.Restarts && d.PID == o.PID &&
+		slices.Equal(d.Fields, o.Fields) && slices.Equal(d.Devices, o.Devices) && slices.Equal(d.Findings, o.Findings) &&
+		slices.EqualFunc(d.Libraries, o.Libraries, Library.Equal)
+}
+
+// State is the condition of a component.
 type State uint8
 
 // The states of a source.

@@ -6,7 +6,7 @@ import (
 )
 
 func TestOnlySourcesThatExistCanBeDisabled(t *testing.T) {
-	all := []Source{Report{Name: "amdgpu", State: Ready}, Report{Name: "nvml", State: Ready}}
+	all := []Component{Report{Name: "amdgpu", State: Ready}, Report{Name: "nvml", State: Ready}}
 	got, err := Disable(all, []string{"nvml"})
 	if err != nil || got[0].Describe().State != Ready || got[1].Describe().State != Disabled {
 		t.Errorf("got %v, %v", got, err)

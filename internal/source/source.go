@@ -1,5 +1,6 @@
-// Package source is the contract between the engine and whatever reads
-// hardware: Source, its samples and states, and a few optional abilities.
+// Package source is the contract between the engine and whatever it runs. A
+// Component has a status and declares its Capabilities. A Source is a component
+// that also reads fields. Anything else that one can do is a Call.
 package source
 
 import (
@@ -23,20 +24,17 @@ type Sample struct {
 	// Time is set only for a reading that is older than the Read that returns
 	// it, such as one from a driver's own ring. Otherwise the engine stamps it.
 	Time time.Time
-	// Between marks a reading from before one that an earlier Read gave. It comes
-	// too late to be a value, and counts only in the summaries of windows.
-	Between bool
+	// Late marks a reading that is older than one already returned. It is never
+	// the latest value, and counts only towards a window's minimum, maximum and mean.
+	Late bool
 }
 
-// Source reads fields. It mirrors the RDC module ABI.
+// Source is a component that reads fields. It mirrors the RDC module ABI.
 //
-// Calls for one lane (see Laned) never overlap and come in order, so a source
-// without lanes is called by one goroutine at a time, Describe aside. No method
-// keeps the slices that it is given.
+// Calls for one Queue never overlap and come in order. No method keeps the
+// slices that it is given.
 type Source interface {
-	// Describe reports the present state. It never waits for hardware, and may
-	// be called at any time. Callers do not modify the result's slices.
-	Describe() Description
+	Component
 	// Watch announces pairs ahead of their first Read. It is called whatever
 	// the state, and its error does not keep them from being read.
 	Watch(ctx context.Context, pairs []Pair) error
@@ -50,36 +48,26 @@ type Source interface {
 	Read(ctx context.Context, pairs []Pair, dst []Sample) ([]Sample, error)
 }
 
-// Runner is a source with work of its own, such as following devices or
-// supervising a process. Run returns when ctx ends, having released what the
-// source holds. It calls changed, which never blocks, whenever Describe would
-// give a new answer.
-type Runner interface {
-	Run(ctx context.Context, changed func())
+// Queue names one of a source's queues of reads. Each queue has one read in
+// flight at most, so a read that blocks delays only its own queue.
+type Queue struct {
+	GPU    device.Address
+	Number uint8
 }
 
-// Lane names a queue of reads within one source.
-type Lane struct {
-	GPU   device.Address
-	Queue uint8
+// Queues says how a source's reads are divided. The zero value is one queue for all.
+type Queues struct {
+	// PerGPU gives each GPU, with its partitions, queues of its own.
+	PerGPU bool
+	// Numbers moves slow fields out of queue 0.
+	Numbers map[field.ID]uint8
 }
 
-// Laned is a source that can serve several reads at once, one for each lane.
-// A read that blocks delays only its own lane. Lane is a pure function.
-type Laned interface {
-	Lane(Pair) Lane
-}
-
-// DeviceFollower is a source that needs what all discoverers found. It gets
-// the present devices at every change, and must not block.
-type DeviceFollower interface {
-	SetDevices([]device.Device)
-}
-
-// Pauser is a source that holds GPUs open.
-type Pauser interface {
-	// Pause returns once the GPUs are released, and keeps them so until Resume.
-	// It may come before Run. Both calls are idempotent.
-	Pause(ctx context.Context) error
-	Resume()
+// Of returns the queue in which a pair is read.
+func (q Queues) Of(pair Pair) Queue {
+	queue := Queue{Number: q.Numbers[pair.Field]}
+	if q.PerGPU {
+		queue.GPU = pair.Device.PCI
+	}
+	return queue
 }

@@ -1,8 +1,6 @@
 package source
 
 import (
-	"context"
-
 	"github.com/rdcd/rdcd/internal/device"
 )
 
@@ -37,8 +35,5 @@ type Place struct {
 // Topology has the place of each GPU that a source sees.
 type Topology map[device.Address]Place
 
-// Mapper knows how GPUs are connected. Its call touches no hardware, and may
-// come at any time.
-type Mapper interface {
-	Topology(ctx context.Context) Topology
-}
+// GetTopology tells how a component's GPUs are connected. It touches no hardware.
+const GetTopology Call[None, Topology] = "get_topology"

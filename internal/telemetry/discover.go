@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
@@ -20,25 +19,8 @@ var ErrPaused = errors.New("the daemon is paused, and discovery would open its G
 // maxFindings bounds what Findings returns.
 const maxFindings = 256
 
-// Surveyor is a source without fields that only looks now and then, so its
-// devices are a snapshot. It is told the devices of the other sources alone.
-type Surveyor interface {
-	source.DeviceFollower
-	// Survey looks now, and returns once Describe has the answer.
-	Survey(ctx context.Context) error
-}
-
-// Deferrer is a source that puts off a start which nobody asked for. Neither
-// call blocks.
-type Deferrer interface {
-	// Prompt is called, each second, for a watched field that no running source
-	// serves. It reports whether to wait for this one.
-	Prompt(field.ID) bool
-	// Wake asks for a start.
-	Wake()
-}
-
-// Discover has every Surveyor look again, and returns once Devices, Sources and
+// Discover has every probe look again, and starts the workers that were put off. It
+// returns once Devices, Sources and
 // Findings have their answers. It may wake a suspended GPU.
 func (e *Engine) Discover(ctx context.Context) error {
 	if err := e.WaitReady(ctx); err != nil {
@@ -53,10 +35,8 @@ func (e *Engine) Discover(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(e.ctx, cancel)()
 	for i, in := range e.inputs {
-		if in.surveyor != nil {
-			all.Go(func() { errs[i] = in.surveyor.Survey(asking) })
-		} else if in.deferrer != nil {
-			in.deferrer.Wake()
+		if in.can.Worker != nil {
+			all.Go(func() { errs[i] = in.can.Worker.Rescan(asking) })
 		}
 	}
 	all.Wait()
@@ -66,7 +46,7 @@ func (e *Engine) Discover(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil:
-		return ErrPaused // nothing else fails a survey
+		return ErrPaused // nothing else fails a rescan
 	}
 	e.refresh()
 	return nil
@@ -80,25 +60,25 @@ func (e *Engine) Findings() []source.Finding {
 	return e.findings
 }
 
-// describe asks every source to describe itself. Surveyors first hear what the
+// describe asks every source to describe itself. Probes first hear what the
 // others see, so that no answer about an earlier topology gets through.
 func (e *Engine) describe() (descriptions []source.Description, settled bool) {
 	descriptions = make([]source.Description, len(e.inputs))
 	var live []device.Sighting
 	for i, in := range e.inputs {
-		if in.surveyor == nil {
-			descriptions[i] = in.src.Describe()
+		if !in.can.Probe {
+			descriptions[i] = in.Describe()
 			live = append(live, device.Sighting{By: descriptions[i].Name, Devices: descriptions[i].Devices})
 		}
 	}
 	settled = closed(e.ready) || !e.settling(descriptions)
 	devices := present(new(device.Inventory).Update(live))
 	for i, in := range e.inputs {
-		if in.surveyor != nil {
+		if in.can.Probe {
 			if settled {
-				in.surveyor.SetDevices(devices)
+				in.can.SetDevices(devices)
 			}
-			descriptions[i] = in.src.Describe()
+			descriptions[i] = in.Describe()
 		}
 	}
 	return descriptions, settled
@@ -107,8 +87,8 @@ func (e *Engine) describe() (descriptions []source.Description, settled bool) {
 // prompt tells sources that are not running of a series that waits for one.
 func (e *Engine) prompt(s *series) {
 	for _, in := range e.inputs {
-		if in.deferrer != nil && in.desc.State != source.Ready && s.slot != nil && in.mayServe(s.slot.Vendor) {
-			in.deferrer.Prompt(s.pair.Field)
+		if in.can.Worker != nil && in.desc.State != source.Ready && s.slot != nil && in.mayServe(s.slot.Vendor) {
+			in.can.Worker.Request(s.pair.Field)
 		}
 	}
 }

@@ -15,33 +15,39 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// surveyor has no answer until it is asked, and then a GPU of its own and a finding.
-type surveyor struct {
-	source.Report
+// probe has no answer until it is asked, and then a GPU of its own and a finding.
+type probe struct {
+	source.Worker
 	asked atomic.Bool
 	told  atomic.Int32
 }
 
 var fault = source.Finding{Severity: source.Fault, Code: "fault"}
 
-func (s *surveyor) SetDevices(devices []device.Device) { s.told.Store(int32(len(devices))) }
-func (s *surveyor) Survey(context.Context) error       { s.asked.Store(true); return nil }
+func (s *probe) SetDevices(devices []device.Device) { s.told.Store(int32(len(devices))) }
+func (s *probe) Rescan(context.Context) error       { s.asked.Store(true); return nil }
+func (*probe) Pause(context.Context) error          { return nil }
+func (*probe) Resume()                              {}
 
-func (s *surveyor) Describe() source.Description {
+func (s *probe) Capabilities() source.Capabilities {
+	return source.Capabilities{Probe: true, Worker: s, SetDevices: s.SetDevices}
+}
+
+func (s *probe) Describe() source.Description {
 	if !s.asked.Load() {
-		return source.Description{Name: "survey"}
+		return source.Description{Name: "probe"}
 	}
 	return source.Description{
-		Name: "survey", State: source.Ready, Findings: []source.Finding{fault, fault},
+		Name: "probe", State: source.Ready, Findings: []source.Finding{fault, fault},
 		Devices: []device.Device{{Key: device.GPU(device.Address{Bus: 9}), Vendor: device.AMD}},
 	}
 }
 
 var kernel = source.Report{Name: "kernel", State: source.Ready, Devices: []device.Device{{Key: power0.Device, Vendor: device.AMD}}}
 
-func TestAPendingSurveyDelaysNoRead(t *testing.T) {
+func TestAStartingComponentWithoutFieldsDelaysNoRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e, began := start(t, telemetry.Options{}, kernel, new(surveyor)), time.Now()
+		e, began := start(t, telemetry.Options{}, kernel, new(probe), source.Report{Name: "kubelet", State: source.Starting}), time.Now()
 		readings, err := e.Get(t.Context(), nil, []field.ID{field.Power})
 		if err != nil || time.Since(began) != 0 {
 			t.Fatal(err, time.Since(began))
@@ -52,7 +58,7 @@ func TestAPendingSurveyDelaysNoRead(t *testing.T) {
 
 func TestDiscoverReturnsWithItsAnswersInPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, warning := new(surveyor), source.Finding{Severity: source.Warning}
+		s, warning := new(probe), source.Finding{Severity: source.Warning}
 		e := start(t, telemetry.Options{Inspect: func([]source.Description) []source.Finding { return []source.Finding{warning} }}, kernel, s)
 		if err := errors.Join(e.Pause(t.Context(), time.Second), e.Discover(t.Context())); !errors.Is(err, telemetry.ErrPaused) || s.asked.Load() {
 			t.Errorf("during a pause: %v", err)
@@ -62,7 +68,7 @@ func TestDiscoverReturnsWithItsAnswersInPlace(t *testing.T) {
 			t.Errorf("got %v, %v and %v", err, e.Devices(), e.Findings())
 		}
 		if pass(time.Minute); e.Discover(t.Context()) != nil || s.told.Load() != 1 {
-			t.Error("the survey was told of its own GPU, which it would take for a change")
+			t.Error("the probe was told of its own GPU, which it would take for a change")
 		}
 	})
 }

@@ -84,8 +84,8 @@ type Engine struct {
 	unserved bool
 }
 
-// New returns an engine over sources, the most preferred first.
-func New(opts Options, sources ...source.Source) *Engine {
+// New returns an engine over components, the most preferred first.
+func New(opts Options, components ...source.Component) *Engine {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	if opts.WallClock == nil {
 		opts.WallClock = time.Now
@@ -102,14 +102,28 @@ func New(opts Options, sources ...source.Source) *Engine {
 		budget:  budget{limit: cmp.Or(opts.HistoryBytes, 64<<20), rings: map[*ring]struct{}{}},
 	}
 	e.born = e.clock.now()
-	for _, src := range sources {
-		e.inputs = append(e.inputs, newInput(src))
-		if notifier, ok := src.(source.Notifier); ok {
-			notifier.SendEventsTo(e.Notify)
+	var workers []source.Worker
+	for _, c := range components {
+		in := newInput(c)
+		e.inputs = append(e.inputs, in)
+		if in.can.SendEventsTo != nil {
+			in.can.SendEventsTo(e.Notify)
+		}
+		if in.can.Worker != nil {
+			workers = append(workers, in.can.Worker)
 		}
 	}
-	e.pause.init(opts, sources)
+	e.pause.init(opts, workers)
 	return e
+}
+
+// Components returns what the engine runs, the most preferred first, for making calls.
+func (e *Engine) Components() []source.Component {
+	components := make([]source.Component, len(e.inputs))
+	for i, in := range e.inputs {
+		components[i] = in.Component
+	}
+	return components
 }
 
 // Run runs the sources and samples until ctx ends.
@@ -122,8 +136,8 @@ func (e *Engine) Run(ctx context.Context) {
 	e.pause.poll(ctx)
 	e.tasks.Go(func() { e.pause.run(ctx) })
 	for _, in := range e.inputs {
-		if runner, ok := in.src.(source.Runner); ok {
-			e.tasks.Go(func() { runner.Run(ctx, func() { signal(e.changed) }) })
+		if in.can.Run != nil {
+			e.tasks.Go(func() { in.can.Run(ctx, func() { signal(e.changed) }) })
 		}
 	}
 

@@ -31,7 +31,9 @@ func TestAnEventStormIsCountedInFullAndKeptInPart(t *testing.T) {
 func TestAFieldThatIsDearToItsSourceIsReadRarelyByDefault(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		src := sourcetest.New("fake", 1, field.Power)
-		src.Change(func(d *source.Description) { d.Dear = map[field.ID]time.Duration{field.Power: 10 * time.Second} })
+		src.Change(func(d *source.Description) {
+			d.MinIntervals = map[field.ID]time.Duration{field.Power: 10 * time.Second}
+		})
 		e := start(t, telemetry.Options{}, src)
 		w := watch(t, e, spec(0, field.Power))
 		pass(time.Minute)

@@ -15,7 +15,7 @@ import (
 var power0 = sourcetest.Pair(0, field.Power)
 
 // start runs an engine until the test ends.
-func start(t testing.TB, opts telemetry.Options, sources ...source.Source) *telemetry.Engine {
+func start(t testing.TB, opts telemetry.Options, sources ...source.Component) *telemetry.Engine {
 	t.Helper()
 	e := telemetry.New(opts, sources...)
 	done := make(chan struct{})

@@ -13,25 +13,22 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// input is the engine's view of one source.
+// input is the engine's view of one component.
 type input struct {
-	src      source.Source
-	surveyor Surveyor // src, if it is one
-	deferrer Deferrer // likewise
-	desc     source.Description
-	offers   map[field.ID]bool
-	lanes    map[source.Lane]*lane
+	source.Component
+	can    source.Capabilities
+	desc   source.Description
+	offers map[field.ID]bool
+	lanes  map[source.Queue]*lane
 
 	reads, failures, missed uint64
 	lastDuration            time.Duration
 	lastSample              time.Duration // 0 before the first
 }
 
-func newInput(src source.Source) *input {
-	in := &input{src: src, lanes: map[source.Lane]*lane{}}
-	in.surveyor, _ = src.(Surveyor)
-	in.deferrer, _ = src.(Deferrer)
-	in.adopt(src.Describe())
+func newInput(c source.Component) *input {
+	in := &input{Component: c, can: c.Capabilities(), lanes: map[source.Queue]*lane{}}
+	in.adopt(c.Describe())
 	return in
 }
 
@@ -101,7 +98,7 @@ func (e *Engine) settling(descriptions []source.Description) bool {
 func (e *Engine) updateDevices() (changed bool) {
 	sightings := make([]device.Sighting, len(e.inputs))
 	for i, in := range e.inputs {
-		sightings[i] = device.Sighting{By: in.desc.Name, Devices: in.desc.Devices, Snapshot: in.surveyor != nil}
+		sightings[i] = device.Sighting{By: in.desc.Name, Devices: in.desc.Devices, Snapshot: in.can.Probe}
 	}
 	slots := e.inventory.Update(sightings)
 	if reflect.DeepEqual(slots, e.slots) {
@@ -131,8 +128,8 @@ func (e *Engine) logDevice(before, now *device.Slot) {
 
 func (e *Engine) announce(slots []device.Slot) {
 	for _, in := range e.inputs {
-		if follower, ok := in.src.(source.DeviceFollower); ok && in.surveyor == nil {
-			follower.SetDevices(present(slots))
+		if in.can.SetDevices != nil && !in.can.Probe {
+			in.can.SetDevices(present(slots))
 		}
 	}
 }

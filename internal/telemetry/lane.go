@@ -17,7 +17,7 @@ import (
 // this lane, and no second read piles up behind it.
 type lane struct {
 	input  *input
-	name   source.Lane
+	name   source.Queue
 	wake   chan struct{}
 	series []*series
 	// expires is no later than the first time at which one of them goes stale.
@@ -38,10 +38,7 @@ type dueSeries struct {
 }
 
 func (e *Engine) joinLane(s *series, in *input) {
-	var name source.Lane
-	if laned, ok := in.src.(source.Laned); ok {
-		name = laned.Lane(s.pair)
-	}
+	name := in.desc.Queues.Of(s.pair)
 	l := in.lanes[name]
 	if l == nil {
 		l = &lane{input: in, name: name, wake: make(chan struct{}, 1), changes: map[source.Pair]bool{}}
@@ -93,7 +90,7 @@ func (e *Engine) runLane(ctx context.Context, l *lane) {
 		e.mu.Unlock()
 
 		if len(watch)+len(unwatch) > 0 {
-			e.tell(ctx, l.input.src, watch, unwatch)
+			e.tell(ctx, l.input.can.Source, watch, unwatch)
 		}
 		if len(l.batch) > 0 {
 			e.sample(ctx, l)
@@ -199,7 +196,7 @@ func (l *lane) read(ctx context.Context) (err error) {
 		}
 	}()
 	l.samples = l.samples[:0]
-	l.samples, err = l.input.src.Read(ctx, l.pairs, l.samples)
+	l.samples, err = l.input.can.Source.Read(ctx, l.pairs, l.samples)
 	return err
 }
 
@@ -221,7 +218,7 @@ func (e *Engine) ingest(l *lane, start, end time.Duration) {
 		if !sample.Time.IsZero() {
 			at = min(end, end-e.clock.wall().Sub(sample.Time))
 		}
-		if sample.Between {
+		if sample.Late {
 			value := conform(sample.Value, s.field)
 			for _, link := range s.links {
 				link.summarize(at, value)

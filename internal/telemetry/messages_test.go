@@ -87,3 +87,5 @@ func TestEachMessageReachesAWatchOnceAndSilenceIsNoFault(t *testing.T) {
 		}
 	})
 }
+
+func (m messenger) Capabilities() source.Capabilities { return source.Capabilities{Source: m} }

@@ -61,7 +61,7 @@ func (e *Engine) PauseState() PauseState { return e.pause.get() }
 type pauseControl struct {
 	file    string
 	log     *zap.Logger
-	pausers []source.Pauser
+	workers []source.Worker
 
 	// turn is held while sources are told, which is slow; mu only guards state.
 	turn  chan struct{}
@@ -69,13 +69,11 @@ type pauseControl struct {
 	state PauseState
 }
 
-func (p *pauseControl) init(opts Options, sources []source.Source) {
-	p.file, p.log, p.turn = opts.PauseFile, opts.Log, make(chan struct{}, 1)
-	for _, src := range sources {
-		if pauser, ok := src.(source.Pauser); ok {
-			p.pausers = append(p.pausers, pauser)
-		}
-	}
+func (p *pauseControl) init(opts Options, workers []source.Worker) {
+	p.file = opts.PauseFile
+	p.log = opts.Log
+	p.workers = workers
+	p.turn = make(chan struct{}, 1)
 }
 
 func (p *pauseControl) get() PauseState {
@@ -129,8 +127,8 @@ func (p *pauseControl) update(ctx context.Context, request func(*PauseState)) er
 		return p.release(ctx) // a caller relies on the GPUs being free when this returns
 	case !s.Paused && before.Paused:
 		p.log.Info("resumed")
-		for _, pauser := range p.pausers {
-			pauser.Resume()
+		for _, worker := range p.workers {
+			worker.Resume()
 		}
 	}
 	return nil
@@ -140,10 +138,10 @@ func (p *pauseControl) release(ctx context.Context) error {
 	// A caller that leaves must not leave the pause half done.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	errs := make([]error, len(p.pausers))
+	errs := make([]error, len(p.workers))
 	var all sync.WaitGroup
-	for i, pauser := range p.pausers {
-		all.Go(func() { errs[i] = pauser.Pause(ctx) })
+	for i, worker := range p.workers {
+		all.Go(func() { errs[i] = worker.Pause(ctx) })
 	}
 	all.Wait()
 	return errors.Join(errs...)

@@ -77,11 +77,12 @@ func (e *Engine) nextReady(s *series, after *input) *input {
 }
 
 func (in *input) reaches(s *series) bool {
-	return in.desc.Vendor == s.slot.Vendor && in.offers[s.pair.Field]
+	return in.can.Source != nil && in.desc.Vendor == s.slot.Vendor && in.offers[s.pair.Field]
 }
 
 func (in *input) mayServe(vendor device.Vendor) bool {
-	return in.desc.Vendor == vendor || in.desc.Vendor == "" && len(in.desc.Fields) == 0
+	notYetKnown := in.desc.Vendor == "" && len(in.desc.Fields) == 0
+	return in.can.Source != nil && (in.desc.Vendor == vendor || notYetKnown)
 }
 
 // whyUnread explains a series that no ready source offers.
@@ -91,13 +92,13 @@ func (e *Engine) whyUnread(s *series) source.Value {
 	for _, in := range e.inputs {
 		d := in.desc
 		switch {
-		case in.surveyor != nil: // it will never offer a field
+		case in.can.Source == nil: // it will never offer a field
 		case in.reaches(s) && d.State == source.Paused:
 			return source.Absent(source.SourcePaused, "`rdcd resume` starts "+d.Name+" again")
 		case in.reaches(s) && d.State != source.Starting:
 			return source.Absent(source.Unavailable, strings.TrimSuffix(d.Name+" is "+d.State.String()+": "+d.Detail, ": "))
 		case d.State == source.Starting:
-			if in.mayServe(s.slot.Vendor) && (in.deferrer == nil || in.deferrer.Prompt(s.pair.Field)) {
+			if in.mayServe(s.slot.Vendor) && (in.can.Worker == nil || in.can.Worker.Request(s.pair.Field)) {
 				starting = true
 			}
 		case d.State != source.Ready && d.Vendor == s.slot.Vendor && len(d.Fields) == 0:

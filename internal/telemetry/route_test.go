@@ -80,7 +80,19 @@ func TestADeadSourcesValuesAreAbsentAtOnceAndReturn(t *testing.T) {
 	})
 }
 
-type holder struct{ *sourcetest.Fake }
+// holder is a source that holds GPUs, and so can be paused.
+type holder struct {
+	*sourcetest.Fake
+	source.Worker
+}
+
+func (h holder) Request(field.ID) bool { return true }
+
+func (h holder) Capabilities() source.Capabilities {
+	can := h.Fake.Capabilities()
+	can.Worker = h
+	return can
+}
 
 func (h holder) Pause(context.Context) error { setState(h.Fake, source.Paused); return nil }
 func (h holder) Resume()                     { setState(h.Fake, source.Ready) }
@@ -91,7 +103,7 @@ func TestAPauseEndsWithItsTimeOrItsFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		src := holder{sourcetest.New("fake", 1, field.Power)}
+		src := holder{Fake: sourcetest.New("fake", 1, field.Power)}
 		e := start(t, telemetry.Options{PauseFile: file}, src)
 		w := watch(t, e, spec(time.Hour, field.Power))
 		if err := e.Resume(t.Context()); !errors.Is(err, telemetry.ErrPauseFile) || src.Reads(power0) != 0 {

@@ -90,7 +90,7 @@ func (s *series) merge() {
 		s.patient = s.patient && l.watch.spec.Relaxed && !l.watch.isSent()
 		interval := l.interval
 		if in := s.source(); in != nil && l.watch.spec.Relaxed {
-			interval = max(interval, in.desc.Dear[s.pair.Field])
+			interval = max(interval, in.desc.MinIntervals[s.pair.Field])
 		}
 		if l.watch.weak {
 			weak = min(weak, interval)

@@ -92,8 +92,8 @@ type late struct{ *sourcetest.Fake }
 
 func (l late) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	return l.Fake.Read(ctx, pairs, append(dst,
-		source.Sample{Pair: power0, Value: source.Int(900), Time: time.Now().Add(-1500 * time.Millisecond), Between: true},
-		source.Sample{Pair: power0, Value: source.Int(999), Time: time.Now().Add(-10 * time.Second), Between: true},
+		source.Sample{Pair: power0, Value: source.Int(900), Time: time.Now().Add(-1500 * time.Millisecond), Late: true},
+		source.Sample{Pair: power0, Value: source.Int(999), Time: time.Now().Add(-10 * time.Second), Late: true},
 	))
 }
 
@@ -113,3 +113,5 @@ func TestASampleFromBetweenReadsCountsOnlyInTheWindow(t *testing.T) {
 		}
 	})
 }
+
+func (l late) Capabilities() source.Capabilities { return source.Capabilities{Source: l} }

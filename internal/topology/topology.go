@@ -3,9 +3,11 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,20 +17,25 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// portWait is how long a GPU may take to report its ports.
-const portWait = 2 * time.Second
+// portTimeout is how long a GPU may take to report its ports.
+const portTimeout = 2 * time.Second
 
 // ErrNone is why a node has no topology.
 var ErrNone = fmt.Errorf("%w: only the amdgpu driver gives a topology, and no GPU is read through it", errors.ErrUnsupported)
 
-// Read returns the node's topology, or ErrNone. The mapper may be nil.
-func Read(ctx context.Context, mapper source.Mapper) (source.Topology, error) {
-	if mapper != nil {
-		if t := mapper.Topology(ctx); len(t) > 0 {
-			return t, nil
-		}
+// Read joins the topologies that the engine's components give, or fails with ErrNone.
+func Read(ctx context.Context, engine *telemetry.Engine) (source.Topology, error) {
+	all := source.Topology{}
+	var failure error
+	for _, c := range slices.Backward(source.GetTopology.Providers(engine.Components())) {
+		part, err := source.GetTopology.Do(ctx, c, source.None{})
+		failure = errors.Join(failure, err)
+		maps.Copy(all, part)
 	}
-	return nil, ErrNone
+	if len(all) == 0 {
+		return nil, cmp.Or(failure, ErrNone)
+	}
+	return all, nil
 }
 
 // Port is the condition of a GPU-to-GPU port.
@@ -51,7 +58,7 @@ func Ports(ctx context.Context, engine *telemetry.Engine, gpus []device.Slot) (m
 	for i, gpu := range gpus {
 		keys[i] = gpu.Key
 	}
-	ctx, cancel := context.WithTimeout(ctx, portWait)
+	ctx, cancel := context.WithTimeout(ctx, portTimeout)
 	defer cancel()
 	readings, err := engine.Get(ctx, keys, field.LinkUp)
 	values := map[device.Key][]source.Value{}
@@ -60,16 +67,17 @@ func Ports(ctx context.Context, engine *telemetry.Engine, gpus []device.Slot) (m
 	}
 	all := map[device.Key][]Port{}
 	for _, gpu := range gpus {
-		if ports, has := portsOf(gpu.Vendor, values[gpu.Key]); has {
+		if ports, has := portsOf(gpu.Traits.LinkPorts, values[gpu.Key]); has {
 			all[gpu.Key] = ports
 		}
 	}
 	return all, err
 }
 
-func portsOf(vendor device.Vendor, values []source.Value) (ports []Port, has bool) {
-	if vendor == device.AMD {
-		values = values[:min(len(values), len(field.XGMIUp))]
+// portsOf takes the number of ports, or 0 if the driver does not give it.
+func portsOf(count int, values []source.Value) (ports []Port, has bool) {
+	if count > 0 {
+		values = values[:min(len(values), count)]
 	}
 	for _, v := range values {
 		switch {
@@ -84,8 +92,7 @@ func portsOf(vendor device.Vendor, values []source.Value) (ports []Port, has boo
 			return nil, true
 		}
 	}
-	// Only AMD's table says how many ports there are.
-	for vendor != device.AMD && len(ports) > 0 && ports[len(ports)-1] == Disabled {
+	for count == 0 && len(ports) > 0 && ports[len(ports)-1] == Disabled {
 		ports = ports[:len(ports)-1]
 	}
 	return ports, slices.ContainsFunc(values, source.Value.Present)

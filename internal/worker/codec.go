@@ -16,13 +16,13 @@ import (
 //	pair    domain u32, bus u8, device u8, function u8, partition i32, field u32
 //	text    length u16, bytes
 //	sample  pair, kind u8, bits u64, Unix nanoseconds i64 (0 for none), text
-//	        the kind's top bit is Between
+//	        the kind's top bit is Late
 //	reply   the error as a text (empty for none), samples to the end
 const (
 	pairSize   = 15
 	sampleHead = pairSize + 17
 
-	betweenBit = 0x80
+	lateBit = 0x80
 
 	maxText         = 1024
 	maxPairsPerCall = 8192
@@ -83,8 +83,8 @@ func appendReply(b []byte, samples []source.Sample, failure error) []byte {
 		if !s.Time.IsZero() {
 			nanos = s.Time.UnixNano()
 		}
-		if s.Between {
-			kind |= betweenBit
+		if s.Late {
+			kind |= lateBit
 		}
 		b = append(appendPair(b, s.Pair), byte(kind))
 		b = le.AppendUint64(b, bits)
@@ -118,12 +118,12 @@ func (d *replyDecoder) decode(dst []source.Sample, b []byte) (_ []source.Sample,
 }
 
 func (d *replyDecoder) sample(b []byte, now time.Time) (s source.Sample, rest []byte, ok bool) {
-	if len(b) < sampleHead || source.Kind(b[pairSize]&^betweenBit) > source.KindText {
+	if len(b) < sampleHead || source.Kind(b[pairSize]&^lateBit) > source.KindText {
 		return s, nil, false
 	}
 	text, rest, ok := d.text(b[sampleHead:])
-	s.Pair, s.Between = pairAt(b), b[pairSize]&betweenBit != 0
-	s.Value = source.FromParts(source.Kind(b[pairSize]&^betweenBit), le.Uint64(b[pairSize+1:]), text)
+	s.Pair, s.Late = pairAt(b), b[pairSize]&lateBit != 0
+	s.Value = source.FromParts(source.Kind(b[pairSize]&^lateBit), le.Uint64(b[pairSize+1:]), text)
 	if nanos := int64(le.Uint64(b[pairSize+9:])); nanos != 0 {
 		// Going by way of now gives the time a monotonic reading.
 		s.Time = now.Add(time.Unix(0, nanos).Sub(now))

@@ -15,7 +15,7 @@ import (
 
 var everyKind = []source.Sample{
 	{Pair: source.Pair{Device: device.Key{PCI: device.Address{Domain: 1 << 20, Bus: 255, Device: 31, Function: 7}, Partition: 5}, Field: 1_000_001}, Value: source.Int(-3)},
-	{Pair: pairs(1)[0], Value: source.Float(0.1), Time: time.Unix(1_800_000_000, 123), Between: true},
+	{Pair: pairs(1)[0], Value: source.Float(0.1), Time: time.Unix(1_800_000_000, 123), Late: true},
 	{Pair: pairs(2)[0], Value: source.Text("µ")},
 	{Pair: pairs(3)[0], Value: source.Absent(source.Denied, "why")},
 }
@@ -25,7 +25,7 @@ func TestSamplesSurviveThePipeAndDecodeWithoutAllocation(t *testing.T) {
 	reply := appendReply(nil, everyKind, errors.New("partly"))
 	got, message, err := d.decode(nil, reply)
 	if err != nil || message != "partly" || !slices.EqualFunc(got, everyKind, func(a, b source.Sample) bool {
-		return a.Pair == b.Pair && a.Value == b.Value && a.Time.Equal(b.Time) && a.Between == b.Between
+		return a.Pair == b.Pair && a.Value == b.Value && a.Time.Equal(b.Time) && a.Late == b.Late
 	}) {
 		t.Errorf("got %v, %q, %v", got, message, err)
 	}

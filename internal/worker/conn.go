@@ -3,7 +3,6 @@ package worker
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -21,37 +20,40 @@ import (
 // even if the caller has given up, and the next call first waits for the
 // abandoned reply, so that requests never pile up behind a hang.
 type conn struct {
-	life    context.Context
-	end     context.CancelCauseFunc
-	pipes   pipes
-	timings Timings
-	notify  func(source.Event) // may be nil
+	// alive ends when the worker is of no more use, with the first cause given to end.
+	alive     context.Context
+	end       context.CancelCauseFunc
+	pipes     pipes
+	timings   Timings
+	sendEvent func(source.Event)
 
-	descriptions chan source.Description // holds the newest only
-	replies      chan []byte
+	announcements chan announcement // holds the newest only
+	replies       chan []byte
 
-	// turn is held for a sequence of calls, and guards the group below it.
-	turn       chan struct{}
+	// busy is held for a sequence of calls, and guards the group below it.
+	busy       chan struct{}
 	request    []byte
 	decoder    replyDecoder
 	unanswered bool
 	hasRead    bool
-	told       demand // what the worker has been told
+	sent       watchState
 
 	mu        sync.Mutex
 	described bool
 	calling   bool
 	began     time.Time
 	deadline  time.Time
+	progress  func(source.Progress) // of the call in flight; may be nil
 }
 
-func newConn(life context.Context, end context.CancelCauseFunc, p pipes, t Timings) *conn {
+func newConn(p pipes, t Timings) *conn {
+	alive, end := context.WithCancelCause(context.Background())
 	return &conn{
-		life: life, end: end, pipes: p, timings: t,
-		descriptions: make(chan source.Description, 1),
-		replies:      make(chan []byte, 1),
-		turn:         make(chan struct{}, 1),
-		told:         demand{watched: map[source.Pair]struct{}{}},
+		alive: alive, end: end, pipes: p, timings: t,
+		announcements: make(chan announcement, 1),
+		replies:       make(chan []byte, 1),
+		busy:          make(chan struct{}, 1),
+		sent:          watchState{watched: map[source.Pair]struct{}{}},
 	}
 }
 
@@ -73,8 +75,7 @@ func (c *conn) listen() {
 		case frameEvent:
 			err = c.takeEvent(&frames)
 		case frameProgress:
-			c.extend()
-			_, err = frames.payload(nil)
+			err = c.takeProgress(&frames)
 		default:
 			err = errMalformed
 		}
@@ -82,7 +83,7 @@ func (c *conn) listen() {
 	c.fail(err)
 }
 
-// fail ends the worker's life for an error on a pipe.
+// fail ends the worker for an error on a pipe.
 func (c *conn) fail(err error) {
 	switch {
 	case errors.Is(err, errMalformed):
@@ -94,7 +95,7 @@ func (c *conn) fail(err error) {
 	default:
 		// A closed pipe nearly always means an exit, which has more to say.
 		select {
-		case <-c.life.Done():
+		case <-c.alive.Done():
 		case <-time.After(c.timings.Call):
 			c.end(errors.New("closed its pipe"))
 		}
@@ -122,36 +123,58 @@ func (c *conn) takeReply(frames *frameReader, buf []byte) ([]byte, error) {
 }
 
 func (c *conn) takeDescription(frames *frameReader) error {
-	payload, err := frames.payload(nil)
+	d, err := readJSON[announcement](frames)
 	if err != nil {
 		return err
 	}
-	var d source.Description
-	if json.Unmarshal(payload, &d) != nil || !slices.Contains(source.States(), d.State) {
+	if !slices.Contains(source.States(), d.State) {
 		return errMalformed
 	}
 	c.mu.Lock()
 	c.described = true
 	c.mu.Unlock()
 	select {
-	case <-c.descriptions:
+	case <-c.announcements:
 	default:
 	}
-	c.descriptions <- d
+	c.announcements <- d
 	return nil
 }
 
-func (c *conn) extend() {
+func (c *conn) takeEvent(frames *frameReader) error {
+	event, err := readJSON[source.Event](frames)
+	if err == nil {
+		c.sendEvent(event)
+	}
+	return err
+}
+
+// takeProgress renews the deadline of the call in flight, and tells its caller.
+func (c *conn) takeProgress(frames *frameReader) error {
+	progress, err := readJSON[source.Progress](frames)
+	if err != nil {
+		return err
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if renewed := time.Now().Add(c.timings.Call); c.calling && renewed.After(c.deadline) {
 		c.deadline = renewed
 		_ = c.pipes.replies.SetReadDeadline(renewed)
 	}
+	if c.progress != nil {
+		c.progress(progress)
+	}
+	return nil
+}
+
+func (c *conn) setProgress(report func(source.Progress)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.progress = report
 }
 
 // open tells a new worker what to run. Its answer is a description.
-func (c *conn) open(o opening) {
+func (c *conn) open(o openRequest) {
 	_ = c.pipes.requests.SetWriteDeadline(time.Now().Add(c.timings.Start))
 	// A worker that cannot take this has exited, or will miss its deadline.
 	_ = writeFrame(c.pipes.requests, jsonFrame(nil, frameOpen, o))
@@ -162,27 +185,27 @@ func (c *conn) askToStop() bool {
 	return writeFrame(c.pipes.requests, beginFrame(nil, frameStop)) == nil
 }
 
-// takeTurn waits until the worker is free. Unless it fails, endTurn must follow.
-func (c *conn) takeTurn(ctx context.Context) error {
+// acquire waits until the worker is free. Unless it fails, release must follow.
+func (c *conn) acquire(ctx context.Context) error {
 	select {
-	case c.turn <- struct{}{}:
-	case <-c.life.Done():
-		return context.Cause(c.life)
+	case c.busy <- struct{}{}:
+	case <-c.alive.Done():
+		return context.Cause(c.alive)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if c.unanswered {
-		if _, err := c.await(ctx); err != nil {
-			c.endTurn()
+		if _, err := c.awaitReply(ctx); err != nil {
+			c.release()
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *conn) endTurn() { <-c.turn }
+func (c *conn) release() { <-c.busy }
 
-// sendPairs starts a call, which finish completes.
+// sendPairs starts a call, which awaitSamples completes.
 func (c *conn) sendPairs(kind frameKind, pairs []source.Pair) {
 	c.request = beginFrame(c.request, kind)
 	for _, p := range pairs {
@@ -202,7 +225,8 @@ func (c *conn) send(extra time.Duration) {
 		extra += c.timings.FirstCall
 	}
 	c.mu.Lock()
-	c.calling, c.began = true, time.Now()
+	c.calling = true
+	c.began = time.Now()
 	c.deadline = c.began.Add(c.timings.Call + extra)
 	_ = c.pipes.replies.SetReadDeadline(c.deadline)
 	_ = c.pipes.requests.SetWriteDeadline(c.deadline)
@@ -212,9 +236,9 @@ func (c *conn) send(extra time.Duration) {
 	_ = writeFrame(c.pipes.requests, c.request)
 }
 
-// finish waits for the reply to a call. The message is the source's own error.
-func (c *conn) finish(ctx context.Context, dst []source.Sample) (_ []source.Sample, message string, err error) {
-	reply, err := c.await(ctx)
+// awaitSamples waits for the reply to a call. The message is the source's own error.
+func (c *conn) awaitSamples(ctx context.Context, dst []source.Sample) (_ []source.Sample, message string, err error) {
+	reply, err := c.awaitReply(ctx)
 	if err != nil {
 		return dst, "", err
 	}
@@ -224,13 +248,13 @@ func (c *conn) finish(ctx context.Context, dst []source.Sample) (_ []source.Samp
 	return dst, message, err
 }
 
-func (c *conn) await(ctx context.Context) ([]byte, error) {
+func (c *conn) awaitReply(ctx context.Context) ([]byte, error) {
 	select {
 	case reply := <-c.replies:
 		c.unanswered = false
 		return reply, nil
-	case <-c.life.Done():
-		return nil, context.Cause(c.life)
+	case <-c.alive.Done():
+		return nil, context.Cause(c.alive)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

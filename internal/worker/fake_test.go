@@ -38,8 +38,8 @@ const (
 	coreLimit
 	environment
 	hang
-	crawl
-	babble
+	slowRead
+	sendGarbage
 	refuse
 	discover
 )
@@ -51,18 +51,17 @@ type fakeConfig struct {
 }
 
 type fake struct {
-	state    source.State
-	thread   int
-	watched  int
-	devices  []device.Device
-	progress func()
+	state   source.State
+	thread  int
+	watched int
+	devices []device.Device
 
 	mu         sync.Mutex
 	discovered []device.Device
 	found      chan struct{}
 }
 
-func openFake(kind string, config []byte, _ []device.Device) (source.Source, error) {
+func openFake(kind string, config []byte, _ []device.Device) (source.Component, error) {
 	var c fakeConfig
 	if err := json.Unmarshal(config, &c); err != nil {
 		return nil, err
@@ -79,7 +78,7 @@ func openFake(kind string, config []byte, _ []device.Device) (source.Source, err
 func (f *fake) Describe() source.Description {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return source.Description{State: f.state, Detail: "fake", Vendor: device.AMD, Fields: []field.ID{watchCount}, Devices: f.discovered}
+	return source.Description{State: f.state, Detail: "fake", Vendor: device.AMD, Fields: []field.ID{watchCount}, Devices: f.discovered, Queues: source.Queues{PerGPU: true}}
 }
 
 func (f *fake) Run(ctx context.Context, changed func()) {
@@ -94,7 +93,37 @@ func (f *fake) Run(ctx context.Context, changed func()) {
 }
 
 func (f *fake) SetDevices(devices []device.Device) { f.devices = devices }
-func (f *fake) ReportProgressTo(report func())     { f.progress = report }
+
+// The fake's calls.
+const (
+	// count reports each step up to its request, and then replies with it.
+	count source.Call[int, int] = "count"
+	// block returns only when it is cancelled.
+	block source.Call[source.None, source.None] = "block"
+)
+
+func (f *fake) Capabilities() source.Capabilities {
+	calls := source.Handlers{}
+	count.Handle(calls, func(ctx context.Context, steps int) (int, error) {
+		if steps < 0 {
+			return 0, fmt.Errorf("%w: %d", source.ErrOutOfRange, steps)
+		}
+		for step := range steps {
+			source.ReportProgress(ctx, source.Progress{Step: fmt.Sprint(step), Done: float64(step) / float64(steps)})
+			time.Sleep(100 * time.Millisecond)
+		}
+		return steps, nil
+	})
+	block.Handle(calls, func(ctx context.Context, _ source.None) (source.None, error) {
+		source.ReportProgress(ctx, source.Progress{Step: "blocked"})
+		<-ctx.Done()
+		return source.None{}, ctx.Err()
+	})
+	source.GetTopology.Handle(calls, func(context.Context, source.None) (source.Topology, error) { return fakeTopology, nil })
+	return source.Capabilities{Source: f, Calls: calls, Run: f.Run, SetDevices: f.SetDevices}
+}
+
+var fakeTopology = source.Topology{gpu.PCI: {Links: map[device.Address]source.Link{{Domain: 1 << 16}: {Type: source.LinkXGMI, Hops: 1}}}}
 
 func (f *fake) Watch(_ context.Context, pairs []source.Pair) error {
 	f.watched += len(pairs)
@@ -106,17 +135,17 @@ func (f *fake) Unwatch(_ context.Context, pairs []source.Pair) error {
 	return nil
 }
 
-func (f *fake) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+func (f *fake) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	for _, pair := range pairs {
 		if pair.Field == refuse {
 			return dst, errors.New("refused")
 		}
-		dst = append(dst, source.Sample{Pair: pair, Value: f.value(pair.Field)})
+		dst = append(dst, source.Sample{Pair: pair, Value: f.value(ctx, pair.Field)})
 	}
 	return dst, nil
 }
 
-func (f *fake) value(id field.ID) source.Value {
+func (f *fake) value(ctx context.Context, id field.ID) source.Value {
 	switch id {
 	case watchCount:
 		return source.Int(int64(f.watched))
@@ -132,12 +161,12 @@ func (f *fake) value(id field.ID) source.Value {
 		return source.Text(os.Getenv("HSA_TOOLS_LIB") + os.Getenv("HIP_VISIBLE_DEVICES") + os.Getenv("NOTIFY_SOCKET") + os.Getenv("RDC_LOG"))
 	case hang:
 		time.Sleep(time.Hour)
-	case crawl:
+	case slowRead:
 		for range 20 {
-			f.progress()
+			source.ReportProgress(ctx, source.Progress{})
 			time.Sleep(100 * time.Millisecond)
 		}
-	case babble:
+	case sendGarbage:
 		_, _ = unix.Write(replyFD, []byte("this is no frame"))
 	case discover:
 		close(f.found)

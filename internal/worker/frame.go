@@ -29,28 +29,36 @@ type frameKind uint8
 
 // From the daemon. Each call is answered by one frameReply before the next is sent.
 const (
-	frameOpen      frameKind = iota + 1 // opening, as JSON
-	frameDevices                        // call: the devices, as JSON
-	frameWatch                          // call: pairs
-	frameUnwatch                        // call: pairs
-	frameRead                           // call: pairs
-	frameProcesses                      // call: nothing; its reply is a processList, as JSON
-	frameStop                           // at any time
+	frameOpen    frameKind = iota + 1 // openRequest, as JSON
+	frameDevices                      // call: the devices, as JSON
+	frameWatch                        // call: pairs
+	frameUnwatch                      // call: pairs
+	frameRead                         // call: pairs
+	frameCall                         // call: callRequest, as JSON; its reply is a callReply
+	frameCancel                       // while a frameCall is in flight
+	frameStop                         // at any time
 )
 
 // From the worker.
 const (
 	frameReply       frameKind = iota + 0x81 // an error text and samples
-	frameDescription                         // unasked: source.Description, as JSON
-	frameProgress                            // unasked: the present call is getting on
+	frameDescription                         // unasked: announcement, as JSON
+	frameProgress                            // unasked: source.Progress, as JSON
 	frameEvent                               // unasked: source.Event, as JSON
 )
 
-// opening tells a new worker what to run.
-type opening struct {
+// openRequest tells a new worker what to run.
+type openRequest struct {
 	Kind    string
 	Config  []byte
 	Devices []device.Device
+}
+
+// announcement is what a worker says of its component.
+type announcement struct {
+	source.Description
+	// Calls names the calls that it answers.
+	Calls []string
 }
 
 var errMalformed = errors.New("sent a malformed message")
@@ -89,8 +97,25 @@ func (f *frameReader) payload(buf []byte) ([]byte, error) {
 	return buf, err
 }
 
-// jsonFrame starts a frame that holds one of the protocol's rare messages.
-func jsonFrame[T opening | source.Description | []device.Device | source.Event | processList](buf []byte, kind frameKind, message T) []byte {
-	payload, _ := json.Marshal(message) // these types hold nothing that JSON cannot
+// message is what travels as JSON: all but pairs and samples.
+type message interface {
+	openRequest | announcement | []device.Device | source.Event | source.Progress | callRequest | callReply
+}
+
+// jsonFrame starts a frame that holds a message.
+func jsonFrame[T message](buf []byte, kind frameKind, m T) []byte {
+	payload, _ := json.Marshal(m) // a failure leaves the payload empty, which the reader refuses
 	return append(beginFrame(buf, kind), payload...)
+}
+
+// readJSON reads the rest of a frame that holds a message.
+func readJSON[T message](frames *frameReader) (m T, _ error) {
+	payload, err := frames.payload(nil)
+	if err != nil {
+		return m, err
+	}
+	if json.Unmarshal(payload, &m) != nil {
+		return m, errMalformed
+	}
+	return m, nil
 }

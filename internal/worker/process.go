@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,84 +11,76 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/tick"
 )
 
-// lastWords is how long the output of a dead worker is read, in case a program
+// outputDrainTimeout is how long the output of a dead worker is read, in case a program
 // that it started has left its group and holds the pipe open.
-const lastWords = 500 * time.Millisecond
+const outputDrainTimeout = 500 * time.Millisecond
 
 var errStopped = errors.New("was stopped")
 
-// process is one life of a worker. Its goroutines end when it is reaped.
+// process is one run of a worker. Its goroutines end when it is reaped.
 type process struct {
 	*conn
-	cmd *exec.Cmd
-
-	// life ends when the worker is of no more use, with the first cause given.
-	life context.Context
-	end  context.CancelCauseFunc
-	// reaped is closed once the process is gone, and its GPUs with it.
+	pid int
+	// reaped is closed once the process is gone, and has released its GPUs.
 	reaped chan struct{}
 
 	mu     sync.Mutex
 	exited bool // its id may be another's by now
 }
 
-func startProcess(spec Spec, output outputLog, notify func(source.Event)) (*process, error) {
-	cmd, pipes, err := spawn(spec.Name)
+func (p *Proxy) startProcess(open openRequest) (*process, error) {
+	cmd, pipes, err := spawn(p.spec.Name)
 	if err != nil {
 		return nil, err
 	}
-	p := &process{cmd: cmd, reaped: make(chan struct{})}
-	p.life, p.end = context.WithCancelCause(context.Background())
-	p.conn = newConn(p.life, p.end, pipes, spec.Timings)
-	p.notify = notify
+	w := &process{conn: newConn(pipes, p.spec.Timings), pid: cmd.Process.Pid, reaped: make(chan struct{})}
+	w.sendEvent = p.sendEvent
 
 	signal := make(chan string, 1)
-	go func() { signal <- output.drain(pipes.output) }()
-	go p.listen()
-	go p.capMemory(spec.MemoryLimit)
+	go func() { signal <- p.output.drain(pipes.output) }()
+	go w.listen()
+	go w.capMemory(p.spec.MemoryLimit)
+	go w.open(open)
 	go func() {
-		p.reap()
-		_ = pipes.output.SetReadDeadline(time.Now().Add(lastWords))
-		p.end(exitCause(cmd.ProcessState, <-signal))
+		w.reap(cmd)
+		_ = pipes.output.SetReadDeadline(time.Now().Add(outputDrainTimeout))
+		w.end(exitCause(cmd.ProcessState, <-signal))
 		pipes.close()
-		close(p.reaped)
+		close(w.reaped)
 	}()
-	return p, nil
+	return w, nil
 }
-
-func (p *process) pid() int { return p.cmd.Process.Pid }
 
 // reap waits for the worker to exit, and kills the rest of its group while the
 // zombie still reserves the group's id.
-func (p *process) reap() {
+func (p *process) reap(cmd *exec.Cmd) {
 	var info unix.Siginfo
 	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
-		err = unix.Waitid(unix.P_PID, p.pid(), &info, unix.WEXITED|unix.WNOWAIT, nil)
+		err = unix.Waitid(unix.P_PID, p.pid, &info, unix.WEXITED|unix.WNOWAIT, nil)
 	}
 	p.kill()
 	p.mu.Lock()
 	p.exited = true
 	p.mu.Unlock()
-	_ = p.cmd.Wait() // exitCause tells how it ended
+	_ = cmd.Wait() // exitCause tells how it ended
 }
 
 func (p *process) kill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.exited {
-		_ = unix.Kill(-p.pid(), unix.SIGKILL)
-		_ = unix.Kill(p.pid(), unix.SIGKILL) // its library may have left the group
+		_ = unix.Kill(-p.pid, unix.SIGKILL)
+		_ = unix.Kill(p.pid, unix.SIGKILL) // its library may have left the group
 	}
 }
 
-// stop asks a sound worker to finish, kills it in any case, and reports whether
+// stop asks a healthy worker to finish, kills it in any case, and reports whether
 // it is gone. One that is stuck in the kernel is not waited for.
 func (p *process) stop() (gone bool) {
-	if p.life.Err() == nil {
+	if p.alive.Err() == nil {
 		p.end(errStopped)
 		if p.askToStop() && p.goneWithin(p.timings.Grace) {
 			return true
@@ -125,7 +116,7 @@ func exitCause(state *os.ProcessState, reported string) error {
 
 // capMemory polls, because GPU runtimes reserve too much address space for RLIMIT_AS.
 func (p *process) capMemory(limit uint64) {
-	statm, err := os.Open(fmt.Sprintf("/proc/%d/statm", p.pid()))
+	statm, err := os.Open(fmt.Sprintf("/proc/%d/statm", p.pid))
 	if err != nil {
 		return // it has already gone
 	}
@@ -135,7 +126,7 @@ func (p *process) capMemory(limit uint64) {
 	buf := make([]byte, 128)
 	for {
 		select {
-		case <-p.life.Done():
+		case <-p.alive.Done():
 			return
 		case <-timer.C:
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -15,57 +14,62 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// Proxy is a source that lives in a worker. It does nothing until Run.
+// Proxy stands for a component that runs in a worker. It does nothing until Run.
+//
+// Its methods only record what is wanted, through update. The supervisor in Run
+// wakes at each update, and starts or stops the process to match.
 type Proxy struct {
-	spec   Spec
-	log    *zap.Logger
-	output outputLog
-	notify func(source.Event)
+	spec      Spec
+	log       *zap.Logger
+	output    outputLog
+	sendEvent func(source.Event)
+	start     func(openRequest) (*process, error)
 
-	mu       sync.Mutex
-	news     chan struct{} // closed and replaced whenever anything below changes
-	want     demand
-	topology uint64 // counts the changes that a GPU runtime cannot follow
-	paused   bool
+	mu      sync.Mutex
+	updated chan struct{} // closed and replaced whenever anything below changes
+	changed func()        // tells the engine of a new description
+
+	// What is wanted.
+	want           watchState
+	gpus           gpuTracker
+	topology       uint64 // counts the device changes that the worker cannot follow
+	paused         bool
+	requestedUntil time.Time // until then, a start is not put off
+	rescans        uint64    // counts the calls of Rescan
+
+	// What there is.
 	finished bool               // Run has returned
-	known    source.Description // but for a pause
-	occupied bool               // a process exists, or is being started
+	running  bool               // a process exists, or is being started
 	serving  *process           // nil unless it takes reads
-	shown    source.Description
-	changed  func()
+	known    source.Description // as the worker gave it
+	shown    source.Description // the same, with a pause or a deferred start on top
+	calls    source.Handlers
 
-	gpus       fleet
-	askedUntil time.Time // a start counts as asked for until then
-	wakes      uint64    // counts the calls of Wake
+	probe probeState
 }
-
-var _ interface {
-	source.Source
-	source.Runner
-	source.DeviceFollower
-	source.Pauser
-	source.Notifier
-	source.ProcessLister
-} = (*Proxy)(nil)
 
 // New returns the proxy of a worker.
 func New(spec Spec, log *zap.Logger) *Proxy {
 	spec = spec.withDefaults()
 	log = log.With(zap.String("source", spec.Name))
-	return &Proxy{
-		spec:    spec,
-		log:     log,
-		output:  newOutputLog(log),
-		news:    make(chan struct{}),
-		want:    demand{watched: map[source.Pair]struct{}{}, watchVersion: 1},
-		known:   source.Description{Name: spec.Name},
-		shown:   source.Description{Name: spec.Name},
-		changed: func() {},
-		gpus:    fleet{vendor: spec.Vendor},
+	p := &Proxy{
+		spec:      spec,
+		log:       log,
+		output:    newOutputLog(log),
+		sendEvent: func(source.Event) {},
+		updated:   make(chan struct{}),
+		changed:   func() {},
+		want:      watchState{watched: map[source.Pair]struct{}{}, watchVersion: 1},
+		gpus:      gpuTracker{vendor: spec.Vendor},
+		known:     source.Description{Name: spec.Name},
+		shown:     source.Description{Name: spec.Name},
+		probe:     probeState{outdated: spec.Probe},
 	}
+	p.start = p.startProcess
+	return p
 }
 
-// Describe reports the source's state. The last known fields and devices
+// Describe reports the component's state. The last known fields and devices
 // outlast the process that reported them.
 func (p *Proxy) Describe() source.Description {
 	p.mu.Lock()
@@ -73,7 +77,25 @@ func (p *Proxy) Describe() source.Description {
 	return p.shown
 }
 
-// Watch adds to the pairs that every worker is told to watch. It does not wait for one.
+// Capabilities includes the calls that the worker has declared.
+func (p *Proxy) Capabilities() source.Capabilities {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := source.Capabilities{
+		Calls:        p.calls,
+		SendEventsTo: func(send func(source.Event)) { p.sendEvent = send },
+		SetDevices:   p.SetDevices,
+		Run:          p.Run,
+		Worker:       p,
+		Probe:        p.spec.Probe,
+	}
+	if !p.spec.Probe {
+		c.Source = p
+	}
+	return c
+}
+
+// Watch adds to the pairs that every worker is sent to watch. It does not wait for one.
 func (p *Proxy) Watch(_ context.Context, pairs []source.Pair) error {
 	p.update(func() {
 		for _, pair := range pairs {
@@ -99,85 +121,77 @@ func (p *Proxy) Unwatch(_ context.Context, pairs []source.Pair) error {
 func (p *Proxy) SetDevices(devices []device.Device) {
 	devices = slices.Clone(devices)
 	p.update(func() {
-		if p.spec.HoldsGPUs && !p.spec.Discovers && !sameTopology(p.want.devices, devices) {
+		changed := p.gpus.update(devices)
+		if p.spec.Probe {
+			devices = p.gpus.devices
+			p.forgetGPUs(changed)
+		} else if p.spec.HoldsGPUs && !p.spec.Discovers && !sameTopology(p.want.devices, devices) {
 			p.topology++
 			p.serving = nil // its indexes may name other devices now
 		}
-		p.gpus.follow(devices)
 		p.want.devices = devices
 		p.want.devicesVersion++
 	})
 }
 
-// Pause ends a worker that holds GPUs, and returns once it is gone.
-func (p *Proxy) Pause(ctx context.Context) error {
-	if !p.spec.HoldsGPUs {
-		return nil
-	}
-	p.update(func() { p.paused = true })
-	for {
-		now := p.look()
-		if !now.occupied {
-			return nil
-		}
-		if !now.paused {
-			return fmt.Errorf("%s was resumed before it had released its GPUs", p.spec.Name)
-		}
-		select {
-		case <-now.news:
-		case <-ctx.Done():
-			return fmt.Errorf("the worker of %s still holds its GPUs: %w", p.spec.Name, ctx.Err())
-		}
-	}
-}
-
-// Resume undoes Pause.
-func (p *Proxy) Resume() {
-	p.update(func() { p.paused = false })
-}
-
-// Read waits for a worker that is on its way, but not for one that has failed:
+// Read waits for a worker that is starting, but not for one that has failed:
 // then every pair is absent, with the cause.
 func (p *Proxy) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	for len(pairs) > 0 {
-		now := p.look()
-		switch {
-		case now.paused:
-			return appendAbsent(dst, pairs, source.Absent(source.SourcePaused, "")), nil
-		case now.serving != nil && now.serving.life.Err() == nil:
-			var err error
-			if dst, pairs, err = p.readFrom(ctx, now.serving.conn, pairs, dst); err != nil {
-				return dst, err
-			}
-		case now.finished || !now.wanted:
-			return appendAbsent(dst, pairs, source.Absent(source.Unavailable, "its worker is not running")), nil
-		case now.serving == nil && now.state != source.Starting && now.state != source.Ready:
-			return appendAbsent(dst, pairs, source.Absent(source.Unavailable, now.detail)), nil
-		default:
-			select {
-			case <-now.news:
-			case <-ctx.Done():
-				return dst, ctx.Err()
-			}
+		w, why, err := p.awaitWorker(ctx)
+		if err != nil {
+			return dst, err
+		}
+		if w == nil {
+			return appendAbsent(dst, pairs, why), nil
+		}
+		dst, pairs, err = p.readFrom(ctx, w.conn, pairs, dst)
+		if err != nil {
+			return dst, err
 		}
 	}
 	return dst, nil
 }
 
+// awaitWorker returns the process that serves. If none is about to, it returns
+// nil and the reason.
+func (p *Proxy) awaitWorker(ctx context.Context) (_ *process, why source.Value, _ error) {
+	for {
+		now := p.snapshot()
+		switch {
+		case now.paused:
+			return nil, source.Absent(source.SourcePaused, ""), nil
+		case now.serving != nil && now.serving.alive.Err() == nil:
+			return now.serving, why, nil
+		case now.finished || !now.wanted:
+			return nil, source.Absent(source.Unavailable, "its worker is not running"), nil
+		case now.serving == nil && now.state != source.Starting && now.state != source.Ready:
+			return nil, source.Absent(source.Unavailable, now.detail), nil
+		}
+		select {
+		case <-now.updated:
+		case <-ctx.Done():
+			return nil, why, ctx.Err()
+		}
+	}
+}
+
 // readFrom returns the pairs that are left if the worker was stopped midway.
 func (p *Proxy) readFrom(ctx context.Context, c *conn, pairs []source.Pair, dst []source.Sample) (_ []source.Sample, left []source.Pair, err error) {
 	var failure string
-	if err = c.takeTurn(ctx); err == nil {
-		err = p.catchUp(ctx, c)
+	if err = c.acquire(ctx); err == nil {
+		err = p.syncWatches(ctx, c)
 		for err == nil && len(pairs) > 0 {
 			n := min(len(pairs), maxPairsPerCall)
 			c.sendPairs(frameRead, pairs[:n])
 			var message string
-			if dst, message, err = c.finish(ctx, dst); err == nil {
-				pairs, failure = pairs[n:], cmp.Or(failure, message)
+			dst, message, err = c.awaitSamples(ctx, dst)
+			if err == nil {
+				pairs = pairs[n:]
+				failure = cmp.Or(failure, message)
 			}
 		}
-		c.endTurn()
+		c.release()
 	}
 	switch {
 	case ctx.Err() != nil && err != nil:

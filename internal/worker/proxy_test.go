@@ -150,21 +150,21 @@ func TestAWorkerThatCannotBeReapedHoldsBackItsSuccessorButNotAShutdown(t *testin
 		stuck := &process{reaped: make(chan struct{})}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		if s.outwait(ctx, stuck) || p.Describe().State != source.Restarting || !strings.Contains(p.Describe().Detail, "still in the kernel") {
+		if s.waitReaped(ctx, stuck) || p.Describe().State != source.Restarting || !strings.Contains(p.Describe().Detail, "still in the kernel") {
 			t.Errorf("an hour later the source is %+v", p.Describe())
 		}
 		time.AfterFunc(time.Hour, func() { close(stuck.reaped) })
-		if !s.outwait(t.Context(), stuck) {
+		if !s.waitReaped(t.Context(), stuck) {
 			t.Error("its end was not noticed")
 		}
 	})
 }
 
-func impatient(s *Spec) { s.Timings.Call, s.Timings.FirstCall = time.Second, 1 }
+func shortDeadline(s *Spec) { s.Timings.Call, s.Timings.FirstCall = time.Second, 1 }
 
 func TestAHangIsNoticedAfterItsCallerHasLeftAndNothingPilesUp(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, source.Ready, impatient).run().watch(watchCount)
+	r := newRig(t, source.Ready, shortDeadline).run().watch(watchCount)
 	r.want(watchCount, "1")
 	for range 5 {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
@@ -179,11 +179,11 @@ func TestAHangIsNoticedAfterItsCallerHasLeftAndNothingPilesUp(t *testing.T) {
 
 func TestASlowReadThatGetsOnIsNoHangAndItsLateReplyIsNobodyElses(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, source.Ready, impatient).run().watch(crawl)
+	r := newRig(t, source.Ready, shortDeadline).run().watch(slowRead)
 	r.want(100, "100")
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := r.Read(ctx, pairs(crawl), nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := r.Read(ctx, pairs(slowRead), nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("an abandoned read gave %v", err)
 	}
 	if r.want(101, "101"); r.Describe().Restarts != 0 {
@@ -192,8 +192,8 @@ func TestASlowReadThatGetsOnIsNoHangAndItsLateReplyIsNobodyElses(t *testing.T) {
 }
 
 func TestNonsenseOnThePipeEndsTheWorker(t *testing.T) {
-	r := newRig(t, source.Ready, nil).run().watch(babble)
-	r.want(babble, "source unavailable: its worker sent a malformed message")
+	r := newRig(t, source.Ready, nil).run().watch(sendGarbage)
+	r.want(sendGarbage, "source unavailable: its worker sent a malformed message")
 	r.await(func(d source.Description) bool { return d.Restarts == 1 && d.State == source.Ready })
 }
 

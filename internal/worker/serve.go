@@ -4,10 +4,13 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,20 +20,15 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// Progressive is a source whose calls are made of many slow steps. Each report
-// renews the call's deadline, so a long read is not mistaken for a hang.
-type Progressive interface {
-	ReportProgressTo(report func())
-}
+// Open makes the component of a kind, inside a worker.
+type Open func(kind string, config []byte, devices []device.Device) (source.Component, error)
 
-// progressSpacing keeps a fast source from sending a frame for each step.
+// progressSpacing keeps a fast source from sending a frame for each small step.
 const progressSpacing = 50 * time.Millisecond
 
-// Serve is the main function of a worker, and returns its exit status. It makes
-// the source with open, and calls open and the source on one OS thread. The
-// source may also be a Runner, a DeviceFollower, Progressive, or an io.Closer
-// that is closed when the daemon asks for a stop.
-func Serve(open func(kind string, config []byte, devices []device.Device) (source.Source, error)) int {
+// Serve is the main function of a worker, and returns its exit status. It calls
+// open and the component on one OS thread; only the component's Run is on another.
+func Serve(open Open) int {
 	if !isPipe(requestFD) || !isPipe(replyFD) {
 		fmt.Fprintln(os.Stderr, "rdcd worker is started by the daemon, not by hand; run rdcd itself")
 		return 2
@@ -38,25 +36,23 @@ func Serve(open func(kind string, config []byte, devices []device.Device) (sourc
 	runtime.LockOSThread()
 	confine()
 
-	ctx, stop := context.WithCancel(context.Background())
+	s := &server{replies: os.NewFile(replyFD, "replies")}
+	ctx, stop := context.WithCancel(source.WithProgress(context.Background(), s.sendProgress))
 	defer stop()
 	requests := make(chan request, 1)
 	// A blocking read would keep the runtime's monitor thread awake after every call.
 	_ = unix.SetNonblock(requestFD, true) // either mode works
-	go receive(os.NewFile(requestFD, "requests"), requests, stop)
+	go receive(ctx, os.NewFile(requestFD, "requests"), requests, stop)
 
-	s := server{replies: os.NewFile(replyFD, "replies")}
-	var o opening
-	err := json.Unmarshal((<-requests).payload, &o)
+	var first openRequest
+	err := json.Unmarshal((<-requests).payload, &first)
 	if err == nil {
-		s.source, err = open(o.Kind, o.Config, o.Devices)
+		s.component, err = open(first.Kind, first.Config, first.Devices)
 	}
 	if err != nil {
-		s.announce(source.Description{State: source.InitFailed, Detail: err.Error()})
-		<-ctx.Done()
-		return 0
+		s.component = source.Report{State: source.InitFailed, Detail: err.Error()}
 	}
-	s.serve(ctx, o.Devices, requests)
+	s.serve(ctx, first.Devices, requests)
 	return 0
 }
 
@@ -66,14 +62,16 @@ func isPipe(fd int) bool {
 }
 
 type request struct {
+	ctx     context.Context
 	kind    frameKind
 	payload []byte
 }
 
-// receive reads on while the source is busy, so that it sees a stop or the
-// daemon's death even during a call that never returns.
-func receive(pipe io.Reader, requests chan<- request, stop func()) {
+// receive reads on while the source is busy, so that it sees a cancellation, a stop
+// or the daemon's death even during a call that never returns.
+func receive(ctx context.Context, pipe io.Reader, requests chan<- request, stop func()) {
 	frames := frameReader{r: bufio.NewReader(pipe)}
+	cancelCall := func() {}
 	for {
 		kind, err := frames.next()
 		var payload []byte
@@ -85,64 +83,79 @@ func receive(pipe io.Reader, requests chan<- request, stop func()) {
 			killOwnGroup()
 		case kind == frameStop:
 			stop()
+		case kind == frameCancel:
+			cancelCall()
+		case kind == frameCall:
+			cancelCall() // the last one has been answered
+			callCtx, cancel := context.WithCancel(ctx)
+			cancelCall = cancel
+			requests <- request{callCtx, kind, payload}
 		default:
-			requests <- request{kind, payload}
+			requests <- request{ctx, kind, payload}
 		}
 	}
 }
 
-// server answers the daemon's calls.
+// server answers the daemon's requests.
 type server struct {
-	source  source.Source
-	pairs   []source.Pair
-	samples []source.Sample
-	reply   []byte
+	component    source.Component
+	capabilities source.Capabilities
+	pairs        []source.Pair
+	samples      []source.Sample
+	reply        []byte
 
 	mu           sync.Mutex // orders frames, and guards what follows
 	replies      io.Writer
-	announced    source.Description
+	announced    *source.Description
 	lastProgress time.Time
+	lastStep     string
 }
 
 func (s *server) serve(ctx context.Context, devices []device.Device, requests <-chan request) {
-	if p, ok := s.source.(Progressive); ok {
-		p.ReportProgressTo(s.progress)
+	s.capabilities = s.component.Capabilities()
+	can := s.capabilities
+	if can.SendEventsTo != nil {
+		can.SendEventsTo(s.sendEvent)
 	}
-	if n, ok := s.source.(source.Notifier); ok {
-		n.SendEventsTo(s.sendEvent)
+	if can.SetDevices != nil {
+		can.SetDevices(devices)
 	}
-	if f, ok := s.source.(source.DeviceFollower); ok {
-		f.SetDevices(devices)
-	}
-	s.announce(s.source.Describe())
+	s.announce()
 	var background sync.WaitGroup
-	if r, ok := s.source.(source.Runner); ok {
-		s.follow(ctx, r, &background)
+	if can.Run != nil {
+		s.runInBackground(ctx, &background)
 	}
 	for ctx.Err() == nil {
 		select {
 		case r := <-requests:
-			s.answer(ctx, r)
+			s.answer(r)
 		case <-ctx.Done():
 		}
 	}
 	background.Wait()
-	if c, ok := s.source.(io.Closer); ok {
-		if err := c.Close(); err != nil {
+	if can.Close != nil {
+		if err := can.Close(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 		}
 	}
 }
 
-// follow runs a source's own work, and passes on each new description.
-func (s *server) follow(ctx context.Context, r source.Runner, background *sync.WaitGroup) {
+// runInBackground runs the component's own work, and announces each new description.
+func (s *server) runInBackground(ctx context.Context, background *sync.WaitGroup) {
 	changed := make(chan struct{}, 1)
-	background.Go(func() { r.Run(ctx, func() { nudge(changed) }) })
+	background.Go(func() {
+		s.capabilities.Run(ctx, func() {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
+	})
 	background.Go(func() {
 		for {
 			select {
 			case <-changed:
-				s.announce(s.source.Describe())
+				s.announce()
 			case <-ctx.Done():
 				return
 			}
@@ -150,81 +163,83 @@ func (s *server) follow(ctx context.Context, r source.Runner, background *sync.W
 	})
 }
 
-func (s *server) answer(ctx context.Context, r request) {
-	if r.kind == frameProcesses {
-		s.reply = jsonFrame(s.reply, frameReply, s.listProcesses(ctx))
+func (s *server) answer(r request) {
+	if r.kind == frameCall {
+		s.reply = jsonFrame(s.reply, frameReply, answerCall(r.ctx, s.capabilities.Calls, r.payload))
 	} else {
 		s.samples = s.samples[:0]
-		err := s.call(ctx, r)
+		err := s.dispatch(r)
 		s.reply = appendReply(beginFrame(s.reply, frameReply), s.samples, err)
 	}
+	s.announce() // the request may have changed the description
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A source that is no Runner has no other way to tell what a call taught it.
-	if _, tells := s.source.(source.Runner); !tells {
-		if d := s.source.Describe(); !sameDescription(d, s.announced) {
-			s.announceLocked(d)
-		}
-	}
 	s.sendLocked(s.reply)
 }
 
-func (s *server) call(ctx context.Context, r request) (err error) {
+func (s *server) dispatch(r request) (err error) {
 	if r.kind == frameDevices {
 		var devices []device.Device
 		err = json.Unmarshal(r.payload, &devices)
-		if f, ok := s.source.(source.DeviceFollower); ok && err == nil {
-			f.SetDevices(devices)
+		if err == nil && s.capabilities.SetDevices != nil {
+			s.capabilities.SetDevices(devices)
 		}
 		return err
 	}
-	if s.pairs, err = decodePairs(s.pairs[:0], r.payload); err != nil {
+	src := s.capabilities.Source
+	if src == nil {
+		return errors.New("this source has no fields")
+	}
+	s.pairs, err = decodePairs(s.pairs[:0], r.payload)
+	if err != nil {
 		return err
 	}
 	switch r.kind {
 	case frameWatch:
-		return s.source.Watch(ctx, s.pairs)
+		return src.Watch(r.ctx, s.pairs)
 	case frameUnwatch:
-		return s.source.Unwatch(ctx, s.pairs)
+		return src.Unwatch(r.ctx, s.pairs)
 	case frameRead:
-		s.samples, err = s.source.Read(ctx, s.pairs, s.samples)
+		s.samples, err = src.Read(r.ctx, s.pairs, s.samples)
 		return err
 	default:
-		return fmt.Errorf("no call has the number %d", r.kind)
+		return fmt.Errorf("no request has the number %d", r.kind)
 	}
 }
 
-func (s *server) announce(d source.Description) {
+// announce sends the description, unless the daemon has it already.
+func (s *server) announce() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.announceLocked(d)
-}
-
-func (s *server) announceLocked(d source.Description) {
-	s.announced = d
-	s.sendLocked(jsonFrame(nil, frameDescription, d))
-}
-
-func (s *server) progress() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if now := time.Now(); now.Sub(s.lastProgress) >= progressSpacing {
-		s.lastProgress = now
-		s.sendLocked(beginFrame(nil, frameProgress))
+	d := s.component.Describe()
+	if s.announced != nil && s.announced.Equal(d) {
+		return
 	}
+	a := announcement{Description: d, Calls: slices.Sorted(maps.Keys(s.capabilities.Calls))}
+	s.announced = &a.Description
+	s.sendLocked(jsonFrame(nil, frameDescription, a))
+}
+
+func (s *server) sendEvent(event source.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sendLocked(jsonFrame(nil, frameEvent, event))
+}
+
+func (s *server) sendProgress(p source.Progress) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.Step == s.lastStep && time.Since(s.lastProgress) < progressSpacing {
+		return
+	}
+	s.lastProgress = time.Now()
+	s.lastStep = p.Step
+	s.sendLocked(jsonFrame(nil, frameProgress, p))
 }
 
 func (s *server) sendLocked(frame []byte) {
 	if writeFrame(s.replies, frame) != nil {
 		killOwnGroup()
-	}
-}
-
-// nudge wakes whoever waits on a channel of capacity one, and never blocks.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

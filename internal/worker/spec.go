@@ -1,4 +1,4 @@
-// Package worker runs a source in a supervised child of the same binary, so
+// Package worker runs a component in a supervised child of the same binary, so
 // that a vendor library's crash, hang or leak costs only that source's samples.
 // The daemon's side is Proxy, and the child's is Serve.
 package worker
@@ -6,6 +6,8 @@ package worker
 import (
 	"cmp"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
@@ -36,16 +38,19 @@ type Spec struct {
 	// what it does offer, a watch on one of these asks for it.
 	Expected []field.ID
 	// Discovers is set if the source follows its own devices, and so need not
-	// be restarted when they change.
+	// be restarted when they change. Its start is never put off.
 	Discovers bool
-	// ListsProcesses is set if the source is a ProcessLister.
-	ListsProcesses bool
+	// Probe is set for a worker that only describes itself. It implies HoldsGPUs.
+	Probe bool
+	// Slots, if set, limits how many of the workers that share it run at once.
+	Slots *semaphore.Weighted
 	// MemoryLimit is in bytes. Zero means DefaultMemoryLimit.
 	MemoryLimit uint64
 	Timings     Timings
 }
 
 func (s Spec) withDefaults() Spec {
+	s.HoldsGPUs = s.HoldsGPUs || s.Probe
 	s.Timings = s.Timings.withDefaults()
 	s.MemoryLimit = cmp.Or(s.MemoryLimit, DefaultMemoryLimit)
 	return s
@@ -59,10 +64,10 @@ type Timings struct {
 	FirstCall  time.Duration // added until the first read is done, since it starts the GPU runtime
 	Linger     time.Duration // from the last Unwatch to the end of the process
 	Settle     time.Duration // from a change of topology to the next start
-	Still      time.Duration // the same, for a start that nobody asked for
+	Stable     time.Duration // the same, for a start that nobody asked for
 	Grace      time.Duration // from asking a worker to stop to killing it
 	Backoff    time.Duration // before the first restart; it doubles with each failure
-	MaxBackoff time.Duration // the ceiling, and the life that makes a worker count as sound
+	MaxBackoff time.Duration // the ceiling, and the run after which failures are forgotten
 	Recheck    time.Duration // between looks for a library that is not installed
 	MemoryPoll time.Duration // between readings of the resident size
 	IdlePoll   time.Duration // the same, while no long call is in flight
@@ -76,7 +81,7 @@ func (t Timings) withDefaults() Timings {
 		FirstCall:  cmp.Or(t.FirstCall, 10*time.Second),
 		Linger:     cmp.Or(t.Linger, 2*time.Second),
 		Settle:     cmp.Or(t.Settle, 500*time.Millisecond),
-		Still:      cmp.Or(t.Still, time.Minute),
+		Stable:     cmp.Or(t.Stable, time.Minute),
 		Grace:      cmp.Or(t.Grace, time.Second),
 		Backoff:    cmp.Or(t.Backoff, 500*time.Millisecond),
 		MaxBackoff: cmp.Or(t.MaxBackoff, time.Minute),
@@ -95,9 +100,14 @@ type backoff struct {
 // A quick success does not reset it: the profiler module starts well even when
 // its first read is bound to abort.
 func (b *backoff) next(served time.Duration) time.Duration {
+	b.resetIfLasted(served)
+	b.last = min(max(2*b.last, b.first), b.ceiling)
+	return b.last
+}
+
+// resetIfLasted forgets earlier failures once a worker has served for long.
+func (b *backoff) resetIfLasted(served time.Duration) {
 	if served >= b.ceiling {
 		b.last = 0
 	}
-	b.last = min(max(2*b.last, b.first), b.ceiling)
-	return b.last
 }

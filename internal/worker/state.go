@@ -10,62 +10,77 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// situation is a consistent view of a proxy. It is out of date once news closes.
-type situation struct {
-	news                       <-chan struct{}
-	state                      source.State
-	detail                     string
-	topology                   uint64
-	serving                    *process
-	paused, finished, occupied bool
-	// wanted is set if a worker should be running, given that it can.
-	wanted bool
-	// A start is allowed after holdOff, if at all.
-	allowed bool
-	holdOff time.Duration
-	wakes   uint64
+// snapshot is a consistent view of a proxy. It is out of date once updated closes.
+type snapshot struct {
+	updated                   <-chan struct{}
+	state                     source.State
+	detail                    string
+	topology, rescans         uint64
+	serving                   *process
+	paused, finished, running bool
+	wanted                    bool
+	probe                     probeState
+	// If start is set, a worker should start after delay.
+	start bool
+	delay time.Duration
 }
 
-func (p *Proxy) look() situation {
+func (p *Proxy) snapshot() snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	holdOff, allowed := p.holdOff()
-	return situation{
-		holdOff: holdOff, allowed: allowed, wakes: p.wakes,
-		news: p.news, state: p.known.State, detail: p.known.Detail,
-		topology: p.topology, serving: p.serving,
-		paused: p.paused, finished: p.finished, occupied: p.occupied,
-		wanted: !p.spec.HoldsGPUs || len(p.want.watched) > 0,
+	delay, start := p.startDelay()
+	return snapshot{
+		updated: p.updated, state: p.known.State, detail: p.known.Detail,
+		topology: p.topology, rescans: p.rescans, serving: p.serving,
+		paused: p.paused, finished: p.finished, running: p.running,
+		wanted: p.wanted(), probe: p.probe, start: start, delay: delay,
 	}
 }
 
-// update makes a change under the lock, and tells everyone who waits for one.
+// update makes a change under the lock, and wakes everyone who waits for one.
 func (p *Proxy) update(change func()) {
 	p.mu.Lock()
 	change()
-	close(p.news)
-	p.news = make(chan struct{})
+	close(p.updated)
+	p.updated = make(chan struct{})
 
-	before, after := p.shown, p.known
-	if p.paused && !slices.Contains(idleStates, after.State) {
-		after.State, after.Detail = source.Paused, "released its GPUs on request"
-	} else if after.State == source.Starting {
-		after.Detail = p.deferral()
-	}
+	before, after := p.shown, p.describe()
 	p.shown = after
 	logChange(p.log, before, after)
 	changed := p.changed
 	p.mu.Unlock()
 
-	if !sameDescription(before, after) {
+	if !before.Equal(after) {
 		changed()
 	}
 }
 
-// idleStates are those that a pause does not hide: there is nothing to resume.
-var idleStates = []source.State{source.NotInstalled, source.NotLoadable, source.NoEntryPoint, source.Disabled}
+// describe puts a pause or a deferred start on top of what the worker said. The
+// caller holds the lock.
+func (p *Proxy) describe() source.Description {
+	d := p.known
+	if slices.Contains(unusableStates, d.State) || p.spec.Probe && !p.probe.outdated {
+		return d
+	}
+	detailIfPaused := "released its GPUs on request"
+	if p.spec.Probe {
+		d.State = source.Starting
+		d.Findings = nil
+		detailIfPaused = "not asked while the daemon is paused"
+	}
+	if p.paused {
+		d.State = source.Paused
+		d.Detail = detailIfPaused
+	} else if d.State == source.Starting {
+		d.Detail = p.whyDeferred()
+	}
+	return d
+}
 
-var troubleStates = []source.State{source.NotLoadable, source.NoEntryPoint, source.InitFailed, source.Restarting}
+// unusableStates are still shown during a pause, since there is nothing to resume.
+var unusableStates = []source.State{source.NotInstalled, source.NotLoadable, source.NoEntryPoint, source.Disabled}
+
+var failureStates = []source.State{source.NotLoadable, source.NoEntryPoint, source.InitFailed, source.Restarting}
 
 // logChange logs a state once, however often a retry finds it again.
 func logChange(log *zap.Logger, before, after source.Description) {
@@ -73,7 +88,7 @@ func logChange(log *zap.Logger, before, after source.Description) {
 		return
 	}
 	level := zapcore.InfoLevel
-	if slices.Contains(troubleStates, after.State) {
+	if slices.Contains(failureStates, after.State) {
 		level = zapcore.WarnLevel
 	}
 	fields := []zap.Field{zap.Stringer("state", after.State)}
@@ -83,27 +98,23 @@ func logChange(log *zap.Logger, before, after source.Description) {
 	log.Log(level, "source state", fields...)
 }
 
-func sameDescription(a, b source.Description) bool {
-	return a.State == b.State && a.Detail == b.Detail && a.Vendor == b.Vendor &&
-		a.Restarts == b.Restarts && a.PID == b.PID &&
-		slices.Equal(a.Fields, b.Fields) && slices.Equal(a.Devices, b.Devices) && slices.Equal(a.Findings, b.Findings) &&
-		slices.EqualFunc(a.Libraries, b.Libraries, source.Library.Equal)
-}
-
-// learn takes in a worker's description. The caller holds the lock.
-func (p *Proxy) learn(d source.Description) {
-	p.known.State, p.known.Detail, p.known.Findings = d.State, d.Detail, d.Findings
-	p.learnOffer(d)
-}
-
-// learnOffer keeps the last known fields and devices through a failure, so
-// that their values are absent with a reason instead of unheard of.
-func (p *Proxy) learnOffer(d source.Description) {
-	if d.State == source.Ready || len(d.Fields)+len(d.Devices) > 0 {
-		p.known.Vendor, p.known.Fields, p.known.Devices = d.Vendor, d.Fields, d.Devices
-		p.known.Dear = d.Dear
+// record takes in what a worker announced. The last known fields, devices and calls
+// are kept through a failure, so that their values are absent with a reason and not
+// merely unknown. The caller holds the lock.
+func (p *Proxy) record(a announcement) {
+	if a.State == source.Ready || len(a.Fields)+len(a.Devices) > 0 {
+		p.known.Vendor = a.Vendor
+		p.known.Fields = a.Fields
+		p.known.MinIntervals = a.MinIntervals
+		p.known.Queues = a.Queues
+		p.known.Events = a.Events
+		p.known.Devices = a.Devices
+		p.calls = p.forwarders(a.Calls)
 	}
-	if len(d.Libraries) > 0 {
-		p.known.Libraries = d.Libraries
+	if len(a.Libraries) > 0 {
+		p.known.Libraries = a.Libraries
 	}
+	p.known.State = a.State
+	p.known.Detail = a.Detail
+	p.known.Findings = a.Findings
 }

@@ -9,15 +9,20 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// supervisor decides when a worker runs. Only Run's goroutine touches it.
+// supervisor starts and stops a proxy's workers. Only Run's goroutine touches it.
+//
+// It waits until a worker is needed, starts one and takes its description. If
+// pairs are watched it replays the watches and lets the worker serve, until it
+// fails, goes idle, is paused or the devices change. It then stops the process, and
+// starts no other until that one is reaped. After a failure it backs off.
 type supervisor struct {
 	*Proxy
 	timings   Timings
 	backoff   backoff
 	notBefore time.Time
-	crashed   bool   // the next start is a restart
-	seen      uint64 // the topology that was last acted on
-	woken     uint64 // likewise for calls of Wake
+	crashed   bool // the next start is a restart
+	// The values of the proxy's counters that were last acted on.
+	seenTopology, seenRescans uint64
 }
 
 // Run supervises workers until ctx ends, and leaves none behind.
@@ -25,220 +30,241 @@ func (p *Proxy) Run(ctx context.Context, changed func()) {
 	p.update(func() { p.changed = changed })
 	defer p.update(func() { p.finished = true })
 	t := p.spec.Timings
-	s := supervisor{Proxy: p, timings: t, backoff: backoff{first: t.Backoff, ceiling: t.MaxBackoff}, seen: p.look().topology}
-	for s.awaitNeed(ctx) {
-		s.runOnce(ctx)
+	s := supervisor{Proxy: p, timings: t, backoff: backoff{first: t.Backoff, ceiling: t.MaxBackoff}, seenTopology: p.snapshot().topology}
+	for s.waitForNeed(ctx) {
+		s.runWorker(ctx)
 	}
 }
 
-// awaitNeed waits until a worker should start, or reports that ctx has ended.
-func (s *supervisor) awaitNeed(ctx context.Context) bool {
+// waitForNeed waits until a worker should start. It returns false once ctx has ended.
+func (s *supervisor) waitForNeed(ctx context.Context) bool {
 	for ctx.Err() == nil {
-		now := s.look()
-		if now.topology != s.seen {
-			s.seen = now.topology
+		now := s.snapshot()
+		if now.topology != s.seenTopology {
+			s.seenTopology = now.topology
 			// New devices may be what a failed start was missing.
 			if now.state == source.Ready || now.state == source.InitFailed {
 				s.notBefore = time.Now().Add(s.timings.Settle)
 			}
 		}
-		if now.wakes != s.woken {
-			s.woken, s.notBefore = now.wakes, time.Time{}
+		if now.rescans != s.seenRescans || now.probe.requested {
+			s.seenRescans = now.rescans
+			s.notBefore = time.Time{}
 		}
 		var due <-chan time.Time
-		if now.allowed && !now.paused && now.state != source.Disabled && (now.wanted || now.state != source.Ready) {
-			due = time.After(max(time.Until(s.notBefore), now.holdOff))
+		if now.start {
+			delay := max(time.Until(s.notBefore), now.delay)
+			if delay <= 0 {
+				return true
+			}
+			due = time.After(delay)
 		}
 		select {
 		case <-due:
-			// The request for a start may have lapsed during a long wait.
-			if now = s.look(); now.allowed && now.holdOff == 0 {
-				return ctx.Err() == nil
-			}
-		case <-now.news:
+		case <-now.updated:
 		case <-ctx.Done():
 		}
 	}
 	return false
 }
 
-// runOnce sees one worker through from its start to its end.
-func (s *supervisor) runOnce(ctx context.Context) {
-	var start demand
-	var paused bool
+// runWorker sees one worker through from its start to its end.
+func (s *supervisor) runWorker(ctx context.Context) {
+	if s.spec.Slots != nil && s.spec.Slots.Acquire(ctx, 1) != nil {
+		return
+	}
+	stuck := s.runProcess(ctx)
+	if s.spec.Slots != nil {
+		s.spec.Slots.Release(1)
+	}
+	if stuck == nil || s.waitReaped(ctx, stuck) {
+		s.update(s.markGone)
+	}
+}
+
+// markGone records that there is no process. The caller holds the lock.
+func (s *supervisor) markGone() {
+	s.known.PID = 0
+	s.running = false
+}
+
+// runProcess returns the process if it was killed and is still there.
+func (s *supervisor) runProcess(ctx context.Context) (stuck *process) {
+	var initial watchState
+	var needed bool
 	s.update(func() {
-		start, s.seen, paused = s.want, s.topology, s.paused
-		s.occupied = !paused
+		delay, start := s.startDelay()
+		needed = start && delay == 0
+		initial = s.want
+		s.seenTopology = s.topology
+		s.running = needed
 	})
-	if paused {
-		return
+	if !needed {
+		return nil
 	}
-	w, err := startProcess(s.spec, s.output, s.notify)
+	w, err := s.start(openRequest{Kind: s.spec.Kind, Config: s.spec.Config, Devices: initial.devices})
 	if err != nil {
-		s.failed(fmt.Errorf("could not be started: %w", err), 0)
-		s.update(func() { s.occupied = false })
-		return
+		s.recordStart(announcement{}, fmt.Errorf("could not be started: %w", err))
+		return nil
 	}
+	w.sent.devicesVersion = initial.devicesVersion
 	s.update(func() {
-		s.known.PID = w.pid()
+		s.known.PID = w.pid
 		if s.crashed {
 			s.known.Restarts++
 		}
 	})
 	s.crashed = false
-	w.told.devicesVersion = start.devicesVersion
-	go w.open(opening{Kind: s.spec.Kind, Config: s.spec.Config, Devices: start.devices})
 
-	if d, ok := s.awaitDescription(ctx, w); ok {
-		s.attend(ctx, w, d)
+	first, err := s.awaitDescription(ctx, w)
+	if err == nil && first.State == source.Ready && s.snapshot().wanted {
+		s.serve(ctx, w, first)
+		s.update(func() { s.serving = nil })
+		return s.stop(w)
 	}
-	s.update(func() { s.serving = nil })
-	if !w.stop() && !s.outwait(ctx, w) {
-		return
+	if s.spec.Probe {
+		stuck = s.stop(w) // whoever waits for the answer may count on the GPUs being free
+		s.recordStart(first, err)
+		return stuck
 	}
-	s.update(func() { s.known.PID, s.occupied = 0, false })
+	s.recordStart(first, err)
+	return s.stop(w)
 }
 
-// awaitDescription reports whether the worker became ready.
-func (s *supervisor) awaitDescription(ctx context.Context, w *process) (source.Description, bool) {
-	late := time.After(s.timings.Start)
-	for now := s.look(); !now.paused && ctx.Err() == nil; now = s.look() {
+// stop ends a process, and returns it if it is still there.
+func (s *supervisor) stop(w *process) (stuck *process) {
+	if !w.stop() {
+		return w
+	}
+	s.update(s.markGone)
+	return nil
+}
+
+// awaitDescription fails with errStopped if the worker is no longer needed.
+func (s *supervisor) awaitDescription(ctx context.Context, w *process) (announcement, error) {
+	timeout := time.After(s.timings.Start)
+	for now := s.snapshot(); !s.mustStop(ctx, now); now = s.snapshot() {
 		select {
-		case d := <-w.descriptions:
-			if d.State == source.Ready {
-				return d, true
+		case a := <-w.announcements:
+			if a.State != source.Starting {
+				return a, nil
 			}
-			if d.State != source.Starting {
-				s.refused(d, 0)
-				return d, false
-			}
-		case <-late:
+		case <-timeout:
 			w.end(fmt.Errorf("hung: no answer in %v", s.timings.Start))
-		case <-w.life.Done():
-			s.failed(fmt.Errorf("%w while starting", context.Cause(w.life)), 0)
-			return source.Description{}, false
-		case <-now.news:
+		case <-w.alive.Done():
+			return announcement{}, fmt.Errorf("%w while starting", context.Cause(w.alive))
+		case <-now.updated:
 		case <-ctx.Done():
 		}
 	}
-	return source.Description{}, false
+	return announcement{}, errStopped
 }
 
-// attend lets a ready worker serve until it fails or should stop.
-func (s *supervisor) attend(ctx context.Context, w *process, d source.Description) {
-	if !s.look().wanted {
-		s.update(func() { s.learn(d) }) // it was started only for this
-		return
+func (s *supervisor) mustStop(ctx context.Context, now snapshot) bool {
+	return now.paused || now.topology != s.seenTopology || ctx.Err() != nil
+}
+
+// recordStart records the outcome of a start after which the worker does not serve.
+func (s *supervisor) recordStart(a announcement, failure error) {
+	switch {
+	case errors.Is(failure, errStopped):
+	case s.spec.Probe:
+		s.recordAnswer(a.Description, failure)
+	case failure != nil:
+		s.recordCrash(failure, 0)
+	case a.State != source.Ready:
+		s.recordFailure(a, 0)
+	default:
+		s.update(func() { s.record(a) })
 	}
-	// After a failure the source is ready only once it has survived its watches.
+}
+
+// serve lets a ready worker serve until it fails or should stop.
+func (s *supervisor) serve(ctx context.Context, w *process, latest announcement) {
 	s.update(func() {
-		if s.learnOffer(d); s.known.State != source.Restarting {
-			s.learn(d)
+		// After a crash the source counts as ready only once it has survived its watches.
+		initial := latest
+		if s.known.State == source.Restarting {
+			initial.State = s.known.State
+			initial.Detail = s.known.Detail
 		}
+		s.record(initial)
 	})
-	replayed := make(chan struct{})
-	go s.keepTold(w, replayed)
+	synced := make(chan struct{})
+	go s.syncLoop(w, synced)
 
 	began := time.Now()
 	var idle <-chan time.Time
-	for now := s.look(); !now.paused && now.topology == s.seen && ctx.Err() == nil; now = s.look() {
+	for now := s.snapshot(); !s.mustStop(ctx, now); now = s.snapshot() {
 		if now.wanted {
 			idle = nil
 		} else if idle == nil {
 			idle = time.After(s.timings.Linger)
 		}
 		select {
-		case <-replayed:
-			replayed = nil
+		case <-synced:
+			synced = nil
 			s.update(func() {
-				if s.learn(d); s.topology == s.seen {
+				s.record(latest)
+				if s.topology == s.seenTopology {
 					s.serving = w
 				}
 			})
-		case d = <-w.descriptions:
-			if d.State != source.Ready {
-				s.refused(d, time.Since(began))
+		case latest = <-w.announcements:
+			if latest.State != source.Ready {
+				s.recordFailure(latest, time.Since(began))
 				return
 			}
-			if replayed == nil {
-				s.update(func() { s.learn(d) })
+			if synced == nil {
+				s.update(func() { s.record(latest) })
 			}
-		case <-w.life.Done():
-			s.failed(context.Cause(w.life), time.Since(began))
+		case <-w.alive.Done():
+			s.recordCrash(context.Cause(w.alive), time.Since(began))
 			return
 		case <-idle:
-			s.retire(began)
+			s.backoff.resetIfLasted(time.Since(began))
 			return
-		case <-now.news:
+		case <-now.updated:
 		case <-ctx.Done():
 		}
 	}
-	s.retire(began)
+	s.backoff.resetIfLasted(time.Since(began))
 }
 
-// retire forgets earlier failures once a worker has had a long, sound life.
-func (s *supervisor) retire(began time.Time) {
-	if time.Since(began) >= s.backoff.ceiling {
-		s.backoff.last = 0
-	}
-}
-
-// keepTold passes on watches and devices as they change, so that they do not
-// wait for a read. It closes replayed when the worker first knows them all.
-func (p *Proxy) keepTold(w *process, replayed chan<- struct{}) {
-	for {
-		news := p.look().news
-		if w.takeTurn(w.life) != nil {
-			return
-		}
-		err := p.catchUp(w.life, w.conn)
-		w.endTurn()
-		if err != nil {
-			return
-		}
-		if replayed != nil {
-			close(replayed)
-			replayed = nil
-		}
-		select {
-		case <-news:
-		case <-w.life.Done():
-			return
-		}
-	}
-}
-
-// refused records a worker's own word that it cannot serve.
-func (s *supervisor) refused(d source.Description, served time.Duration) {
+// recordFailure records that the source cannot serve, and sets the time of the next try.
+func (s *supervisor) recordFailure(a announcement, served time.Duration) {
 	wait := s.timings.Recheck
-	if d.State != source.NotInstalled {
+	if a.State != source.NotInstalled {
 		wait = s.backoff.next(served)
 	}
 	s.notBefore = time.Now().Add(wait)
-	s.update(func() { s.learn(d); s.serving = nil })
+	s.update(func() {
+		s.record(a)
+		s.serving = nil
+	})
 }
 
-func (s *supervisor) failed(cause error, served time.Duration) {
+func (s *supervisor) recordCrash(cause error, served time.Duration) {
 	s.crashed = true
-	s.refused(source.Description{State: source.Restarting, Detail: failureDetail(cause)}, served)
+	s.recordFailure(announcement{Description: source.Description{State: source.Restarting, Detail: failureDetail(cause)}}, served)
 }
 
 var errStuck = errors.New("was killed but is still in the kernel; no other starts until it has gone")
 
-// outwait keeps workers from piling up behind one that SIGKILL has not ended,
-// as happens during a GPU reset. It reports whether that one went before ctx did.
-func (s *supervisor) outwait(ctx context.Context, w *process) bool {
-	// Closing a GPU runtime takes seconds at the best of times.
-	late := time.After(s.timings.Call)
+// waitReaped keeps workers from piling up behind one that SIGKILL has not ended,
+// as happens during a GPU reset. It returns false if ctx ends first.
+func (s *supervisor) waitReaped(ctx context.Context, w *process) bool {
+	// Closing a GPU runtime can take seconds even when all is well.
+	timeout := time.After(s.timings.Call)
 	for {
 		select {
 		case <-w.reaped:
 			return true
 		case <-ctx.Done():
 			return false
-		case <-late:
-			if s.look().state != source.Disabled {
-				s.failed(errStuck, 0)
+		case <-timeout:
+			if !s.spec.Probe && s.snapshot().state != source.Disabled {
+				s.recordCrash(errStuck, 0)
 			}
 		}
 	}

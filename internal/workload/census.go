@@ -19,7 +19,7 @@ import (
 // from one poll to the next, so an id that is reused cannot mislead it.
 type census struct {
 	root    string
-	listers []source.ProcessLister
+	listers []source.Component
 	users   users
 	// visible stays set, since a process keeps its namespaces.
 	visible bool
@@ -27,15 +27,18 @@ type census struct {
 	jobIDs map[string]string
 }
 
-func newCensus(root string, listers []source.ProcessLister) *census {
+func newCensus(root string, listers []source.Component) *census {
 	return &census{root: root, listers: listers, users: users{root: root}}
 }
 
 func (c *census) poll(ctx context.Context, _ []device.Device) findings {
 	var listed []source.Process
 	var failures error
-	for _, lister := range c.listers {
-		processes, err := lister.Processes(ctx)
+	for _, lister := range source.ListProcesses.Providers(c.listers) {
+		if len(lister.Describe().Devices) == 0 {
+			continue // its worker need not be running
+		}
+		processes, err := source.ListProcesses.Do(ctx, lister, source.None{})
 		listed, failures = append(listed, processes...), errors.Join(failures, err)
 	}
 	found := findings{state: source.Ready}

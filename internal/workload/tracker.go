@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/tick"
 )
@@ -29,8 +28,9 @@ type Options struct {
 	// MappingDirs hold the files that a Slurm prolog writes for other exporters.
 	// If there is none, device-metrics-exporter's folder under HostRoot is read.
 	MappingDirs []string
-	Listers     []source.ProcessLister
-	Log         *zap.Logger
+	// Listers are asked for their processes, if they answer that call.
+	Listers []source.Component
+	Log     *zap.Logger
 }
 
 // Tracker joins what its feeds report. Each feed polls on its own, so a slow
@@ -42,7 +42,7 @@ type Tracker struct {
 	devices []device.Device
 }
 
-// New returns a tracker. It learns nothing until its Sources are run.
+// New returns a tracker. It learns nothing until its Components are run.
 func New(opts Options) *Tracker {
 	t := &Tracker{}
 	add := func(name string, interval time.Duration, poll poller) {
@@ -57,10 +57,9 @@ func New(opts Options) *Tracker {
 	return t
 }
 
-// Sources returns the feeds as sources without fields, so that the engine runs
-// them and their states show wherever a source's do.
-func (t *Tracker) Sources() []source.Source {
-	sources := make([]source.Source, len(t.feeds))
+// Components returns the feeds, for the engine to run.
+func (t *Tracker) Components() []source.Component {
+	sources := make([]source.Component, len(t.feeds))
 	for i, f := range t.feeds {
 		sources[i] = f
 	}
@@ -117,8 +116,9 @@ func (f *feed) Describe() source.Description {
 	return f.Report.Describe()
 }
 
-// Prompt keeps a reader from waiting for a feed, which offers no field.
-func (*feed) Prompt(field.ID) bool { return false }
+func (f *feed) Capabilities() source.Capabilities {
+	return source.Capabilities{SetDevices: f.SetDevices, Run: f.Run}
+}
 
 func (f *feed) SetDevices(devices []device.Device) {
 	f.tracker.mu.Lock()

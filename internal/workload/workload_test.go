@@ -180,7 +180,13 @@ func FuzzParsers(f *testing.F) {
 
 type lister []source.Process
 
-func (l lister) Processes(context.Context) ([]source.Process, error) { return l, nil }
+func (lister) Describe() source.Description { return source.Description{Devices: node} }
+
+func (l lister) Capabilities() source.Capabilities {
+	calls := source.Handlers{}
+	source.ListProcesses.Handle(calls, func(context.Context, source.None) ([]source.Process, error) { return l, nil })
+	return source.Capabilities{Calls: calls}
+}
 
 func process(files map[string]string, pid, parent, uid int, cgroup string) {
 	files[fmt.Sprintf("proc/%d/status", pid)] = fmt.Sprintf("Name:\tpy\nPPid:\t%d\nUid:\t%d\t0\t0\t0\n", parent, uid)
@@ -205,7 +211,7 @@ func TestAJobIsOnTheGPUThatItsProcessUses(t *testing.T) {
 	for pid, bus := range map[int]uint8{10: 2, 22: 3, 30: 4, 40: 5, 50: 6, 60: 6} {
 		listed = append(listed, source.Process{Device: key(bus, -1), PID: pid})
 	}
-	found := newCensus(tree(t, files), []source.ProcessLister{listed}).poll(t.Context(), node)
+	found := newCensus(tree(t, files), []source.Component{listed}).poll(t.Context(), node)
 	if got, want := summary(join(found)), "2=123,user-a[10py] 3=456,1001[22py] 4=sBBBBBBBBBBBBB,user-a[30py] 5=user-a[40py] 6=[50]"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -222,7 +228,7 @@ func TestAPodsProcessesJoinItOnlyWhereThatIsCertain(t *testing.T) {
 		process(files, i+1, 0, 0, "/kubepods/pod"+uid(i+1)+"/c")
 		listed = append(listed, source.Process{Device: key(bus, -1), PID: i + 1})
 	}
-	found := newCensus(tree(t, files), []source.ProcessLister{listed}).poll(t.Context(), node)
+	found := newCensus(tree(t, files), []source.Component{listed}).poll(t.Context(), node)
 	found.allocations = []Use{allocated(2, "a"), allocated(3, "b"), allocated(3, "c"), allocated(4, "d"), allocated(5, "e"), allocated(5, "f")}
 	if got, want := summary(join(found)), "2=a*[1py] 3=[2py] 3=b* 3=c* 4=[3py][4py] 4=d* 5=e*[5py] 5=f*"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)

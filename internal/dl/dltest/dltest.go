@@ -53,11 +53,11 @@ func Conda(t testing.TB, library string) string {
 }
 
 // Main is the TestMain of a package that uses Start. Its workers open sources by kind.
-func Main[Config any](m *testing.M, kinds map[string]func(Config, []device.Device) source.Source) {
+func Main[Config any](m *testing.M, kinds map[string]func(Config, []device.Device) source.Component) {
 	if len(os.Args) < 2 || os.Args[1] != worker.Command {
 		os.Exit(m.Run())
 	}
-	os.Exit(worker.Serve(func(kind string, encoded []byte, devices []device.Device) (source.Source, error) {
+	os.Exit(worker.Serve(func(kind string, encoded []byte, devices []device.Device) (source.Component, error) {
 		var c Config
 		if err := json.Unmarshal(encoded, &c); err != nil {
 			return nil, err

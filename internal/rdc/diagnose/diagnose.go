@@ -37,8 +37,6 @@ type Finding struct {
 // Node is what the checks read.
 type Node struct {
 	Engine *telemetry.Engine
-	// Mapper is nil on a node without a topology.
-	Mapper source.Mapper
 }
 
 // Check returns a finding for each device.
@@ -101,7 +99,7 @@ func (n Node) Processes(ctx context.Context, devices []device.Slot) []Finding {
 
 // Topology fails a GPU whose link to another of the GPUs has no weight.
 func (n Node) Topology(ctx context.Context, devices []device.Slot) []Finding {
-	places, err := topology.Read(ctx, n.Mapper)
+	places, err := topology.Read(ctx, n.Engine)
 	peers := keysOf(devices, func(d device.Slot) device.Key { return device.GPU(d.PCI) })
 	return each(devices, func(d device.Slot) (Result, string) {
 		if err != nil || d.Vendor != device.AMD {

@@ -32,7 +32,7 @@ func (t *target) blame(err error) error {
 
 // driver makes changes to several GPUs as one.
 type driver struct {
-	capper source.PowerCapper
+	capper source.Component
 	// inFlight has the GPUs with a call that has not returned.
 	inFlight sync.Map
 }
@@ -63,19 +63,27 @@ func (d *driver) call(ctx context.Context, t *target, do func() error) error {
 
 func (d *driver) read(ctx context.Context, t *target) (source.PowerCap, error) {
 	var limit source.PowerCap
-	if err := d.call(ctx, t, func() (err error) { limit, err = d.capper.PowerCap(t.gpu.PCI); return err }); err != nil {
+	if err := d.call(ctx, t, func() (err error) { limit, err = source.GetPowerCap.Do(ctx, d.capper, t.gpu.PCI); return err }); err != nil {
 		return source.PowerCap{}, err
 	}
 	return limit, nil
 }
 
 func (d *driver) write(ctx context.Context, t *target, value int64) error {
-	return d.call(ctx, t, func() error { return d.capper.SetPowerCap(t.gpu.PCI, value) })
+	return d.call(ctx, t, func() error {
+		_, err := source.SetPowerCap.Do(ctx, d.capper, source.NewPowerCap{GPU: t.gpu.PCI, Microwatts: value})
+		return err
+	})
+}
+
+func (d *driver) asleep(ctx context.Context, t *target) bool {
+	asleep, _ := source.IsAsleep.Do(ctx, d.capper, t.gpu.PCI) // without an answer, the next call reports the fault
+	return asleep
 }
 
 // onlyWritable reports whether a read failed because the driver wakes a GPU for a write alone.
-func (d *driver) onlyWritable(t *target, err error) bool {
-	return errors.Is(err, source.ErrBusy) && d.capper.Asleep(t.gpu.PCI)
+func (d *driver) onlyWritable(ctx context.Context, t *target, err error) bool {
+	return errors.Is(err, source.ErrBusy) && d.asleep(ctx, t)
 }
 
 // prepare checks a cap against each GPU's range. That of a sleeping GPU may be
@@ -84,7 +92,7 @@ func (d *driver) prepare(ctx context.Context, targets []*target, want int64) err
 	for _, t := range targets {
 		limit, err := d.read(ctx, t)
 		switch t.before, t.want = limit.Current, want; {
-		case d.onlyWritable(t, err):
+		case d.onlyWritable(ctx, t, err):
 		case err != nil:
 			return err
 		case want < limit.Min || want > limit.Max:
@@ -99,7 +107,7 @@ func (d *driver) prepareDefaults(ctx context.Context, targets []*target) error {
 	for _, t := range targets {
 		limit, err := d.read(ctx, t)
 		// Writing the cap that it already has wakes the GPU.
-		if d.onlyWritable(t, err) && t.held > 0 {
+		if d.onlyWritable(ctx, t, err) && t.held > 0 {
 			if err = d.write(ctx, t, t.held); err == nil {
 				limit, err = d.read(ctx, t)
 			}

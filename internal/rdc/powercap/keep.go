@@ -77,7 +77,7 @@ func (c *Controller) abandon(ctx context.Context, r record, own records) error {
 
 // reapply never wakes a GPU: asleep, it draws less than any cap.
 func (c *Controller) reapply(ctx context.Context, r record, targets []*target) error {
-	if len(targets) == 0 || c.opts.Capper.Asleep(targets[0].gpu.PCI) {
+	if len(targets) == 0 || c.driver.asleep(ctx, targets[0]) {
 		return nil
 	}
 	if err := c.driver.prepare(ctx, targets, r.microwatts()); err != nil {

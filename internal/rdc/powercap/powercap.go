@@ -38,7 +38,7 @@ type Options struct {
 	// Groups lists the groups that exist.
 	Groups func() []group.ID
 	// Capper is nil if no GPU may be changed, and Refusal then says why.
-	Capper  source.PowerCapper
+	Capper  source.Component
 	Refusal string
 	Log     *zap.Logger
 }

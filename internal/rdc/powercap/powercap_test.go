@@ -71,9 +71,17 @@ func (r *rig) Devices() (slots []device.Slot) {
 }
 
 func (r *rig) card(a device.Address) (c card) { r.with(func() { c = r.cards[a.Bus] }); return c }
-func (r *rig) Asleep(a device.Address) bool   { return r.card(a).asleep }
+func (*rig) Describe() source.Description     { return source.Description{Name: "driver"} }
 
-func (r *rig) PowerCap(a device.Address) (source.PowerCap, error) {
+func (r *rig) Capabilities() source.Capabilities {
+	calls := source.Handlers{}
+	source.IsAsleep.Handle(calls, func(_ context.Context, a device.Address) (bool, error) { return r.card(a).asleep, nil })
+	source.GetPowerCap.Handle(calls, r.getPowerCap)
+	source.SetPowerCap.Handle(calls, r.setPowerCap)
+	return source.Capabilities{Calls: calls}
+}
+
+func (r *rig) getPowerCap(_ context.Context, a device.Address) (source.PowerCap, error) {
 	c := r.card(a)
 	if c.hang != nil {
 		<-c.hang
@@ -84,15 +92,15 @@ func (r *rig) PowerCap(a device.Address) (source.PowerCap, error) {
 	return source.PowerCap{Current: c.watts * 1e6, Default: 750e6, Min: 100e6, Max: 750e6}, nil
 }
 
-func (r *rig) SetPowerCap(a device.Address, microwatts int64) (err error) {
+func (r *rig) setPowerCap(_ context.Context, limit source.NewPowerCap) (_ source.None, err error) {
 	r.with(func() {
-		if c := &r.cards[a.Bus]; c.refusal == nil {
-			c.watts, c.asleep = microwatts/1e6, false
+		if c := &r.cards[limit.GPU.Bus]; c.refusal == nil {
+			c.watts, c.asleep = limit.Microwatts/1e6, false
 		} else {
 			err = c.refusal
 		}
 	})
-	return err
+	return source.None{}, err
 }
 
 func (r *rig) set(id group.ID, watts uint64, from, to int, want error) {

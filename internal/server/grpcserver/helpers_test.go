@@ -47,6 +47,8 @@ func (n *node) Describe() source.Description {
 	return d
 }
 
+func (n *node) Capabilities() source.Capabilities { return source.Capabilities{Source: n} }
+
 func (*node) Watch(context.Context, []source.Pair) error   { return nil }
 func (*node) Unwatch(context.Context, []source.Pair) error { return nil }
 

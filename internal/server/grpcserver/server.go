@@ -21,7 +21,6 @@ import (
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/rdc"
-	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
 	"github.com/rdcd/rdcd/internal/workload"
@@ -62,8 +61,6 @@ type Options struct {
 	Jobs *job.Ledger
 	// Health, if set, adds the health service.
 	Health *health.Monitor
-	// Mapper, if set, says how the GPUs are connected.
-	Mapper source.Mapper
 	// Stock, if set, adds the stock service, and StockOpen lets any client use it.
 	Stock     *rdc.Options
 	StockOpen bool
@@ -119,7 +116,7 @@ func Listen(opts Options) (*Server, error) {
 	}
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, node)
 	rdcdv1.RegisterEventServiceServer(s.grpc, &eventService{node: node})
-	rdcdv1.RegisterTopologyServiceServer(s.grpc, &topologyService{node: node, mapper: opts.Mapper})
+	rdcdv1.RegisterTopologyServiceServer(s.grpc, &topologyService{node: node})
 	if opts.Jobs != nil {
 		rdcdv1.RegisterJobServiceServer(s.grpc, &jobService{node: node, ledger: opts.Jobs})
 	}

@@ -16,8 +16,7 @@ import (
 // topologyService is rdcd.v1.TopologyService.
 type topologyService struct {
 	rdcdv1.UnimplementedTopologyServiceServer
-	node   *service
-	mapper source.Mapper
+	node *service
 }
 
 func (s *topologyService) GetTopology(ctx context.Context, request *rdcdv1.GetTopologyRequest) (*rdcdv1.GetTopologyResponse, error) {
@@ -28,7 +27,7 @@ func (s *topologyService) GetTopology(ctx context.Context, request *rdcdv1.GetTo
 	gpus := slices.DeleteFunc(slices.Clone(s.node.engine.Devices()), func(gpu device.Slot) bool {
 		return gpu.IsPartition() || !slices.ContainsFunc(named, func(d device.Slot) bool { return d.PCI == gpu.PCI })
 	})
-	places, err := topology.Read(ctx, s.mapper)
+	places, err := topology.Read(ctx, s.node.engine)
 	if err != nil {
 		return nil, status.Error(codes.Unimplemented, err.Error())
 	}

@@ -11,10 +11,7 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-var (
-	gpuEvents     = counter("rdcd_gpu_events_total", "Events of one kind and code since the daemon started.")
-	amdEventKinds = source.AMDEventKinds()
-)
+var gpuEvents = counter("rdcd_gpu_events_total", "Events of one kind and code since the daemon started.")
 
 func (x *Exporter) addEvents(p *page, views []*deviceView) {
 	counts := x.engine.EventCounts()
@@ -25,6 +22,12 @@ func (x *Exporter) addEvents(p *page, views []*deviceView) {
 	for _, class := range classes {
 		byDevice[class.Device] = append(byDevice[class.Device], class)
 	}
+	declared := map[device.Vendor][]source.EventKind{}
+	for _, c := range x.engine.Sources() {
+		if len(c.Events) > 0 {
+			declared[c.Vendor] = c.Events
+		}
+	}
 	for _, s := range views {
 		l := x.deviceLabels(s.Slot)
 		add := func(class telemetry.EventClass) {
@@ -32,8 +35,8 @@ func (x *Exporter) addEvents(p *page, views []*deviceView) {
 		}
 		// Start these series at 0: increase() misses the event that creates a series.
 		var fromStart []source.EventKind
-		if s.Vendor == device.AMD && !s.IsPartition() {
-			fromStart = amdEventKinds
+		if !s.IsPartition() {
+			fromStart = declared[s.Vendor]
 		}
 		for _, kind := range fromStart {
 			add(telemetry.EventClass{Device: s.Key, Kind: kind})

@@ -20,7 +20,7 @@ import (
 )
 
 // export runs an engine and an exporter until the test ends.
-func export(t testing.TB, opts Options, sources ...source.Source) *Exporter {
+func export(t testing.TB, opts Options, sources ...source.Component) *Exporter {
 	t.Helper()
 	engine, done := telemetry.New(telemetry.Options{}, sources...), make(chan struct{})
 	opts.Interval, opts.Window = time.Second, time.Minute

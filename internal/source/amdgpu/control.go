@@ -17,8 +17,6 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-var _ source.PowerCapper = (*Source)(nil)
-
 func (s *Source) folderOf(a device.Address) string {
 	return filepath.Join(s.root, "sys/bus/pci/devices", a.String())
 }

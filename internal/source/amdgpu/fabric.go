@@ -12,8 +12,6 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-var _ source.Mapper = (*Source)(nil)
-
 var linkTypes = map[uint64]source.LinkType{2: source.LinkPCIe, 11: source.LinkXGMI}
 
 const (

@@ -34,8 +34,9 @@ var partitionsInMode = map[string]int{"SPX": 1, "DPX": 2, "TPX": 3, "QPX": 4}
 
 func gather(address device.Address, b board, nodes []node, t topology) *facts {
 	whole := part{Device: device.Device{
-		Key: device.GPU(address), Vendor: device.AMD, Name: b.name, UUID: b.uuid, Serial: b.serial,
+		Key: device.GPU(address), Vendor: device.AMD, Traits: Traits(), Name: b.name, UUID: b.uuid, Serial: b.serial,
 		PartNumber: b.partNumber, VBIOS: b.vbios, Driver: b.driver, HiveID: hexID(b.hiveID), PCIDeviceID: b.deviceID,
+		Partitioned:      slices.Contains([]string{"DPX", "TPX", "QPX", "CPX"}, b.computeMode),
 		ComputePartition: b.computeMode, MemoryPartition: b.memoryMode, Suspended: b.suspended, Firmware: b.firmware,
 	}}
 	if len(nodes) > 0 {

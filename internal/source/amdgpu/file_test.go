@@ -133,9 +133,9 @@ func TestABlockedFileDelaysOnlyItsLaneAndNotShutdown(t *testing.T) {
 	}
 
 	slow := source.Pair{Device: stuck.Key(), Field: field.PCIeTx}
-	lanes := map[source.Lane]bool{}
+	lanes := map[source.Queue]bool{}
 	for _, p := range []source.Pair{slow, {Device: stuck.Key(), Field: field.Power}, {Device: stuck.Key(), Field: field.ECCCorrectable}, {Device: mute.Key(), Field: field.Power}} {
-		lanes[r.Lane(p)] = true
+		lanes[r.Describe().Queues.Of(p)] = true
 	}
 	if len(lanes) != 4 {
 		t.Errorf("lanes are shared: %v", lanes)

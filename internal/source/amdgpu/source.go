@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
@@ -25,13 +26,6 @@ type Source struct {
 	notify func(source.Event)
 	census census
 }
-
-var (
-	_ source.Source   = (*Source)(nil)
-	_ source.Runner   = (*Source)(nil)
-	_ source.Laned    = (*Source)(nil)
-	_ source.Notifier = (*Source)(nil)
-)
 
 // inventory is the outcome of one scan. It never changes once published.
 type inventory struct {
@@ -53,13 +47,45 @@ func (s *Source) Describe() source.Description {
 	found := s.found.Load()
 	return source.Description{
 		Name: Name, State: found.state, Detail: found.detail,
-		Vendor: device.AMD, Fields: offered, Dear: dear, Devices: found.devices,
+		Vendor: device.AMD, Fields: offered, MinIntervals: dear, Queues: queues, Events: eventKinds, Devices: found.devices,
 	}
 }
 
-// Lane gives each GPU one lane for its sensors and one for each kind of slow file.
-func (*Source) Lane(p source.Pair) source.Lane {
-	return source.Lane{GPU: p.Device.PCI, Queue: uint8(recipes.At(p.Field).queue)}
+// queues gives each GPU one queue for its sensors and one for each kind of slow file.
+var queues = func() source.Queues {
+	q := source.Queues{PerGPU: true, Numbers: map[field.ID]uint8{}}
+	for _, id := range offered {
+		if number := recipes.At(id).queue; number != sensorQueue {
+			q.Numbers[id] = uint8(number)
+		}
+	}
+	return q
+}()
+
+var eventKinds = EventKinds()
+
+// EventKinds lists the kinds of event that an AMD GPU can have.
+func EventKinds() []source.EventKind {
+	return []source.EventKind{
+		source.Reset, source.ResetFailed, source.RingTimeout, source.PageFault, source.RASFatal, source.RASPoison,
+		source.AERCorrectable, source.AERNonFatal, source.AERFatal, source.ThermalThrottle,
+	}
+}
+
+// Traits are those of every AMD GPU.
+func Traits() device.Traits { return device.Traits{LinkPorts: len(field.XGMIUp)} }
+
+// Capabilities implements source.Component.
+func (s *Source) Capabilities() source.Capabilities {
+	calls := source.Handlers{}
+	source.ListProcesses.Handle(calls, func(ctx context.Context, _ source.None) ([]source.Process, error) { return s.Processes(ctx) })
+	source.GetTopology.Handle(calls, func(ctx context.Context, _ source.None) (source.Topology, error) { return s.Topology(ctx), nil })
+	source.IsAsleep.Handle(calls, func(_ context.Context, a device.Address) (bool, error) { return s.Asleep(a), nil })
+	source.GetPowerCap.Handle(calls, func(_ context.Context, a device.Address) (source.PowerCap, error) { return s.PowerCap(a) })
+	source.SetPowerCap.Handle(calls, func(_ context.Context, c source.NewPowerCap) (source.None, error) {
+		return source.None{}, s.SetPowerCap(c.GPU, c.Microwatts)
+	})
+	return source.Capabilities{Source: s, Calls: calls, SendEventsTo: s.SendEventsTo, Run: s.Run}
 }
 
 // Watch has nothing to prepare: a file is opened when it is first needed.
@@ -82,9 +108,9 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	found := s.found.Load()
 	for len(pairs) > 0 {
-		lane, before := s.Lane(pairs[0]), len(dst)
+		lane, before := queues.Of(pairs[0]), len(dst)
 		if g := found.gpus[lane.GPU]; g != nil {
-			dst = g.readers[lane.Queue].read(ctx, len(found.gpus), pairs, dst)
+			dst = g.readers[lane.Number].read(ctx, len(found.gpus), pairs, dst)
 		} else {
 			dst = append(dst, source.Sample{Pair: pairs[0], Value: found.missing()})
 		}

@@ -35,7 +35,7 @@ type asker struct {
 
 // Open asks HSA once. The kernel's devices tell partitions from PCI functions.
 // Every failure is a state of the report that it returns.
-func Open(c Config, kernel []device.Device) source.Source {
+func Open(c Config, kernel []device.Device) source.Component {
 	s := new(asker)
 	s.api, s.library, s.Library = probe.Load[api](dl.ROCm(c.ROCmPath), probe.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
 	if s.api != nil {

@@ -19,7 +19,7 @@ type comgr struct {
 
 // OpenComgr reports comgr's version and ISAs, with a finding for each
 // architecture among the devices that it has no target of its own for.
-func OpenComgr(c Config, devices []device.Device) source.Source {
+func OpenComgr(c Config, devices []device.Device) source.Component {
 	api, library := load[comgr](c, ComgrName, "libamd_comgr.so", "install ROCm's package comgr, or Debian's libamd-comgr2")
 	if api == nil {
 		return probe.Report(library)

@@ -13,7 +13,7 @@ import (
 )
 
 // Open reports the HSAIL compiler's version, architectures and devices.
-func Open(c Config, _ []device.Device) source.Source {
+func Open(c Config, _ []device.Device) source.Component {
 	api, library := load[acl](c, Name, "libamdhsail64.so", "only old AMD drivers ship it, and today's ROCm has comgr in its place")
 	if api == nil {
 		return probe.Report(library)

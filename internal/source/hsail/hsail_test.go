@@ -17,7 +17,7 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-var openers = map[string]func(Config, []device.Device) source.Source{Name: Open, ComgrName: OpenComgr}
+var openers = map[string]func(Config, []device.Device) source.Component{Name: Open, ComgrName: OpenComgr}
 
 func TestMain(m *testing.M) { dltest.Main(m, openers) }
 
@@ -88,7 +88,7 @@ func TestEachMissingSymbolIsNamedAndNothingStaysOpen(t *testing.T) {
 func TestEachWayOfFailingIsAState(t *testing.T) {
 	empty := Config{ROCmPath: t.TempDir()}
 	for _, c := range []struct {
-		source source.Source
+		source source.Component
 		state  source.State
 		detail string
 	}{

@@ -42,7 +42,7 @@ type Source struct {
 }
 
 // Open returns the source. It looks for the node, but does not open it.
-func Open(c Config, devices []device.Device) source.Source {
+func Open(c Config, devices []device.Device) source.Component {
 	s := &Source{
 		description: source.Description{Name: Name, State: source.Ready, Vendor: device.AMD},
 		path:        filepath.Join(c.HostRoot, nodePath), admin: isAdmin(), devices: devices, gpus: map[device.Address]*listener{},
@@ -164,6 +164,11 @@ func (s *Source) listen(gpu device.Address) (_ *listener, err error) {
 		return nil, errNoNode
 	}
 	return l, nil
+}
+
+// Capabilities implements source.Component.
+func (s *Source) Capabilities() source.Capabilities {
+	return source.Capabilities{Source: s, SetDevices: s.SetDevices, Close: s.Close}
 }
 
 // Close ends the streams. The driver lets go only when the process has exited.

@@ -42,12 +42,6 @@ type Source struct {
 	shown  atomic.Pointer[source.Description]
 }
 
-var _ interface {
-	source.Source
-	source.Runner
-	source.Notifier
-} = (*Source)(nil)
-
 // New returns a source for the host whose dev folder lies in hostRoot.
 func New(hostRoot string, log *zap.Logger) *Source {
 	s := &Source{root: cmp.Or(hostRoot, "/"), log: log.With(zap.String("source", Name)), notify: func(source.Event) {}}
@@ -61,15 +55,9 @@ func (s *Source) Describe() source.Description { return *s.shown.Load() }
 // SendEventsTo sets where events go. It comes before Run.
 func (s *Source) SendEventsTo(notify func(source.Event)) { s.notify = notify }
 
-// Watch does nothing.
-func (*Source) Watch(context.Context, []source.Pair) error { return nil }
-
-// Unwatch does nothing.
-func (*Source) Unwatch(context.Context, []source.Pair) error { return nil }
-
-// Read gives no samples.
-func (*Source) Read(_ context.Context, _ []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	return dst, nil
+// Capabilities implements source.Component.
+func (s *Source) Capabilities() source.Capabilities {
+	return source.Capabilities{SendEventsTo: s.SendEventsTo, Run: s.Run}
 }
 
 // Run follows the log until ctx ends, and keeps trying while it cannot.

@@ -18,7 +18,7 @@ type gpu struct {
 }
 
 // Open asks the loader once for its GPUs, versions and capabilities.
-func Open(c Config, _ []device.Device) source.Source {
+func Open(c Config, _ []device.Device) source.Component {
 	l, library := load(c, Name)
 	if l == nil {
 		return probe.Report(library)

@@ -16,7 +16,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source/levelzero/zetest"
 )
 
-var openers = map[string]func(Config, []device.Device) source.Source{Name: Open, SysmanName: OpenSysman}
+var openers = map[string]func(Config, []device.Device) source.Component{Name: Open, SysmanName: OpenSysman}
 
 func TestMain(m *testing.M) { dltest.Main(m, openers) }
 

@@ -35,7 +35,7 @@ type unit struct {
 
 // OpenSysman loads and starts Sysman. Every failure is a state of the source
 // that it returns, and a node without an Intel GPU is NotInstalled.
-func OpenSysman(c Config, _ []device.Device) source.Source {
+func OpenSysman(c Config, _ []device.Device) source.Component {
 	l, library := load(c, SysmanName)
 	if l == nil {
 		return probe.Report(library)
@@ -206,3 +206,6 @@ func (s *Source) read(pair source.Pair) source.Value {
 	}
 	return v
 }
+
+// Capabilities implements source.Component.
+func (s *Source) Capabilities() source.Capabilities { return source.Capabilities{Source: s} }

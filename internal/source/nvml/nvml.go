@@ -48,7 +48,7 @@ type Source struct {
 }
 
 // Open loads and starts NVML. Every failure is a state of the source that it returns.
-func Open(c Config, _ []device.Device) source.Source {
+func Open(c Config, _ []device.Device) source.Component {
 	s := &Source{units: map[device.Key]*unit{}, absences: map[status]source.Value{}}
 	report := source.Library{Name: Name}
 	report.State, report.Detail = s.load(c, &report)
@@ -56,7 +56,7 @@ func Open(c Config, _ []device.Device) source.Source {
 	if report.State == source.Ready {
 		s.recipes = recipes()
 		s.description.Fields = slices.Sorted(maps.Keys(s.recipes))
-		s.description.Dear = dear()
+		s.description.MinIntervals = dear()
 		s.scan()
 	}
 	return s
@@ -90,6 +90,13 @@ func (s *Source) load(c Config, report *source.Library) (source.State, string) {
 
 // Describe reports what the last scan found.
 func (s *Source) Describe() source.Description { return s.description }
+
+// Capabilities implements source.Component.
+func (s *Source) Capabilities() source.Capabilities {
+	calls := source.Handlers{}
+	source.ListProcesses.Handle(calls, s.Processes)
+	return source.Capabilities{Source: s, Calls: calls, SendEventsTo: s.SendEventsTo}
+}
 
 // Watch has nothing to prepare.
 func (*Source) Watch(context.Context, []source.Pair) error { return nil }

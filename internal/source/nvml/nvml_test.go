@@ -121,7 +121,7 @@ func TestMIGInstancesArePartitionsThatComeAndGo(t *testing.T) {
 		expect(t, s, second, map[field.ID]string{field.MultiprocessorActive: "89"})
 		expect(t, s, server, map[field.ID]string{field.PartitionCount: "2", field.Utilization: "not supported"})
 
-		processes, err := s.Processes(t.Context())
+		processes, err := s.Processes(t.Context(), source.None{})
 		if want := (source.Process{Device: second, PID: 104, MemoryBytes: 1 << 30, HasMemory: true}); err != nil || len(processes) != 72 || processes[71] != want || processes[0].HasMemory {
 			t.Errorf("got %v, %v", processes, err)
 		}
@@ -211,10 +211,10 @@ func pollPower(t *testing.T, s *Source, interval time.Duration) {
 	for range 4*time.Second/interval + 1 {
 		for _, sample := range read(t, s, server, field.Power) {
 			at := cmp.Or(sample.Time, time.Now())
-			if sample.Between == at.After(lastValue) || !sample.Time.IsZero() && !lastOfRing.IsZero() && at.Sub(lastOfRing) != ringSpacing {
+			if sample.Late == at.After(lastValue) || !sample.Time.IsZero() && !lastOfRing.IsZero() && at.Sub(lastOfRing) != ringSpacing {
 				t.Fatalf("at %v: %+v came after a value of %v and a sample of %v", interval, sample, lastValue, lastOfRing)
 			}
-			if lastOfRing = cmp.Or(sample.Time, lastOfRing); !sample.Between {
+			if lastOfRing = cmp.Or(sample.Time, lastOfRing); !sample.Late {
 				lastValue = at
 			}
 		}

@@ -35,8 +35,8 @@ func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, u *unit)
 	} else if now.Sub(p.asked) < instantPeriod || now.Sub(p.ring) >= ringPeriod {
 		p.ring = now
 		for _, sample := range s.readRing(pair, u) {
-			sample.Between = !sample.Time.After(p.instant)
-			dst, p.seen, enough = append(dst, sample), sample.Time, !sample.Between
+			sample.Late = !sample.Time.After(p.instant)
+			dst, p.seen, enough = append(dst, sample), sample.Time, !sample.Late
 		}
 	}
 	if p.asked = now; !enough {

@@ -12,7 +12,7 @@ import (
 const maxProcesses = 4096
 
 // Processes lists the processes of every GPU, or of its MIG instances.
-func (s *Source) Processes(context.Context) ([]source.Process, error) {
+func (s *Source) Processes(context.Context, source.None) ([]source.Process, error) {
 	var all []source.Process
 	for _, d := range s.description.Devices {
 		u := s.units[d.Key]

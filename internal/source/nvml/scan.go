@@ -13,6 +13,9 @@ import (
 // scanInterval is how often lost GPUs and new MIG instances are looked for.
 const scanInterval = 5 * time.Second
 
+// traits are those of every NVIDIA GPU.
+var traits = device.Traits{OtherThrottleIsBrake: true}
+
 // unit is a GPU or one of its MIG instances.
 type unit struct {
 	device.Device
@@ -95,7 +98,7 @@ func (s *Source) identify(index uint32) (*unit, status) {
 // describe reads what GPUs and MIG instances both have.
 func (s *Source) describe(h handle, key device.Key) *unit {
 	u := &unit{handle: h, Device: device.Device{
-		Key: key, Vendor: device.NVIDIA, Driver: s.driver, Name: textOf(s.api.Name, h), UUID: textOf(s.api.UUID, h),
+		Key: key, Vendor: device.NVIDIA, Traits: traits, Driver: s.driver, Name: textOf(s.api.Name, h), UUID: textOf(s.api.UUID, h),
 	}}
 	if m, st := s.memory(u); st == success {
 		u.MemoryBytes = m.Total

@@ -29,7 +29,7 @@ type Config struct {
 
 // Open resolves the chosen libraries. The source is ready if any is installed,
 // and one that is installed but of no use is a finding.
-func Open(c Config, _ []device.Device) source.Source {
+func Open(c Config, _ []device.Device) source.Component {
 	mode, err := c.check()
 	if err != nil {
 		return source.Report{Name: Name, State: source.InitFailed, Detail: err.Error()}

@@ -13,6 +13,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/amdgpu"
 )
 
 // Config chooses one of the node's two sources.
@@ -40,9 +41,9 @@ type Source struct {
 }
 
 // Open returns a source of the simulated node.
-func Open(c Config, _ []device.Device) source.Source {
+func Open(c Config, _ []device.Device) source.Component {
 	s := &Source{boot: c.Boot, formulas: sensors()}
-	s.description = source.Description{Name: c.Name, State: source.Ready, Vendor: device.AMD, Detail: "simulated: no value comes from hardware"}
+	s.description = source.Description{Name: c.Name, State: source.Ready, Vendor: device.AMD, Events: amdgpu.EventKinds(), Detail: "simulated: no value comes from hardware"}
 	if c.Profiler {
 		s.formulas = counters()
 	} else {
@@ -65,7 +66,7 @@ func GPUs() (keys []device.Key) {
 func identity(index int) device.Device {
 	return device.Device{
 		Key:    device.GPU(device.Address{Bus: buses[index]}),
-		Vendor: device.AMD, Name: "AMD Instinct MI300X (simulated)", Architecture: "gfx942", PCIDeviceID: 0x74a1,
+		Vendor: device.AMD, Traits: amdgpu.Traits(), Name: "AMD Instinct MI300X (simulated)", Architecture: "gfx942", PCIDeviceID: 0x74a1,
 		UUID: fmt.Sprintf("%016x", 0xde30<<32+index), Serial: fmt.Sprintf("SIMULATED-%d", index),
 		PartNumber: "102-G30211-0C", VBIOS: "simulated", Driver: "simulated",
 		ComputeUnits: computeUnits, MemoryBytes: memoryBytes, ComputePartition: "SPX", MemoryPartition: "NPS1",
@@ -74,6 +75,15 @@ func identity(index int) device.Device {
 
 // Describe lists the simulated devices and fields.
 func (s *Source) Describe() source.Description { return s.description }
+
+// Capabilities implements source.Component.
+func (s *Source) Capabilities() source.Capabilities {
+	calls := source.Handlers{}
+	if len(s.description.Devices) > 0 {
+		source.GetTopology.Handle(calls, topology)
+	}
+	return source.Capabilities{Source: s, Calls: calls, SendEventsTo: s.SendEventsTo, Run: s.Run}
+}
 
 // Watch has nothing to prepare.
 func (*Source) Watch(context.Context, []source.Pair) error { return nil }

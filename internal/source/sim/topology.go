@@ -7,11 +7,8 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// Fabric joins every simulated GPU to every other by XGMI.
-type Fabric struct{}
-
-// Topology puts four GPUs on each of two NUMA nodes.
-func (Fabric) Topology(context.Context) source.Topology {
+// topology joins every GPU to every other by XGMI, and puts four on each of two NUMA nodes.
+func topology(context.Context, source.None) (source.Topology, error) {
 	link := source.Link{Type: source.LinkXGMI, Weight: 15, Hops: 1, MinBandwidth: 64000, MaxBandwidth: 64000, PeerAccess: true}
 	topology := source.Topology{}
 	for i, gpu := range GPUs() {
@@ -23,5 +20,5 @@ func (Fabric) Topology(context.Context) source.Topology {
 		}
 		topology[gpu.PCI] = place
 	}
-	return topology
+	return topology, nil
 }

@@ -20,7 +20,7 @@ func GPU(n int) device.Key {
 // Pair returns a field of the nth GPU.
 func Pair(n int, id field.ID) source.Pair { return source.Pair{Device: GPU(n), Field: id} }
 
-// Fake is a source with one lane for each GPU. Unless told otherwise, it answers
+// Fake is a source with one queue for each GPU. Unless told otherwise, it answers
 // each read of a pair with the number of reads of that pair so far.
 type Fake struct {
 	mu          sync.Mutex
@@ -35,14 +35,14 @@ type Fake struct {
 // New returns a ready source that sees some AMD GPUs and offers fields.
 func New(name string, gpus int, fields ...field.ID) *Fake {
 	f := &Fake{
-		description: source.Description{Name: name, State: source.Ready, Vendor: device.AMD, Fields: fields},
+		description: source.Description{Name: name, State: source.Ready, Vendor: device.AMD, Fields: fields, Queues: source.Queues{PerGPU: true}},
 		changed:     func() {},
 		values:      map[source.Pair]source.Value{},
 		reads:       map[source.Pair]int{},
 		watched:     map[source.Pair]int{},
 	}
 	for n := range gpus {
-		f.description.Devices = append(f.description.Devices, device.Device{Key: GPU(n), Vendor: device.AMD})
+		f.description.Devices = append(f.description.Devices, device.Device{Key: GPU(n), Vendor: device.AMD, Traits: device.Traits{LinkPorts: len(field.XGMIUp)}})
 	}
 	return f
 }
@@ -129,10 +129,10 @@ func (f *Fake) Read(ctx context.Context, pairs []source.Pair, dst []source.Sampl
 	return dst, nil
 }
 
-// Lane implements source.Laned.
-func (*Fake) Lane(pair source.Pair) source.Lane { return source.Lane{GPU: pair.Device.PCI} }
+// Capabilities implements source.Component.
+func (f *Fake) Capabilities() source.Capabilities { return source.Capabilities{Source: f, Run: f.Run} }
 
-// Run implements source.Runner.
+// Run passes on the changes to the description.
 func (f *Fake) Run(ctx context.Context, changed func()) {
 	f.mu.Lock()
 	f.changed = changed

@@ -51,13 +51,5 @@ func (s Source) Run(ctx context.Context, changed func()) {
 	}
 }
 
-// Watch implements source.Source.
-func (Source) Watch(context.Context, []source.Pair) error { return nil }
-
-// Unwatch implements source.Source.
-func (Source) Unwatch(context.Context, []source.Pair) error { return nil }
-
-// Read implements source.Source.
-func (Source) Read(_ context.Context, _ []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	return dst, nil
-}
+// Capabilities implements source.Component.
+func (s Source) Capabilities() source.Capabilities { return source.Capabilities{Run: s.Run} }

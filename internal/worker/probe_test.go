@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -10,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
@@ -17,45 +18,54 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// surveyRig is two surveys whose workers take a second, and see what they are told.
-type surveyRig struct {
-	*Survey
+// probeRig is two probes whose workers take a second, and see the devices that they are given.
+type probeRig struct {
+	*Proxy
 	t             *testing.T
-	other         *Survey
+	other         *Proxy
 	asks, running atomic.Int32
 	crash         atomic.Bool
 }
 
-func newSurveyRig(t *testing.T, devices ...device.Device) *surveyRig {
-	both := NewSurveys([]Spec{{Name: "one", Vendor: device.AMD}, {Name: "other", Vendor: device.Intel}}, zap.NewNop())
-	r := &surveyRig{Survey: both[0], other: both[1], t: t}
-	for _, s := range both {
-		s.ask = r.answer
-		go s.Run(t.Context(), func() {})
+func newProbeRig(t *testing.T, devices ...device.Device) *probeRig {
+	r := &probeRig{t: t}
+	slots := semaphore.NewWeighted(1)
+	r.Proxy = New(Spec{Name: "one", Vendor: device.AMD, Probe: true, Slots: slots}, zap.NewNop())
+	r.other = New(Spec{Name: "other", Vendor: device.Intel, Probe: true, Slots: slots}, zap.NewNop())
+	for _, p := range []*Proxy{r.Proxy, r.other} {
+		p.start = r.startFake
+		go p.Run(t.Context(), func() {})
 	}
 	r.after(time.Hour, 0) // not before the first list of devices
 	r.SetDevices(devices)
 	return r
 }
 
-func (r *surveyRig) answer(ctx context.Context, devices []device.Device) (source.Description, <-chan struct{}) {
-	if r.asks.Add(1); r.running.Add(1) > 1 {
-		r.t.Error("two surveys ran at once")
+// startFake stands in for a process, so that the tests can run on a fake clock.
+func (r *probeRig) startFake(open openRequest) (*process, error) {
+	r.asks.Add(1)
+	if r.running.Add(1) > 1 {
+		r.t.Error("two probes ran at once")
 	}
-	defer r.running.Add(-1)
-	select {
-	case <-time.After(time.Second):
-	case <-ctx.Done():
-	}
-	gone := make(chan struct{})
-	close(gone)
-	if r.crash.Load() {
-		return source.Description{State: source.InitFailed}, gone
-	}
-	return source.Description{State: source.Ready, Devices: devices}, gone
+	w := &process{conn: newConn(pipes{}, Timings{}.withDefaults()), exited: true, reaped: make(chan struct{})}
+	go func() {
+		select {
+		case <-time.After(time.Second):
+			if r.crash.Load() {
+				w.end(errors.New("crashed"))
+			} else {
+				w.announcements <- announcement{Description: source.Description{State: source.Ready, Devices: open.Devices}}
+			}
+		case <-w.alive.Done():
+		}
+		<-w.alive.Done()
+		r.running.Add(-1)
+		close(w.reaped)
+	}()
+	return w, nil
 }
 
-func (r *surveyRig) after(d time.Duration, asks int32) {
+func (r *probeRig) after(d time.Duration, asks int32) {
 	r.t.Helper()
 	time.Sleep(d)
 	synctest.Wait()
@@ -64,9 +74,9 @@ func (r *surveyRig) after(d time.Duration, asks int32) {
 	}
 }
 
-func TestSurveysRunOnceAtStartAndInTurn(t *testing.T) {
+func TestProbesRunOnceAtStartAndInTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newSurveyRig(t, gpu)
+		r := newProbeRig(t, gpu)
 		r.other.SetDevices([]device.Device{gpu})
 		r.after(0, 1)
 		r.after(24*time.Hour, 2)
@@ -76,10 +86,10 @@ func TestSurveysRunOnceAtStartAndInTurn(t *testing.T) {
 	})
 }
 
-func TestAChangeVoidsAnAnswerAtOnceAndIsSurveyedOnceStill(t *testing.T) {
+func TestAChangeVoidsAnAnswerAtOnceAndIsProbedOnceStable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		second := device.Device{Key: device.GPU(device.Address{Bus: 9}), Vendor: device.AMD}
-		r := newSurveyRig(t, gpu, second)
+		r := newProbeRig(t, gpu, second)
 		r.after(time.Minute, 1)
 		r.SetDevices([]device.Device{gpu, second, {Vendor: device.NVIDIA}})
 		r.after(time.Hour, 1)
@@ -101,15 +111,15 @@ func TestAChangeVoidsAnAnswerAtOnceAndIsSurveyedOnceStill(t *testing.T) {
 	})
 }
 
-func TestASuspendedGPUIsSurveyedOnlyOnRequest(t *testing.T) {
+func TestASuspendedGPUIsProbedOnlyOnRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		asleep := gpu
 		asleep.Suspended = true
-		r := newSurveyRig(t, asleep)
+		r := newProbeRig(t, asleep)
 		if r.after(time.Hour, 0); !strings.Contains(r.Describe().Detail, "suspended") {
 			t.Errorf("got %+v", r.Describe())
 		}
-		if err := r.Survey.Survey(t.Context()); err != nil || r.Describe().State != source.Ready {
+		if err := r.Rescan(t.Context()); err != nil || r.Describe().State != source.Ready {
 			t.Errorf("got %v and %+v", err, r.Describe())
 		}
 		r.SetDevices([]device.Device{gpu})
@@ -117,16 +127,16 @@ func TestASuspendedGPUIsSurveyedOnlyOnRequest(t *testing.T) {
 	})
 }
 
-func TestAPauseEndsASurveyAndPutsItOff(t *testing.T) {
+func TestAPauseEndsAProbeAndPutsItOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newSurveyRig(t, gpu)
+		r := newProbeRig(t, gpu)
 		asked := make(chan error)
-		go func() { asked <- r.Survey.Survey(t.Context()) }()
+		go func() { asked <- r.Rescan(t.Context()) }()
 		r.after(0, 1)
 		if err := r.Pause(t.Context()); err != nil || r.running.Load() != 0 || r.Describe().State != source.Paused {
 			t.Errorf("got %v and %+v", err, r.Describe())
 		}
-		if !errors.Is(<-asked, errPaused) || !errors.Is(r.Survey.Survey(t.Context()), errPaused) {
+		if !errors.Is(<-asked, errPaused) || !errors.Is(r.Rescan(t.Context()), errPaused) {
 			t.Error("a request outlived the pause")
 		}
 		r.after(time.Hour, 1)
@@ -135,32 +145,35 @@ func TestAPauseEndsASurveyAndPutsItOff(t *testing.T) {
 	})
 }
 
-func TestACrashedSurveyIsNotRetriedAndLosesNoGPU(t *testing.T) {
+func TestACrashedProbeIsNotRetriedAndLosesNoGPU(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newSurveyRig(t, gpu)
+		r := newProbeRig(t, gpu)
 		r.after(time.Minute, 1)
 		r.crash.Store(true)
-		_ = r.Survey.Survey(t.Context())
+		_ = r.Rescan(t.Context())
 		if r.after(24*time.Hour, 2); r.Describe().State != source.InitFailed || len(r.Describe().Devices) != 1 {
 			t.Errorf("got %+v", r.Describe())
 		}
 	})
 }
 
-func TestAskLeavesNoProcessWhateverItsWorkerDoes(t *testing.T) {
+func TestAProbeLeavesNoProcessWhateverItsWorkerDoes(t *testing.T) {
 	for detail, state := range map[string]source.State{"fake": source.Ready, "its worker hung: no answer": source.Starting} {
-		spec := newRig(t, state, nil).spec
-		if state == source.Starting {
-			spec.Timings.Start = 100 * time.Millisecond
-		}
-		spec.Timings.Grace = time.Minute
-		if d := Ask(t.Context(), spec, nil, zap.NewNop()); d.Name != "test" || d.PID != 0 || !strings.HasPrefix(d.Detail, detail) {
-			t.Errorf("got %+v, want %s", d, detail)
+		r := newRig(t, state, func(s *Spec) {
+			s.Probe = true
+			s.Timings.Grace = time.Minute
+			if state == source.Starting {
+				s.Timings.Start = 100 * time.Millisecond
+			}
+		}).run()
+		err := r.Rescan(t.Context())
+		if d := r.Describe(); err != nil || d.Name != "test" || d.PID != 0 || !strings.HasPrefix(d.Detail, detail) {
+			t.Errorf("got %+v and %v, want %s", d, err, detail)
 		}
 	}
 }
 
-func TestAProbeWaitsForSleepAndChangeUnlessItsFieldIsWanted(t *testing.T) {
+func TestAFirstStartWaitsForSleepAndChangeUnlessItsFieldIsWanted(t *testing.T) {
 	asleep, repartitioned := gpu, gpu
 	asleep.Suspended, repartitioned.ComputePartition = true, "CPX"
 	for detail, now := range map[string]device.Device{"suspended GPU": asleep, "not changed for 60 s": repartitioned} {
@@ -168,9 +181,9 @@ func TestAProbeWaitsForSleepAndChangeUnlessItsFieldIsWanted(t *testing.T) {
 		r.SetDevices([]device.Device{now})
 		r.run()
 		time.Sleep(100 * time.Millisecond)
-		if r.Prompt(hang) || r.starts() != 0 || !strings.Contains(r.Describe().Detail, detail) {
+		if r.Request(hang) || r.starts() != 0 || !strings.Contains(r.Describe().Detail, detail) {
 			t.Errorf("after %d starts it is %+v", r.starts(), r.Describe())
 		}
-		r.await(func(d source.Description) bool { return r.Prompt(watchCount) && idle(d) })
+		r.await(func(d source.Description) bool { return r.Request(watchCount) && idle(d) })
 	}
 }

@@ -1,32 +1,10 @@
 package source
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
 )
-
-// Process is one process's use of one device.
-type Process struct {
-	// Device is a partition, if the process runs on one.
-	Device device.Key
-	// PID is the host's, even when the daemon runs in a container.
-	PID int
-	// MemoryBytes is valid if HasMemory is set.
-	MemoryBytes uint64
-	HasMemory   bool
-}
-
-// ErrNotRunning is why a source that is paused or restarting lists no processes.
-var ErrNotRunning = errors.New("is not running")
-
-// ProcessLister is a source that knows which processes use its devices. Its call
-// may come at any time, beside those of the lanes.
-type ProcessLister interface {
-	Processes(ctx context.Context) ([]Process, error)
-}
 
 // EventKind is the kind of an event, as a metric label spells it.
 type EventKind string
@@ -57,11 +35,6 @@ const (
 	ThermalThrottle EventKind = "thermal_throttle"
 )
 
-// AMDEventKinds lists the kinds that an AMD GPU can have.
-func AMDEventKinds() []EventKind {
-	return []EventKind{Reset, ResetFailed, RingTimeout, PageFault, RASFatal, RASPoison, AERCorrectable, AERNonFatal, AERFatal, ThermalThrottle}
-}
-
 // Event is something that happened to a device. Unlike a sample, it is not
 // replaced by the next one.
 type Event struct {
@@ -73,17 +46,11 @@ type Event struct {
 	// Past marks a record from before the daemon started. It is listed, but is
 	// neither counted nor a reason for an alarm.
 	Past bool
-	// Count is how many happenings it stands for. Zero means one.
+	// Count is how many occurrences it stands for. Zero means one.
 	Count uint64
 	// Source names the source that saw it. What two sources see counts once.
 	Source string
 	// HiveWide is set if it may have happened to any GPU of the device's XGMI
 	// hive, because the driver keeps one count for them all.
 	HiveWide bool
-}
-
-// Notifier is a source of events. It is given, ahead of any other call, a
-// function that takes them without blocking.
-type Notifier interface {
-	SendEventsTo(func(Event))
 }

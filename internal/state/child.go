@@ -1,0 +1,4 @@
+package state
+
+// RunCheckIfChild is called first in main.
+func RunCheckIfChild() {}
