@@ -95,6 +95,9 @@ type Traits struct {
 	// OtherThrottleIsBrake is set if a slowdown for neither power nor heat is one
 	// that the board or the chassis forced.
 	OtherThrottleIsBrake bool
+	// ComputeDies and Decoders count those of the whole chip, which its partitions
+	// share. They are 0 if unknown.
+	ComputeDies, Decoders uint32
 }
 
 // Optional is a number for which zero is a real value.

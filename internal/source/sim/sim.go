@@ -64,9 +64,12 @@ func GPUs() (keys []device.Key) {
 }
 
 func identity(index int) device.Device {
+	traits := amdgpu.Traits()
+	traits.ComputeDies = 8
+	traits.Decoders = 4
 	return device.Device{
 		Key:    device.GPU(device.Address{Bus: buses[index]}),
-		Vendor: device.AMD, Traits: amdgpu.Traits(), Name: "AMD Instinct MI300X (simulated)", Architecture: "gfx942", PCIDeviceID: 0x74a1,
+		Vendor: device.AMD, Traits: traits, Name: "AMD Instinct MI300X (simulated)", Architecture: "gfx942", PCIDeviceID: 0x74a1,
 		UUID: fmt.Sprintf("%016x", 0xde30<<32+index), Serial: fmt.Sprintf("SIMULATED-%d", index),
 		PartNumber: "102-G30211-0C", VBIOS: "simulated", Driver: "simulated",
 		ComputeUnits: computeUnits, MemoryBytes: memoryBytes, ComputePartition: "SPX", MemoryPartition: "NPS1",
