@@ -87,7 +87,7 @@ func checkReplay(t *testing.T, host, archive string) {
 	during, _ := os.ReadDir(temp)
 	replay.stop(syscall.SIGTERM)
 	if after, _ := os.ReadDir(temp); len(during) != 1 || len(after) != 0 {
-		t.Errorf("the temporary folder held %v, and afterwards %v", during, after)
+		t.Errorf("the temporary directory held %v, and afterwards %v", during, after)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-var chartFolder = filepath.Join(testenv.Root(), "deploy/helm/rdcd")
+var chartDir = filepath.Join(testenv.Root(), "deploy/helm/rdcd")
 
 const chartImage = "image: {repository: registry.example/rdcd, tag: test}"
 
@@ -119,7 +119,7 @@ type renderedChart map[string]kubeObject
 
 func renderChart(t *testing.T, values ...string) renderedChart {
 	t.Helper()
-	return renderChartAt(t, chartFolder, values...)
+	return renderChartAt(t, chartDir, values...)
 }
 
 func renderChartAt(t *testing.T, path string, values ...string) renderedChart {

@@ -153,7 +153,7 @@ imagePullSecrets: [{name: registry}]`
 	for _, c := range []struct{ tier, values string }{{"sensors", everything}, {"workloads", ""}, {"devices", everything}} {
 		// The release's name would be a number to YAML, and no name for a Service.
 		notes, err := helmCommand(t, []string{chartImage, "tier: " + c.tier, c.values},
-			"upgrade", "--install", "1.5", chartFolder, "--namespace", "privileged", "--kubeconfig", api.kubeconfig)
+			"upgrade", "--install", "1.5", chartDir, "--namespace", "privileged", "--kubeconfig", api.kubeconfig)
 		if err != nil {
 			t.Fatal(err)
 		}

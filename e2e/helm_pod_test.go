@@ -23,10 +23,10 @@ import (
 	"github.com/rdcd/rdcd/internal/workload/kubelettest"
 )
 
-const podResourcesFolder = "/var/lib/kubelet/pod-resources"
+const podResourcesDir = "/var/lib/kubelet/pod-resources"
 
 // kubeNode returns a node with three MI300X: the pod "train" has GPU 0, "serve"
-// has partition 1 of GPU 1, and GPU 2 is free. It has no folder of pods' logs.
+// has partition 1 of GPU 1, and GPU 2 is free. It has no directory of pods' logs.
 func kubeNode(t *testing.T) (map[string]string, *kubelettest.Kubelet) {
 	t.Helper()
 	host := amdgputest.NewHost(t)
@@ -52,7 +52,7 @@ func kubeNode(t *testing.T) (map[string]string, *kubelettest.Kubelet) {
 	}
 	kubelet := kubelettest.Start(t, kubelettest.Pod("train", "amd.com/gpu", "0000:10:00.0"), kubelettest.Pod("serve", "amd.com/gpu", "amdgpu_xcp_7"))
 	return map[string]string{
-		"/sys": host.Root + "/sys", "/proc": host.Root + "/proc", "/dev": host.Root + "/dev", podResourcesFolder: filepath.Dir(kubelet.Socket),
+		"/sys": host.Root + "/sys", "/proc": host.Root + "/proc", "/dev": host.Root + "/dev", podResourcesDir: filepath.Dir(kubelet.Socket),
 	}, kubelet
 }
 
@@ -109,7 +109,7 @@ func TestHelmDefaultTierShowsPartitionsAndPods(t *testing.T) {
 func TestHelmWorkloadsTierShowsPodsOnWholeGPUsAndSaysWhatItLacks(t *testing.T) {
 	t.Parallel()
 	node, _ := kubeNode(t)
-	node["/data/k0s/pod-resources"], node[podResourcesFolder] = node[podResourcesFolder], ""
+	node["/data/k0s/pod-resources"], node[podResourcesDir] = node[podResourcesDir], ""
 	pod := startPod(t, renderChart(t, "{tier: workloads, host: {kubeletRoot: /data/k0s/}, metrics: {port: 9400}}"), node)
 	if found := pod.await("rdcd_gpu_workload_info", "gpu", "0", "pod", "train").Find("rdcd_gpu_info", "partition", "1"); len(found) > 0 {
 		t.Errorf("an unprivileged container sees %v", found)
@@ -119,15 +119,15 @@ func TestHelmWorkloadsTierShowsPodsOnWholeGPUsAndSaysWhatItLacks(t *testing.T) {
 
 func TestHelmPodServesTheNodesClientsAndKeepsItsStateThere(t *testing.T) {
 	t.Parallel()
-	const pluginFolder = "/var/lib/amd-metrics-exporter"
+	const pluginDir = "/var/lib/amd-metrics-exporter"
 	node, _ := kubeNode(t)
-	for _, folder := range []string{pluginFolder, "/var/lib/rdcd", "/run/rdcd"} {
-		node[folder] = shortTempDir(t)
+	for _, dir := range []string{pluginDir, "/var/lib/rdcd", "/run/rdcd"} {
+		node[dir] = shortTempDir(t)
 	}
 	values := "{amdDevicePlugin: {enabled: true}, host: {run: /run/rdcd}, config: {expected-gpus: 3, health-thresholds: {pcie-replays: 20, window: 2m}}}"
 	pod := startPod(t, renderChart(t, values), node)
 	pod.await("rdcd_node_health", "status", "pass")
-	conn, err := grpc.NewClient("unix://"+node[pluginFolder]+"/amdgpu_device_metrics_exporter_grpc.socket", grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient("unix://"+node[pluginDir]+"/amdgpu_device_metrics_exporter_grpc.socket", grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -159,15 +159,15 @@ func TestHelmSensorsTierShowsSensorsAndSaysWhatItLacks(t *testing.T) {
 	}
 }
 
-func TestHelmPodStartsOnANodeWithOnlyTheKernelsFolders(t *testing.T) {
+func TestHelmPodStartsOnANodeWithOnlyTheKernelsDirs(t *testing.T) {
 	t.Parallel()
 	node, _ := kubeNode(t)
-	delete(node, podResourcesFolder)
+	delete(node, podResourcesDir)
 	pod := startPod(t, renderChart(t, "host: {rocm: /opt/rocm-7.0.0}"), node)
 	pod.awaitStatus("pods are not shown", "/opt/rocm/lib")
 }
 
-// kubeTLSSecret returns a folder like a mounted Secret of type kubernetes.io/tls.
+// kubeTLSSecret returns a directory like a mounted Secret of type kubernetes.io/tls.
 func kubeTLSSecret(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()

@@ -34,7 +34,7 @@ type podSandbox struct {
 const podNodeName = "gpu-node-7"
 
 // startPod runs the chart's container on a node until its probes pass. The node
-// maps a hostPath to the folder that stands for it, and a Secret's name to its files.
+// maps a hostPath to the directory that stands for it, and a Secret's name to its files.
 func startPod(t *testing.T, chart renderedChart, node map[string]string) *podSandbox {
 	t.Helper()
 	s := newPodSandbox(t)
@@ -46,7 +46,7 @@ func startPod(t *testing.T, chart renderedChart, node map[string]string) *podSan
 	for _, mount := range s.container.Mounts {
 		for _, volume := range chart.pod().Volumes {
 			if volume.Name == mount.Name {
-				s.bind(s.folderOf(volume, chart, node), mount.Path, mount.ReadOnly)
+				s.bind(s.dirOf(volume, chart, node), mount.Path, mount.ReadOnly)
 			}
 		}
 	}
@@ -149,11 +149,11 @@ func (s *podSandbox) addImage() {
 	}
 }
 
-// folderOf returns the folder that a volume stands for, made if Kubernetes would make it.
-func (s *podSandbox) folderOf(volume kubeVolume, chart renderedChart, node map[string]string) string {
+// dirOf returns the directory that a volume stands for, made if Kubernetes would make it.
+func (s *podSandbox) dirOf(volume kubeVolume, chart renderedChart, node map[string]string) string {
 	s.t.Helper()
-	if folder := node[volume.HostPath.Path+volume.Secret.Name]; folder != "" {
-		return folder
+	if dir := node[volume.HostPath.Path+volume.Secret.Name]; dir != "" {
+		return dir
 	}
 	files := chart["ConfigMap/"+volume.ConfigMap.Name].Data
 	if volume.Secret.Name != "" {
@@ -162,17 +162,17 @@ func (s *podSandbox) folderOf(volume kubeVolume, chart renderedChart, node map[s
 	if files == nil && volume.ConfigMap.Name+volume.Secret.Name != "" || volume.HostPath.Path != "" && volume.HostPath.Type != "DirectoryOrCreate" {
 		s.t.Fatalf("the pod would wait for ever for %+v", volume)
 	}
-	folder := s.t.TempDir()
-	s.must(os.Chmod(folder, 0o777))
+	dir := s.t.TempDir()
+	s.must(os.Chmod(dir, 0o777))
 	for name, text := range files {
 		content, err := []byte(text), error(nil)
 		if volume.Secret.Name != "" {
 			content, err = base64.StdEncoding.DecodeString(text)
 		}
 		s.must(err)
-		s.must(os.WriteFile(filepath.Join(folder, name), content, 0o644))
+		s.must(os.WriteFile(filepath.Join(dir, name), content, 0o644))
 	}
-	return folder
+	return dir
 }
 
 func (c kubeContainer) environment(t *testing.T) (env []string) {

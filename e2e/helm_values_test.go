@@ -40,7 +40,7 @@ func TestHelmRefusesValuesThatCannotWork(t *testing.T) {
 		`{tls: {secretName: a}, serviceMonitor: {enabled: true}}`:                             "serviceMonitor.tlsConfig",
 		`{metrics: {basicAuthUsers: {eve: "` + hash + `"}}, serviceMonitor: {enabled: true}}`: "serviceMonitor.basicAuth",
 	} {
-		if _, err := helmCommand(t, []string{chartImage, values}, "template", "rdcd", chartFolder); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, err := helmCommand(t, []string{chartImage, values}, "template", "rdcd", chartDir); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: want a refusal that names %q, got %v", values, cause, err)
 		}
 	}
@@ -57,7 +57,7 @@ func TestHelmSchemaKnowsEverySettingThatTheChartDoesNotOwn(t *testing.T) {
 	known := slices.AppendSeq([]string{
 		"config", "help", "version", "host-root", "node-name", "kubelet-socket", "metrics-address", "web-config-file",
 		"grpc-address", "grpc-socket", "tls-cert", "tls-key", "tls-client-ca", "amd-health-socket",
-		// The stock daemon's flags.
+		// The flags of AMD's rdcd.
 		"address", "port", "unauth-comm", "pinned-cert", "debug", "cert-dir",
 	}, maps.Keys(schema.Properties["config"].Properties))
 	var flags []string
@@ -118,10 +118,10 @@ func TestHelmPodGetsNoTokenAndNVIDIAsRuntimeOnlyIfAsked(t *testing.T) {
 func TestHelmPackageHoldsTheOneDashboardAndTheOneSetOfRules(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	if _, err := helmCommand(t, []string{chartImage}, "lint", "--strict", chartFolder); err != nil {
+	if _, err := helmCommand(t, []string{chartImage}, "lint", "--strict", chartDir); err != nil {
 		t.Error(err)
 	}
-	if _, err := helmCommand(t, nil, "package", chartFolder, "--destination", dir, "--version", "1.0.0"); err != nil {
+	if _, err := helmCommand(t, nil, "package", chartDir, "--destination", dir, "--version", "1.0.0"); err != nil {
 		t.Fatal(err)
 	}
 	chart := renderChartAt(t, filepath.Join(dir, "rdcd-1.0.0.tgz"), "{dashboard: {enabled: true}, prometheusRule: {enabled: true}}")

@@ -59,7 +59,7 @@ func TestRequestsPastALimitAreRefusedAtOnceUnderAMemoryCap(t *testing.T) {
 	d := start(t, "--demo")
 	d.capMemory(32 << 20)
 	conn := d.dial()
-	telemetry, jobs, stock := rdcdv1.NewTelemetryServiceClient(conn), rdcdv1.NewJobServiceClient(conn), rdc.NewRdcAPIClient(conn)
+	telemetry, jobs, amd := rdcdv1.NewTelemetryServiceClient(conn), rdcdv1.NewJobServiceClient(conn), rdc.NewRdcAPIClient(conn)
 	// The deadline is generous for a refusal, and far short of the waits that are asked for.
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
@@ -84,10 +84,10 @@ func TestRequestsPastALimitAreRefusedAtOnceUnderAMemoryCap(t *testing.T) {
 			"the longest watch": watch(&rdcdv1.WatchRequest{Interval: durationpb.New(24 * time.Hour), Lease: durationpb.New(time.Hour), KeepAge: durationpb.New(7 * 24 * time.Hour)}),
 		},
 		codes.ResourceExhausted: {
-			"256 KiB":           get(&rdcdv1.GetValuesRequest{WatchId: huge[:256<<10]}),
-			"64 MiB":            get(&rdcdv1.GetValuesRequest{WatchId: huge}),
-			"64 MiB, streamed":  stream(&rdcdv1.StreamValuesRequest{Fields: []string{huge}}),
-			"64 MiB, stock API": errorOf(stock.CreateGpuGroup(ctx, &rdc.CreateGpuGroupRequest{GroupName: huge})),
+			"256 KiB":          get(&rdcdv1.GetValuesRequest{WatchId: huge[:256<<10]}),
+			"64 MiB":           get(&rdcdv1.GetValuesRequest{WatchId: huge}),
+			"64 MiB, streamed": stream(&rdcdv1.StreamValuesRequest{Fields: []string{huge}}),
+			"64 MiB, RDC API":  errorOf(amd.CreateGpuGroup(ctx, &rdc.CreateGpuGroupRequest{GroupName: huge})),
 		},
 		codes.Unimplemented: {"64 MiB, compressed": get(&rdcdv1.GetValuesRequest{WatchId: huge}, grpc.UseCompressor(gzip.Name))},
 		codes.InvalidArgument: {

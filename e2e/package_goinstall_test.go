@@ -24,7 +24,7 @@ func TestGoInstallFromGitGivesABinaryThatRunsTheDemo(t *testing.T) {
 	env := append(cleanEnviron(), "GIT_CONFIG_GLOBAL="+gitConfig, "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file",
 		// The made-up version stays out of the real module cache, which serves the dependencies.
 		"GOMODCACHE="+cache, "GOPROXY=file://"+downloads, "GOPRIVATE="+module, "GOSUMDB=off",
-		// With -trimpath the build cache holds although the folders differ from run to run.
+		// With -trimpath the build cache holds although the directories differ from run to run.
 		"GOFLAGS=-mod=mod -modcacherw -trimpath", "GOBIN="+dir, "CGO_ENABLED=0")
 	tree := []string{"git", "--git-dir", repository, "--work-tree", testenv.Root()}
 	for _, args := range [][]string{

@@ -14,11 +14,11 @@ import (
 
 func writtenManual(t *testing.T) string {
 	t.Helper()
-	folder := t.TempDir()
-	if r := run(t, "manual", folder); r.code != 0 {
+	dir := t.TempDir()
+	if r := run(t, "manual", dir); r.code != 0 {
 		t.Fatal(r.stderr)
 	}
-	return folder
+	return dir
 }
 
 func settingFlags() *pflag.FlagSet {
@@ -28,8 +28,8 @@ func settingFlags() *pflag.FlagSet {
 }
 
 func TestThePackagedConfigShowsEverySettingAtItsDefault(t *testing.T) {
-	folder := writtenManual(t)
-	shipped := packagedText(t, folder, "rdcd.yaml")
+	dir := writtenManual(t)
+	shipped := packagedText(t, dir, "rdcd.yaml")
 	uncommented := regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(shipped, "$1")
 	settingFlags().VisitAll(func(flag *pflag.Flag) {
 		if config.IsSetting(flag.Name) && !strings.Contains(uncommented, "\n"+flag.Name+":") {
@@ -41,7 +41,7 @@ func TestThePackagedConfigShowsEverySettingAtItsDefault(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, text := range []string{shipped, uncommented} {
-		want.File = saveFile(t, filepath.Join(folder, "rdcd.yaml"), []byte(text))
+		want.File = saveFile(t, filepath.Join(dir, "rdcd.yaml"), []byte(text))
 		if got, err := config.Load(settingFlags(), []string{"RDCD_CONFIG=" + want.File}); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v (%v), want %+v, from:\n%s", got, err, want, text)
 		}
@@ -49,8 +49,8 @@ func TestThePackagedConfigShowsEverySettingAtItsDefault(t *testing.T) {
 }
 
 func TestEveryCommandAndSettingIsInTheManPages(t *testing.T) {
-	folder := writtenManual(t)
-	page := packagedText(t, folder, "man/rdcd.1")
+	dir := writtenManual(t)
+	page := packagedText(t, dir, "man/rdcd.1")
 	settingFlags().VisitAll(func(flag *pflag.Flag) {
 		if !strings.Contains(page, "--"+flag.Name+`\fP`) {
 			t.Errorf("rdcd.1 lacks --%s", flag.Name)
@@ -62,7 +62,7 @@ func TestEveryCommandAndSettingIsInTheManPages(t *testing.T) {
 	}
 	for _, command := range commands {
 		name := "rdcd-" + command[1]
-		if command[1] != "help" && (!strings.Contains(page, name+"(1)") || !strings.Contains(packagedText(t, folder, "man", name+".1"), ".SH SYNOPSIS")) {
+		if command[1] != "help" && (!strings.Contains(page, name+"(1)") || !strings.Contains(packagedText(t, dir, "man", name+".1"), ".SH SYNOPSIS")) {
 			t.Errorf("%s has no page that rdcd.1 refers to", name)
 		}
 	}

@@ -10,13 +10,13 @@ import (
 )
 
 func TestTheUnitIsValidAndConfinedInEveryTier(t *testing.T) {
-	folder := filepath.Join(testenv.Root(), "deploy/systemd")
+	dir := filepath.Join(testenv.Root(), "deploy/systemd")
 	for _, tier := range []string{"none", "sensors", "workloads", "devices"} {
 		t.Run(tier, func(t *testing.T) {
 			// systemd checks that the program exists.
-			text := strings.ReplaceAll(packagedText(t, folder, "rdcd.service"), "/usr/bin/rdcd", binary)
+			text := strings.ReplaceAll(packagedText(t, dir, "rdcd.service"), "/usr/bin/rdcd", binary)
 			if tier != "none" {
-				text += packagedText(t, folder, "tiers", tier+".conf")
+				text += packagedText(t, dir, "tiers", tier+".conf")
 			}
 			unit := saveFile(t, filepath.Join(t.TempDir(), "rdcd.service"), []byte(text))
 			// A line that it ignores is only a warning, and the host's own units may cause others.

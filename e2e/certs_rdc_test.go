@@ -19,11 +19,11 @@ import (
 
 // The places that AMD's programs have compiled in, below /etc/rdc.
 const (
-	stockCA         = "client/certs/rdc_cacert.pem"
-	stockClientCert = "client/certs/rdc_client_cert.pem"
-	stockClientKey  = "client/private/rdc_client_cert.key"
-	stockServerCert = "server/certs/rdc_server_cert.pem"
-	stockServerKey  = "server/private/rdc_server_cert.key"
+	rdcCA         = "client/certs/rdc_cacert.pem"
+	rdcClientCert = "client/certs/rdc_client_cert.pem"
+	rdcClientKey  = "client/private/rdc_client_cert.key"
+	rdcServerCert = "server/certs/rdc_server_cert.pem"
+	rdcServerKey  = "server/private/rdc_server_cert.key"
 )
 
 func makeCerts(t *testing.T, args ...string) string {
@@ -59,7 +59,7 @@ func credentialsOf(pair tls.Certificate, authority []byte) credentials.Transport
 
 // stockCredentials are those that rdci would take from dir.
 func stockCredentials(t *testing.T, dir string) credentials.TransportCredentials {
-	return credentialsOf(loadPair(t, dir, stockClientCert, stockClientKey), readCertFile(t, dir, stockCA))
+	return credentialsOf(loadPair(t, dir, rdcClientCert, rdcClientKey), readCertFile(t, dir, rdcCA))
 }
 
 func (d *daemon) admits(security credentials.TransportCredentials) bool {
@@ -67,13 +67,13 @@ func (d *daemon) admits(security credentials.TransportCredentials) bool {
 	return err == nil
 }
 
-func TestStockCertificatesTurnOnMutualTLSAndAreReloaded(t *testing.T) {
+func TestRDCCertificatesTurnOnMutualTLSAndAreReloaded(t *testing.T) {
 	dir := makeCerts(t)
 	d, first := start(t, "--cert-dir", dir), stockCredentials(t, dir)
 	if !d.admits(first) || !d.admits(stockCredentials(t, makeCerts(t, "--ca", dir))) {
 		t.Error("a client of the authority is refused")
 	}
-	if d.admits(insecure.NewCredentials()) || d.admits(credentialsOf(loadPair(t, dir, stockServerCert, stockServerKey), readCertFile(t, dir, stockCA))) {
+	if d.admits(insecure.NewCredentials()) || d.admits(credentialsOf(loadPair(t, dir, rdcServerCert, rdcServerKey), readCertFile(t, dir, rdcCA))) {
 		t.Error("a client without TLS, or with the server's certificate, is admitted")
 	}
 	wantOutput(t, run(t, "certs", "--dir", dir, "--force"), "Valid until")
@@ -84,7 +84,7 @@ func TestStockCertificatesTurnOnMutualTLSAndAreReloaded(t *testing.T) {
 
 func TestPinnedCertificatesAdmitTheOneClient(t *testing.T) {
 	set, dir := makeCerts(t), t.TempDir()
-	for from, to := range map[string]string{stockServerCert: "server/rdc_server.crt", stockServerKey: "server/private/rdc_server.key", stockClientCert: "client/rdc_client.crt"} {
+	for from, to := range map[string]string{rdcServerCert: "server/rdc_server.crt", rdcServerKey: "server/private/rdc_server.key", rdcClientCert: "client/rdc_client.crt"} {
 		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, to)), 0o755); err != nil {
 			t.Fatal(err)
 		}
@@ -99,7 +99,7 @@ func TestPinnedCertificatesAdmitTheOneClient(t *testing.T) {
 func TestAClientOrServerCertificateCannotSignAnother(t *testing.T) {
 	dir := makeCerts(t)
 	d := start(t, "--cert-dir", dir)
-	for cert, key := range map[string]string{stockClientCert: stockClientKey, stockServerCert: stockServerKey} {
+	for cert, key := range map[string]string{rdcClientCert: rdcClientKey, rdcServerCert: rdcServerKey} {
 		signer := loadPair(t, dir, cert, key)
 		if signer.Leaf.IsCA || !signer.Leaf.BasicConstraintsValid || signer.Leaf.KeyUsage&x509.KeyUsageCertSign != 0 {
 			t.Errorf("%s may sign", cert)
@@ -110,7 +110,7 @@ func TestAClientOrServerCertificateCannotSignAnother(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if d.admits(credentialsOf(tls.Certificate{Certificate: [][]byte{signed, signer.Leaf.Raw}, PrivateKey: private}, readCertFile(t, dir, stockCA))) {
+		if d.admits(credentialsOf(tls.Certificate{Certificate: [][]byte{signed, signer.Leaf.Raw}, PrivateKey: private}, readCertFile(t, dir, rdcCA))) {
 			t.Errorf("a certificate that %s signed is admitted", cert)
 		}
 	}
@@ -120,21 +120,21 @@ func TestCertsNamesTheHostGuardsItsKeysAndOverwritesNothing(t *testing.T) {
 	dir := makeCerts(t, "--host", "GPU7.example.com,192.0.2.7")
 	hostname, _ := os.Hostname()
 	for _, host := range []string{"localhost", "127.0.0.1", "::1", hostname, "gpu7.example.com", "192.0.2.7"} {
-		if err := loadPair(t, dir, stockServerCert, stockServerKey).Leaf.VerifyHostname(host); err != nil {
+		if err := loadPair(t, dir, rdcServerCert, rdcServerKey).Leaf.VerifyHostname(host); err != nil {
 			t.Error(err)
 		}
 	}
-	for _, key := range []string{stockServerKey, stockClientKey, "ca/private/rdc_cacert.key"} {
+	for _, key := range []string{rdcServerKey, rdcClientKey, "ca/private/rdc_cacert.key"} {
 		if info, err := os.Stat(filepath.Join(dir, key)); err != nil || info.Mode().Perm() != 0o600 {
 			t.Errorf("%s: %v, %v", key, info, err)
 		}
 	}
-	before := readCertFile(t, dir, stockServerKey)
+	before := readCertFile(t, dir, rdcServerKey)
 	wantRefusal(t, run(t, "certs", "--dir", dir), "--force")
 	wantRefusal(t, run(t, "certs", "--dir", dir, "--force", "--host", "node:50051"), "neither a host name")
 	wantRefusal(t, run(t, "certs", "--dir", dir, "--force", "--days", "0"), "--days")
 	wantRefusal(t, run(t, "certs", "--dir", dir, "--force", "--ca", t.TempDir()), "--ca")
-	if !bytes.Equal(before, readCertFile(t, dir, stockServerKey)) {
+	if !bytes.Equal(before, readCertFile(t, dir, rdcServerKey)) {
 		t.Error("a refused run changed a key")
 	}
 }
