@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"encoding/csv"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+)
+
+func TestHealthExitStatusFollowsTheWorstKnownVerdict(t *testing.T) {
+	unknown := gpuHealthReport{Status: "unknown"}
+	excused := gpuHealthReport{Status: "unknown", Excused: true}
+	for name, c := range map[string]struct {
+		report       healthReport
+		want, strict int
+	}{
+		"pass":                  {healthReport{Status: "pass"}, 0, 0},
+		"warning":               {healthReport{Status: "warn"}, 0, exitProblem},
+		"failure and unknown":   {healthReport{Status: "fail", GPUs: []gpuHealthReport{unknown}}, exitProblem, exitProblem},
+		"warning and unknown":   {healthReport{Status: "warn", GPUs: []gpuHealthReport{unknown}}, exitUnknown, exitProblem},
+		"excused GPU":           {healthReport{Status: "pass", GPUs: []gpuHealthReport{excused}}, 0, 0},
+		"unknown without a GPU": {healthReport{Status: "unknown"}, exitUnknown, exitUnknown},
+	} {
+		if got, strict := c.report.exitStatus(false), c.report.exitStatus(true); got != c.want || strict != c.strict {
+			t.Errorf("%s: got %d, and %d with --strict; want %d and %d", name, got, strict, c.want, c.strict)
+		}
+	}
+}
+
+func TestHealthSummaryPutsFailuresFirstAndOmitsAcknowledgedFaults(t *testing.T) {
+	report := healthReport{Status: "fail", GPUs: []gpuHealthReport{
+		{PCI: "a", Status: "warn", Faults: []faultReport{{Rule: "hot", Severity: "warn"}}},
+		{PCI: "b", Status: "pass"},
+		{PCI: "c", Status: "fail", Faults: []faultReport{{Rule: "old", Severity: "fail", Acknowledged: true}, {Rule: "ecc", Severity: "fail"}}},
+	}}
+	if got, want := report.summary(), "FAIL: c ecc; a hot"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestUnknownJobEnergyIsNotReportedAsZero(t *testing.T) {
+	job := &rdcdv1.Job{Id: "=job", Devices: []*rdcdv1.JobUsage{{}}}
+	if total := newJobReport(job).EnergyJoules; total != nil {
+		t.Errorf("an unmetered job used %v J", *total)
+	}
+	job.Devices = append(job.Devices, &rdcdv1.JobUsage{EnergyJoules: new(1.5)}, &rdcdv1.JobUsage{EnergyJoules: new(2.0)})
+	if total := formatNumber(newJobReport(job).EnergyJoules); total != "3.5" {
+		t.Errorf("the total is %q J, want 3.5", total)
+	}
+	var out strings.Builder
+	if err := writeJob(&out, formatCSV, job); err != nil {
+		t.Fatal(err)
+	}
+	rows, err := csv.NewReader(strings.NewReader(out.String())).ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	energy := slices.Index(rows[0], "energy_joules")
+	if rows[1][0] != "'=job" || rows[1][energy] != "" || rows[2][energy] != "1.5" {
+		t.Errorf("got %q", rows)
+	}
+}
+
+func TestOnlyAUsageErrorStopsJobRun(t *testing.T) {
+	for _, c := range []struct {
+		code codes.Code
+		gpus []string
+		want bool
+	}{
+		{codes.AlreadyExists, nil, true},
+		{codes.NotFound, []string{"9"}, true},
+		{codes.NotFound, nil, false},
+		{codes.Unavailable, []string{"0"}, false},
+	} {
+		run := jobRun{gpus: c.gpus}
+		if got := run.isUsageError(status.Error(c.code, "")); got != c.want {
+			t.Errorf("%v with GPUs %v: got %v", c.code, c.gpus, got)
+		}
+	}
+}
+
+func TestStatusExplainsAbsentSourcesOnlyIfNoneServes(t *testing.T) {
+	for fields, wantDetail := range map[uint32]bool{0: true, 5: false} {
+		report := statusReport{Sources: []sourceReport{
+			{Name: "amdgpu", State: "ready", Fields: fields},
+			{Name: "nvml", State: notInstalled, Detail: "no such library"},
+		}}
+		var out strings.Builder
+		if err := report.writeTable(&out, false); err != nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(out.String(), "nvml") || strings.Contains(out.String(), "no such library") != wantDetail {
+			t.Errorf("with %d fields served:\n%s", fields, &out)
+		}
+	}
+}
