@@ -209,7 +209,10 @@ func TestAnotherUserMayReadButNotPause(t *testing.T) {
 	asNobody := func(args ...string) result {
 		var stdout, stderr strings.Builder
 		cmd := exec.CommandContext(t.Context(), binary, args...)
-		cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = cleanEnviron(), "/", &stdout, &stderr
+		cmd.Env = cleanEnviron()
+		cmd.Dir = "/"
+		cmd.Stdout = &stdout
+		cmd.Stderr = &stderr
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		if err := cmd.Run(); cmd.ProcessState == nil {
 			t.Fatal(err)

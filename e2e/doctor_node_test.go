@@ -66,7 +66,8 @@ func TestDoctorFitsEightPartitionedGPUsOnOneScreen(t *testing.T) {
 		}
 	}
 	lines := strings.Split(r.stdout, "\n")
-	if t.Log("\n" + r.stdout); r.code != 0 || r.stderr != "" || len(lines) > 24 {
+	t.Log("\n" + r.stdout)
+	if r.code != 0 || r.stderr != "" || len(lines) > 24 {
 		t.Errorf("exit status %d, %d lines, and %q", r.code, len(lines), r.stderr)
 	}
 }

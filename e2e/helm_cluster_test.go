@@ -27,12 +27,15 @@ import (
 func helmBackground(t *testing.T, cmd *exec.Cmd, start func() error) {
 	t.Helper()
 	var log syncBuffer
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &log, &log, 10*time.Second
+	cmd.Stdout = &log
+	cmd.Stderr = &log
+	cmd.WaitDelay = 10 * time.Second
 	if err := start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if _ = cmd.Wait(); t.Failed() {
+		_ = cmd.Wait()
+		if t.Failed() {
 			text := log.String()
 			t.Logf("the end of the log of %s:\n%s", cmd.Path, text[max(0, len(text)-3000):])
 		}
@@ -47,8 +50,12 @@ type kubeAPI struct {
 
 func startKubeAPI(t *testing.T) kubeAPI {
 	t.Helper()
-	etcd, server, dir := testenv.Program(t, "etcd"), testenv.Program(t, "kube-apiserver"), t.TempDir()
-	store, peers, address := "http://"+freeAddress(t), "http://"+freeAddress(t), freeAddress(t)
+	etcd := testenv.Program(t, "etcd")
+	server := testenv.Program(t, "kube-apiserver")
+	dir := t.TempDir()
+	store := "http://" + freeAddress(t)
+	peers := "http://" + freeAddress(t)
+	address := freeAddress(t)
 	cmd := exec.CommandContext(t.Context(), etcd, "--data-dir", dir+"/etcd", "--listen-client-urls", store, "--advertise-client-urls", store,
 		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
 	cmd.Env = []string{"ETCD_UNSUPPORTED_ARCH=arm64"}

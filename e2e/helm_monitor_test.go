@@ -90,7 +90,8 @@ func TestHelmServiceMonitorLeavesWorkloadLabelsToTheWorkloads(t *testing.T) {
 				l := series.Metric
 				got = append(got, strings.Join(strings.Fields(l["node"]+" "+l["namespace"]+" "+l["pod"]+" "+l["container"]), " "))
 			}
-			if slices.Sort(got); !slices.Equal(got, want) {
+			slices.Sort(got)
+			if !slices.Equal(got, want) {
 				return fmt.Errorf("%s gives %q, want %q", query, got, want)
 			}
 			return nil

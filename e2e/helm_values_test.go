@@ -62,7 +62,8 @@ func TestHelmSchemaKnowsEverySettingThatTheChartDoesNotOwn(t *testing.T) {
 	}, maps.Keys(schema.Properties["config"].Properties))
 	var flags []string
 	for _, found := range regexp.MustCompile(`(?m)^ {2}(?:-\w,| {3}) --([a-z0-9-]+)`).FindAllStringSubmatch(run(t, "--help").stdout, -1) {
-		if flags = append(flags, found[1]); !slices.Contains(known, found[1]) {
+		flags = append(flags, found[1])
+		if !slices.Contains(known, found[1]) {
 			t.Errorf("add the setting %s to config in values.schema.json", found[1])
 		}
 	}

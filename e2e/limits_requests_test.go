@@ -47,7 +47,8 @@ func (d *daemon) capMemory(bytes uint64) {
 	}
 	d.t.Cleanup(func() {
 		grown := d.memoryOf("VmHWM") - min(peak, d.memoryOf("VmHWM"))
-		if d.t.Logf("the resident peak grew by %d MiB", grown>>20); grown > bytes {
+		d.t.Logf("the resident peak grew by %d MiB", grown>>20)
+		if grown > bytes {
 			d.t.Errorf("that is more than %d MiB", bytes>>20)
 		}
 	})
@@ -59,7 +60,9 @@ func TestRequestsPastALimitAreRefusedAtOnceUnderAMemoryCap(t *testing.T) {
 	d := start(t, "--demo")
 	d.capMemory(32 << 20)
 	conn := d.dial()
-	telemetry, jobs, amd := rdcdv1.NewTelemetryServiceClient(conn), rdcdv1.NewJobServiceClient(conn), rdc.NewRdcAPIClient(conn)
+	telemetry := rdcdv1.NewTelemetryServiceClient(conn)
+	jobs := rdcdv1.NewJobServiceClient(conn)
+	amd := rdc.NewRdcAPIClient(conn)
 	// The deadline is generous for a refusal, and far short of the waits that are asked for.
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
@@ -76,7 +79,9 @@ func TestRequestsPastALimitAreRefusedAtOnceUnderAMemoryCap(t *testing.T) {
 	}
 	past := func(limit time.Duration) *durationpb.Duration { return durationpb.New(limit + time.Millisecond) }
 	short := func(limit time.Duration) *durationpb.Duration { return durationpb.New(limit - time.Millisecond) }
-	huge, zeros, powers := strings.Repeat("x", 64<<20), slices.Repeat([]string{"0"}, 4097), slices.Repeat([]string{"300"}, 4097)
+	huge := strings.Repeat("x", 64<<20)
+	zeros := slices.Repeat([]string{"0"}, 4097)
+	powers := slices.Repeat([]string{"300"}, 4097)
 
 	for want, errs := range map[codes.Code]map[string]error{
 		codes.OK: {

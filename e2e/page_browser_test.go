@@ -41,9 +41,13 @@ func browse(t *testing.T, address string) *browser {
 	b := &browser{t: t}
 	commands, to := pagePipe(t)
 	from, replies := pagePipe(t)
-	b.to, b.from, b.replies = to, from, bufio.NewReader(from)
+	b.to = to
+	b.from = from
+	b.replies = bufio.NewReader(from)
 	var log syncBuffer
-	cmd.ExtraFiles, cmd.Stderr, cmd.WaitDelay = []*os.File{commands, replies}, &log, time.Second
+	cmd.ExtraFiles = []*os.File{commands, replies}
+	cmd.Stderr = &log
+	cmd.WaitDelay = time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -51,7 +55,8 @@ func browse(t *testing.T, address string) *browser {
 	replies.Close()
 	t.Cleanup(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may have ended already
-		if _ = cmd.Wait(); t.Failed() {
+		_ = cmd.Wait()
+		if t.Failed() {
 			t.Logf("the page's complaints: %q\nthe browser's log:\n%s", b.complaints, log.String())
 		}
 	})

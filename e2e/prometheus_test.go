@@ -45,7 +45,8 @@ func startPrometheus(t *testing.T, target string) prometheus {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if _ = cmd.Wait(); t.Failed() { // the test's context has killed it
+		_ = cmd.Wait()
+		if t.Failed() { // the test's context has killed it
 			t.Log(log.String())
 		}
 	})

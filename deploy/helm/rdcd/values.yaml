@@ -17,11 +17,11 @@ imagePullSecrets: []
 #   config: {fields: [default, profiler], labels: {cluster: east}}
 config: {}
 
-# Folders of the node. One that a node lacks is made, empty.
+# Directories of the node. One that a node lacks is made, empty.
 host:
   # MicroK8s: /var/snap/microk8s/common/var/lib/kubelet. k0s: /var/lib/k0s/kubelet.
   kubeletRoot: /var/lib/kubelet
-  # The names of its subfolders tell which pod a process is in. Empty mounts nothing.
+  # The names of its subdirectories tell which pod a process is in. Empty mounts nothing.
   podLogs: /var/log/pods
   # A ROCm to mount at /opt/rocm, for an image that has none.
   rocm: ""

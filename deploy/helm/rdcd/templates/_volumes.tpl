@@ -1,5 +1,5 @@
 {{/*
-Every volume with its mount. Folders are mounted, never a socket or a file:
+Every volume with its mount. Directories are mounted, never a socket or a file:
 a restarted kubelet and a renewed Secret replace theirs.
 */}}
 {{- define "rdcd.volumes" -}}
