@@ -22,8 +22,8 @@ var ackTable = state.Table[ack]{Name: "acknowledgements"}
 
 type acks struct {
 	active map[string]ack
-	// lapsed are the keys that the store has yet to forget.
-	lapsed []string
+	// expired are the keys that the store has yet to forget.
+	expired []string
 }
 
 func ackKey(subject, rule string) string { return subject + " " + rule }
@@ -31,19 +31,19 @@ func ackKey(subject, rule string) string { return subject + " " + rule }
 func (a *acks) covers(subject string, f *Fault) bool {
 	accepted, ok := a.active[ackKey(subject, f.Rule)]
 	if ok && f.Level > accepted.Level {
-		a.lapse(subject, f.Rule)
+		a.expire(subject, f.Rule)
 		return false
 	}
 	return ok
 }
 
-func (a *acks) lapse(subject, rule string) {
+func (a *acks) expire(subject, rule string) {
 	if len(a.active) == 0 {
 		return
 	}
 	if key := ackKey(subject, rule); !a.active[key].Time.IsZero() {
 		delete(a.active, key)
-		a.lapsed = append(a.lapsed, key)
+		a.expired = append(a.expired, key)
 	}
 }
 
@@ -78,7 +78,7 @@ func (m *Monitor) Acknowledge(gpu *device.Address, rule, by string) ([]Fault, er
 	m.mu.Lock()
 	for key, a := range accepted {
 		m.acks.active[key] = a
-		m.acks.lapsed = slices.DeleteFunc(m.acks.lapsed, func(k string) bool { return k == key })
+		m.acks.expired = slices.DeleteFunc(m.acks.expired, func(k string) bool { return k == key })
 	}
 	m.mu.Unlock()
 	m.evaluate()

@@ -55,16 +55,16 @@ func lost(e *evidence) outcome {
 }
 
 func notAnswering(e *evidence) outcome {
-	patience := e.limits.Silence
-	if slices.ContainsFunc(vitals, func(id field.ID) bool { return !e.value(id).Present() && e.value(id).Reason() == source.Busy }) {
-		patience = e.limits.Reset
+	timeout := e.limits.Silence
+	if slices.ContainsFunc(livenessFields, func(id field.ID) bool { return !e.value(id).Present() && e.value(id).Reason() == source.Busy }) {
+		timeout = e.limits.Reset
 	}
 	if e.answers() || e.Lost {
 		return outcome{known: true}
 	}
 	// Until it is known either way, an earlier failure stands.
-	mute := e.answered && e.isMute() && e.now.Sub(e.silent) >= patience
-	return when(mute, mute, 0, "no sensor has answered for over %v (%s)", short(patience), e.whyUnknown())
+	silent := e.answered && e.isSilent() && e.now.Sub(e.silentSince) >= timeout
+	return when(silent, silent, 0, "no sensor has answered for over %v (%s)", short(timeout), e.whyUnknown())
 }
 
 // uncorrectable leaves the errors of the links to their own rule.
@@ -114,7 +114,7 @@ func narrow(e *evidence) outcome {
 	width, known := e.number(field.PCIeWidth)
 	widest, _ := e.number(field.PCIeMaxWidth)
 	load, _ := e.number(field.Utilization)
-	holds := e.lasting("narrow", known && width < widest && load >= busy, settled)
+	holds := e.heldFor("narrow", known && width < widest && load >= busy, settled)
 	// Idle tells nothing either way, which keeps an acknowledgement alive.
 	return when(holds, known && (holds || width >= widest), widest-width, "the link has %.0f of %.0f lanes under load", width, widest)
 }
@@ -125,8 +125,8 @@ func linksDown(e *evidence) outcome {
 	var down []string
 	for link, id := range field.LinkUp {
 		if up, known := e.number(id); up > 0 {
-			e.linksWere[id] = true
-		} else if known && (e.Vendor == device.AMD || e.linksWere[id]) {
+			e.linksSeenUp[id] = true
+		} else if known && (e.Vendor == device.AMD || e.linksSeenUp[id]) {
 			down = append(down, fmt.Sprint(link))
 		}
 	}
@@ -138,7 +138,7 @@ func thermalThrottling(e *evidence) outcome {
 		return when(ticks > 0, true, 0, "slowed down by heat for %.0f firmware ticks in the last %v", ticks, short(e.limits.Window))
 	}
 	now, known := e.number(field.ThrottledThermal)
-	return when(e.lately("hot", now > 0), known, 0, "slowed down by heat in the last %v", short(e.limits.Window))
+	return when(e.heldRecently("hot", now > 0), known, 0, "slowed down by heat in the last %v", short(e.limits.Window))
 }
 
 func overheating(e *evidence) (o outcome) {
@@ -157,7 +157,7 @@ func powerBrake(e *evidence) outcome {
 	ticks, known := e.rise(field.ProchotResidency)
 	if e.Vendor == device.NVIDIA {
 		ticks, known = e.number(field.ThrottledOther)
-		return when(e.lately("braked", ticks > 0), known, 0, "slowed down by the hardware in the last %v", short(e.limits.Window))
+		return when(e.heldRecently("braked", ticks > 0), known, 0, "slowed down by the hardware in the last %v", short(e.limits.Window))
 	}
 	return when(ticks > 0, known, 0, "slowed down by an outside signal for %.0f firmware ticks in the last %v", ticks, short(e.limits.Window))
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// vitals are the fields of which any one shows that a GPU answers.
-var vitals = []field.ID{field.Temperature, field.Power, field.Utilization, field.GPUClock}
+// livenessFields are the fields of which any one shows that a GPU answers.
+var livenessFields = []field.ID{field.Temperature, field.Power, field.Utilization, field.GPUClock}
 
-// rising are the fields whose recent rise is kept.
-var rising = []field.ID{
+// risingFields are the fields whose recent rise is kept.
+var risingFields = []field.ID{
 	field.ECCCorrectable, field.RetiredPages, field.PCIeReplays, field.LinkErrors[1], field.AccumulationCounter,
 	field.PowerResidency, field.ThermalResidency, field.HBMResidency, field.RegulatorResidency, field.ProchotResidency,
 }
@@ -23,7 +23,7 @@ var rising = []field.ID{
 var linkECC = field.ECCBlockUncorrectable[slices.Index(field.ECCBlocks, "xgmi_wafl")]
 
 // watchedFields has no field twice.
-var watchedFields = slices.Concat(vitals, rising, field.LinkUp, field.CriticalTemperature, []field.ID{
+var watchedFields = slices.Concat(livenessFields, risingFields, field.LinkUp, field.CriticalTemperature, []field.ID{
 	field.MemoryUsed, field.ECCUncorrectable, linkECC, field.PendingPages, field.UnretirablePages, field.RetiredPageLimit,
 	field.RemapPending, field.RemapFailed, field.PCIeWidth, field.PCIeMaxWidth,
 	field.ThrottledThermal, field.ThrottledOther, field.EdgeTemperature, field.JunctionTemperature, field.MemoryTemperature, field.GPUCriticalTemperature,
@@ -38,26 +38,26 @@ var columns = func() map[field.ID]int {
 	return places
 }()
 
-// tally adds up amounts over a sliding span, in a bounded number of steps.
-type tally []step
+// slidingSum adds up amounts over a sliding span, in a bounded number of steps.
+type slidingSum []step
 
 type step struct {
 	began, last time.Time
 	amount      float64
 }
 
-const tallySteps = 128
+const maxSteps = 128
 
-func (t *tally) add(now time.Time, amount float64, span time.Duration) {
+func (t *slidingSum) add(now time.Time, amount float64, span time.Duration) {
 	*t = slices.DeleteFunc(*t, func(s step) bool { return now.Sub(s.last) > span })
-	if n := len(*t); n > 0 && now.Sub((*t)[n-1].began) < span/tallySteps {
+	if n := len(*t); n > 0 && now.Sub((*t)[n-1].began) < span/maxSteps {
 		(*t)[n-1].last, (*t)[n-1].amount = now, (*t)[n-1].amount+amount
 	} else {
 		*t = append(*t, step{now, now, amount})
 	}
 }
 
-func (t tally) within(now time.Time, span time.Duration) (sum float64, last time.Time) {
+func (t slidingSum) within(now time.Time, span time.Duration) (sum float64, last time.Time) {
 	for _, s := range t {
 		if now.Sub(s.last) <= span {
 			sum, last = sum+s.amount, s.last
@@ -74,10 +74,10 @@ type evidence struct {
 
 	values   []source.Value     // of watchedFields
 	previous map[field.ID]count // of rising
-	rises    map[field.ID]*tally
-	events   map[string]*happenings // by rule
-	// placed has when each kind of event was last known to be this GPU's own.
-	placed map[source.EventKind]time.Time
+	rises    map[field.ID]*slidingSum
+	events   map[string]*recentEvents // by rule
+	// attributed has when each kind of event was last known to be this GPU's own.
+	attributed map[source.EventKind]time.Time
 
 	// lostAt is when the GPU was last found to be lost. The loss is unconfirmed until
 	// a later scan of the bus shows whether another driver has taken the GPU.
@@ -85,13 +85,13 @@ type evidence struct {
 	lossUnconfirmed bool
 
 	// answered is set once it has; silent is since when it has not.
-	answered bool
-	silent   time.Time
+	answered    bool
+	silentSince time.Time
 	// held has since when each lasting condition has held, and seen when it last did.
-	held, seen map[string]time.Time
-	linksWere  map[field.ID]bool
-	workloads  map[job.Workload]time.Time
-	faults     []Fault
+	held, seen  map[string]time.Time
+	linksSeenUp map[field.ID]bool
+	workloads   map[job.Workload]time.Time
+	faults      []Fault
 }
 
 // count is a reading of a counter. Those of two sources cannot be compared.
@@ -100,17 +100,17 @@ type count struct {
 	source string
 }
 
-// happenings are the recent events that one rule is about.
-type happenings struct {
-	tally
+// recentEvents are the recent events that one rule is about.
+type recentEvents struct {
+	slidingSum
 	message string
 }
 
 func newEvidence() *evidence {
 	return &evidence{
-		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]count{}, rises: map[field.ID]*tally{}, events: map[string]*happenings{},
-		held: map[string]time.Time{}, seen: map[string]time.Time{}, linksWere: map[field.ID]bool{}, workloads: map[job.Workload]time.Time{},
-		placed: map[source.EventKind]time.Time{},
+		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]count{}, rises: map[field.ID]*slidingSum{}, events: map[string]*recentEvents{},
+		held: map[string]time.Time{}, seen: map[string]time.Time{}, linksSeenUp: map[field.ID]bool{}, workloads: map[job.Workload]time.Time{},
+		attributed: map[source.EventKind]time.Time{},
 	}
 }
 
@@ -126,7 +126,7 @@ func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thre
 		e.values[i] = readings[i].Value
 	}
 	steps := map[field.ID]float64{}
-	for _, id := range rising {
+	for _, id := range risingFields {
 		r := &readings[columns[id]]
 		if !r.Value.Present() {
 			continue
@@ -139,16 +139,16 @@ func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thre
 	}
 	for id, amount := range steps {
 		if e.rises[id] == nil {
-			e.rises[id] = new(tally)
+			e.rises[id] = new(slidingSum)
 		}
 		if !e.isIdleQuirk(id, amount, steps[field.AccumulationCounter]) {
 			e.rises[id].add(now, amount, e.spanOf(id))
 		}
 	}
 	if e.answers() {
-		e.answered, e.silent = e.answered || e.has(vitals...), time.Time{}
-	} else if e.silent.IsZero() || !e.isMute() {
-		e.silent = now
+		e.answered, e.silentSince = e.answered || e.has(livenessFields...), time.Time{}
+	} else if e.silentSince.IsZero() || !e.isSilent() {
+		e.silentSince = now
 	}
 }
 
@@ -193,13 +193,13 @@ func (e *evidence) rise(ids ...field.ID) (sum float64, known bool) {
 
 // answers reports whether the GPU can be read. A guest with a share of a GPU has no sensors, only memory.
 func (e *evidence) answers() bool {
-	lacksSensors := !e.answered && !slices.ContainsFunc(vitals, func(id field.ID) bool { return e.value(id).Reason() != source.Unsupported })
-	return !e.Lost && (e.has(vitals...) || lacksSensors && e.has(field.MemoryUsed))
+	lacksSensors := !e.answered && !slices.ContainsFunc(livenessFields, func(id field.ID) bool { return e.value(id).Reason() != source.Unsupported })
+	return !e.Lost && (e.has(livenessFields...) || lacksSensors && e.has(field.MemoryUsed))
 }
 
-// isMute tells a GPU that gives no answer from one that is not being asked.
-func (e *evidence) isMute() bool {
-	return !e.Lost && !slices.ContainsFunc(vitals, func(id field.ID) bool {
+// isSilent tells a GPU that gives no answer from one that is not being asked.
+func (e *evidence) isSilent() bool {
+	return !e.Lost && !slices.ContainsFunc(livenessFields, func(id field.ID) bool {
 		reason := e.value(id).Reason()
 		return reason == source.Suspended || reason == source.SourcePaused || reason == source.Unavailable
 	})
@@ -213,7 +213,7 @@ func (e *evidence) whyUnknown() string {
 	if e.Problem != "" {
 		return e.Problem
 	}
-	for _, id := range vitals {
+	for _, id := range livenessFields {
 		if v := e.value(id); v.Reason() != source.Unsupported {
 			return v.String()
 		}
@@ -221,8 +221,8 @@ func (e *evidence) whyUnknown() string {
 	return "it has no sensor that can be read"
 }
 
-// lasting reports whether a condition has held without a break for some time.
-func (e *evidence) lasting(name string, holds bool, d time.Duration) bool {
+// heldFor reports whether a condition has held without a break for some time.
+func (e *evidence) heldFor(name string, holds bool, d time.Duration) bool {
 	if !holds {
 		delete(e.held, name)
 	} else if e.held[name].IsZero() {
@@ -231,19 +231,19 @@ func (e *evidence) lasting(name string, holds bool, d time.Duration) bool {
 	return holds && e.now.Sub(e.held[name]) >= d
 }
 
-// lately reports whether a condition has held at any time in the window.
-func (e *evidence) lately(name string, holds bool) bool {
+// heldRecently reports whether a condition has held at any time in the window.
+func (e *evidence) heldRecently(name string, holds bool) bool {
 	if holds {
 		e.seen[name] = e.now
 	}
 	return !e.seen[name].IsZero() && e.now.Sub(e.seen[name]) <= e.limits.Window
 }
 
-func (e *evidence) note(event source.Event) {
+func (e *evidence) addEvent(event source.Event) {
 	for i := range rules {
 		if r := &rules[i]; r.event != nil && r.event(event) {
 			if e.events[r.name] == nil {
-				e.events[r.name] = new(happenings)
+				e.events[r.name] = new(recentEvents)
 			}
 			e.events[r.name].add(e.now, float64(max(1, event.Count)), r.span(e.limits))
 			e.events[r.name].message = event.Message

@@ -18,8 +18,8 @@ const (
 	// MaxIncidents bounds the incidents. Past it the oldest warning goes, or else the oldest.
 	MaxIncidents = 64
 	recordedSpan = time.Minute
-	// quietTime keeps a fault that comes and goes from filling the store.
-	quietTime = 10 * time.Minute
+	// minIncidentInterval keeps a fault that comes and goes from filling the store.
+	minIncidentInterval = 10 * time.Minute
 
 	maxRecordedEvents    = 32
 	maxRecordedWorkloads = 16
@@ -84,11 +84,11 @@ func (n *incidents) load(store *state.Store) error {
 
 func (n *incidents) changed() bool { return !slices.Equal(n.kept, n.stored) }
 
-// isNews reports whether any of the rules has no recent incident on the GPU.
-func (n *incidents) isNews(gpu device.Address, rules []string, now time.Time) bool {
+// isNew reports whether any of the rules has no recent incident on the GPU.
+func (n *incidents) isNew(gpu device.Address, rules []string, now time.Time) bool {
 	return slices.ContainsFunc(rules, func(rule string) bool {
 		return !slices.ContainsFunc(n.kept, func(i *Incident) bool {
-			return i.PCI == gpu.String() && now.Sub(i.Time).Abs() < quietTime &&
+			return i.PCI == gpu.String() && now.Sub(i.Time).Abs() < minIncidentInterval &&
 				slices.ContainsFunc(i.Faults, func(f RecordedFault) bool { return f.Rule == rule })
 		})
 	})
@@ -168,8 +168,8 @@ func (m *Monitor) series(pair source.Pair, now time.Time) Series {
 	return s
 }
 
-// noteWorkloads remembers who is on each GPU, since a fault often kills them before it shows.
-func (m *Monitor) noteWorkloads(now time.Time) {
+// trackWorkloads remembers who is on each GPU, since a fault often kills them before it shows.
+func (m *Monitor) trackWorkloads(now time.Time) {
 	for _, e := range m.gpus {
 		maps.DeleteFunc(e.workloads, func(_ job.Workload, seen time.Time) bool { return now.Sub(seen) > recordedSpan })
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/rdcd/rdcd/internal/device/pci"
 )
 
-// readDrivers are the drivers whose GPUs rdcd should be able to read.
-var readDrivers = []string{"amdgpu", "nvidia"}
+// supportedDrivers are the drivers whose GPUs rdcd should be able to read.
+var supportedDrivers = []string{"amdgpu", "nvidia"}
 
 // otherDriver explains a GPU that is not this node's to monitor.
 func otherDriver(g pci.GPU) (reason string, ok bool) {
-	if g.Driver == "" || slices.Contains(readDrivers, g.Driver) {
+	if g.Driver == "" || slices.Contains(supportedDrivers, g.Driver) {
 		return "", false
 	}
 	return "it is bound to " + g.Driver + ", as for a virtual machine", true
@@ -43,7 +43,7 @@ func (m *Monitor) judge(e *evidence) GPU {
 		if o.known && readable && g.Components[r.component] == Unknown {
 			g.Components[r.component] = Pass
 		}
-		if f, holds := m.settle(subject, r, o, e.faults, e.now); holds {
+		if f, holds := m.toFault(subject, r, o, e.faults, e.now); holds {
 			g.Faults = append(g.Faults, f)
 		}
 	}
@@ -52,7 +52,7 @@ func (m *Monitor) judge(e *evidence) GPU {
 		g.Status, g.Reason = Unknown, e.whyUnknown()
 		g.Excused = e.Lost && !e.lossUnconfirmed
 	}
-	g.weigh()
+	g.applyFaults()
 	return g
 }
 
@@ -61,9 +61,9 @@ func (g *GPU) excuse(reason string) {
 	g.Excused = true
 }
 
-// settle turns an outcome into a fault, if it is one. A failure stands while its
+// toFault turns an outcome into a fault, if it is one. A failure stands while its
 // readings are absent, so that a pause or a reset does not return a bad GPU to work.
-func (m *Monitor) settle(subject string, r *rule, o outcome, before []Fault, now time.Time) (f Fault, holds bool) {
+func (m *Monitor) toFault(subject string, r *rule, o outcome, before []Fault, now time.Time) (f Fault, holds bool) {
 	at := slices.IndexFunc(before, func(f Fault) bool { return f.Rule == r.name })
 	switch {
 	case o.evidence != "" && at >= 0:
@@ -74,7 +74,7 @@ func (m *Monitor) settle(subject string, r *rule, o outcome, before []Fault, now
 		f = before[at]
 	default:
 		if o.known || at >= 0 && r.event != nil {
-			m.acks.lapse(subject, r.name)
+			m.acks.expire(subject, r.name)
 		}
 		return f, false
 	}
@@ -82,8 +82,8 @@ func (m *Monitor) settle(subject string, r *rule, o outcome, before []Fault, now
 	return f, true
 }
 
-// weigh lets the faults decide the statuses.
-func (g *GPU) weigh() {
+// applyFaults lets the faults decide the statuses.
+func (g *GPU) applyFaults() {
 	for i := range g.Faults {
 		if f := &g.Faults[i]; f.Counts() {
 			g.Components[f.Component], g.Status = max(g.Components[f.Component], f.Severity), max(g.Status, f.Severity)
@@ -106,12 +106,12 @@ func (m *Monitor) judgeBus(before *Report, now time.Time) (gpus []GPU) {
 		case !g.Excused:
 			g.Reason = "it is bound to " + b.Driver + ", but no source reads it; see `rdcd status`"
 		}
-		missing := m.node.lasting(b.Address.String(), b.Driver == "" && m.bus.isSettled(now), m.opts.Thresholds.Silence)
+		missing := m.node.heldFor(b.Address.String(), b.Driver == "" && m.bus.isSettled(now), m.opts.Thresholds.Silence)
 		o := when(missing, missing || b.Driver != "", 0, "it is on the PCI bus, and no driver has taken it")
-		if f, holds := m.settle(b.Address.String(), &noDriver, o, before.Of(b.Address).Faults, now); holds {
+		if f, holds := m.toFault(b.Address.String(), &noDriver, o, before.Of(b.Address).Faults, now); holds {
 			g.Faults, g.Excused = []Fault{f}, true
 		}
-		g.weigh()
+		g.applyFaults()
 		gpus = append(gpus, g)
 	}
 	return gpus
@@ -137,9 +137,9 @@ func (m *Monitor) judgeNode(r, before *Report) {
 		r.Status, r.Reason = Unknown, "the PCI bus has not been read yet, so a GPU may be missing"
 	}
 	expected := m.opts.ExpectedGPUs
-	missing := m.node.lasting(wholeNode, present < expected && m.bus.isSettled(r.Time), m.opts.Thresholds.Silence)
+	missing := m.node.heldFor(wholeNode, present < expected && m.bus.isSettled(r.Time), m.opts.Thresholds.Silence)
 	o := when(missing, missing || present >= expected, float64(expected-present), "the node has %d of its %d GPUs", present, expected)
-	if f, holds := m.settle(wholeNode, &missingGPUs, o, before.Faults, r.Time); holds {
+	if f, holds := m.toFault(wholeNode, &missingGPUs, o, before.Faults, r.Time); holds {
 		if r.Faults = []Fault{f}; f.Counts() {
 			r.Status, r.Reason = Fail, ""
 		}

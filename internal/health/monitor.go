@@ -104,7 +104,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 	var saver sync.WaitGroup
 	defer saver.Wait()
-	saver.Go(func() { m.keepSaved(ctx) })
+	saver.Go(func() { m.saveLoop(ctx) })
 	m.Check(ctx)
 	for range tick.Every(ctx, interval) {
 		m.update(ctx)
@@ -139,7 +139,7 @@ func (m *Monitor) evaluate() *busScan {
 	for i := range r.GPUs {
 		m.compare(before.Of(r.GPUs[i].PCI), &r.GPUs[i], now)
 	}
-	if len(m.acks.lapsed) > 0 || m.incidents.changed() {
+	if len(m.acks.expired) > 0 || m.incidents.changed() {
 		select {
 		case m.unsaved <- struct{}{}:
 		default:
@@ -164,11 +164,11 @@ func (m *Monitor) gather(now time.Time) {
 		}
 		e.take(row, now, m.opts.Thresholds)
 	}
-	m.noteWorkloads(now)
+	m.trackWorkloads(now)
 	for _, event := range m.opts.Engine.Events(m.lastEvent) {
 		m.lastEvent = event.Sequence
-		if !event.Past && m.gpus[event.Device.PCI] != nil && !m.isPlaced(event.Event, now) {
-			m.gpus[event.Device.PCI].note(event.Event)
+		if !event.Past && m.gpus[event.Device.PCI] != nil && !m.isAttributed(event.Event, now) {
+			m.gpus[event.Device.PCI].addEvent(event.Event)
 		}
 	}
 }
@@ -191,13 +191,13 @@ func (m *Monitor) compare(before, g *GPU, now time.Time) {
 			m.opts.Log.Info("GPU fault ended", zap.Stringer("pci", g.PCI), zap.String("rule", f.Rule))
 		}
 	}
-	if m.incidents.isNews(g.PCI, fresh, now) {
+	if m.incidents.isNew(g.PCI, fresh, now) {
 		m.incidents.add(m.record(g, now))
 	}
 }
 
-// keepSaved writes apart from the judging, which a slow disk must not delay.
-func (m *Monitor) keepSaved(ctx context.Context) {
+// saveLoop writes apart from the judging, which a slow disk must not delay.
+func (m *Monitor) saveLoop(ctx context.Context) {
 	for failing := false; ctx.Err() == nil; {
 		select {
 		case <-m.unsaved:
@@ -220,14 +220,14 @@ func (m *Monitor) save() error {
 	m.writing.Lock()
 	defer m.writing.Unlock()
 	m.mu.Lock()
-	lapsed, kept, stored := slices.Clone(m.acks.lapsed), slices.Clone(m.incidents.kept), m.incidents.stored
+	expired, kept, stored := slices.Clone(m.acks.expired), slices.Clone(m.incidents.kept), m.incidents.stored
 	changed := m.incidents.changed()
 	m.mu.Unlock()
-	if len(lapsed) == 0 && !changed {
+	if len(expired) == 0 && !changed {
 		return nil
 	}
 	err := m.opts.Store.Update(func(tx *state.Tx) error {
-		for _, key := range lapsed {
+		for _, key := range expired {
 			ackTable.Delete(tx, key)
 		}
 		storeIncidents(tx, stored, kept)
@@ -235,7 +235,7 @@ func (m *Monitor) save() error {
 	})
 	if err == nil {
 		m.mu.Lock()
-		m.acks.lapsed, m.incidents.stored = m.acks.lapsed[len(lapsed):], kept
+		m.acks.expired, m.incidents.stored = m.acks.expired[len(expired):], kept
 		m.mu.Unlock()
 	}
 	return err

@@ -38,9 +38,9 @@ type node struct {
 
 func onNode(t *testing.T, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
-		sound := map[field.ID]int64{field.Power: 100e6, field.ECCCorrectable: 0, field.ECCUncorrectable: 0, field.LinkErrors[1]: 0}
-		n := &node{t: t, src: sourcetest.New("fake", 2, slices.Collect(maps.Keys(sound))...)}
-		for id, value := range sound {
+		healthy := map[field.ID]int64{field.Power: 100e6, field.ECCCorrectable: 0, field.ECCUncorrectable: 0, field.LinkErrors[1]: 0}
+		n := &node{t: t, src: sourcetest.New("fake", 2, slices.Collect(maps.Keys(healthy))...)}
+		for id, value := range healthy {
 			n.src.Set(sourcetest.Pair(0, id), source.Int(value))
 			n.src.Set(sourcetest.Pair(1, id), source.Int(value))
 		}
@@ -189,10 +189,10 @@ func TestAGPUThatMovesToAVMNeverFailsThoughTheScanIsSlow(t *testing.T) {
 }
 
 func TestASilentGPUIsUnknownAndThenFailsButOneInResetGetsLonger(t *testing.T) {
-	for reason, patience := range map[source.Reason]time.Duration{source.Invalid: 10 * time.Second, source.Busy: 2 * time.Minute} {
+	for reason, timeout := range map[source.Reason]time.Duration{source.Invalid: 10 * time.Second, source.Busy: 2 * time.Minute} {
 		onNode(t, func(n *node) {
 			n.set(field.Power, source.Absent(reason, "no answer"))
-			n.after(patience-time.Second, Unknown)
+			n.after(timeout-time.Second, Unknown)
 			n.after(4*time.Second, Fail, "not_answering")
 			n.set(field.Power, source.Int(100e6))
 			n.after(3*time.Second, Pass)

@@ -58,14 +58,14 @@ var rules = []rule{
 	{name: "link_errors", component: Links, severity: Fail, stockCode: 1007, action: drainAndReset, check: linkErrors},
 	{name: "link_fatal_error", component: Links, severity: Fail, stockCode: 1007, action: drainAndReset, event: xid(74)},
 	{name: "link_down", component: Links, severity: Fail, stockCode: 1007, action: "drain the node and reboot it; if the link stays down, reseat the GPUs at both ends", check: linksDown},
-	{name: "link_recoveries", component: Links, severity: Warn, action: checkSeating, check: risen("link recoveries", nothing, field.LinkErrors[1])},
+	{name: "link_recoveries", component: Links, severity: Warn, action: checkSeating, check: risen("link recoveries", zeroLimit, field.LinkErrors[1])},
 
 	{name: "thermal_throttling", component: Thermal, severity: Warn, stockCode: 1005, action: checkCooling, check: thermalThrottling},
 	{name: "overheating", component: Thermal, severity: Warn, stockCode: 1005, action: checkCooling, check: overheating},
 
 	{name: "power_brake", component: Power, severity: Warn, stockCode: 1006, action: "check the power supplies, and the BMC's log", check: powerBrake},
 	// A busy GPU runs at its cap by design. Stock clients are told all the same, as stock tells them.
-	{name: "power_capped", component: Power, severity: Pass, stockCode: 1006, action: "none, unless the cap is lower than it should be", check: risen("firmware ticks at the power cap", nothing, field.PowerResidency)},
+	{name: "power_capped", component: Power, severity: Pass, stockCode: 1006, action: "none, unless the cap is lower than it should be", check: risen("firmware ticks at the power cap", zeroLimit, field.PowerResidency)},
 }
 
 // The faults of a GPU that no source has found, and of the node itself.
@@ -83,7 +83,7 @@ func Rules() []string {
 	return names
 }
 
-func nothing(Thresholds) float64 { return 0 }
+func zeroLimit(Thresholds) float64 { return 0 }
 
 func kind(kinds ...source.EventKind) func(source.Event) bool {
 	return func(e source.Event) bool { return slices.Contains(kinds, e.Kind) }

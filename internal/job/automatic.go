@@ -19,8 +19,8 @@ const (
 // How long a vanished workload is waited for. A Slurm job that is known only by
 // its processes vanishes between its steps, while it still holds its GPUs.
 const (
-	podPatience   = 20 * time.Second
-	slurmPatience = 10 * time.Minute
+	podGracePeriod   = 20 * time.Second
+	slurmGracePeriod = 10 * time.Minute
 )
 
 func automaticID(w workload.Workload) string {
@@ -68,9 +68,9 @@ func (e *entry) follow(uses []workload.Use, slots []device.Slot, now time.Time) 
 func (e *entry) vanish(now time.Time) {
 	ended := e.job.clone()
 	ended.End = ended.Sampled
-	e.vanished, e.expires = &ended, now.Add(podPatience)
+	e.vanished, e.expires = &ended, now.Add(podGracePeriod)
 	if ended.Workload.Pod == "" {
-		e.expires = now.Add(slurmPatience)
+		e.expires = now.Add(slurmGracePeriod)
 	}
 }
 
@@ -96,7 +96,7 @@ func (l *Ledger) beginAutomatic(seen map[string][]workload.Use, now time.Time) (
 		}
 		e.follow(uses, slots, now)
 		slices.SortFunc(e.job.Devices, func(a, b Usage) int { return a.Key().Compare(b.Key()) })
-		l.rewatch(e, slots)
+		l.syncWatch(e, slots)
 		l.entries[id], changed, running = e, append(changed, e), running+1
 	}
 	return changed

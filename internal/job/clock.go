@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// leastStep is well above the error of reading two clocks one after the other.
-const leastStep = time.Second
+// minClockStep is well above the error of reading two clocks one after the other.
+const minClockStep = time.Second
 
 // Boot is one run of the machine. Its Time moves only when the wall clock is
 // stepped, and by as much, whether or not a daemon is there to see it.
@@ -38,7 +38,7 @@ func currentBoot() Boot {
 func (j *Job) followClock() {
 	boot := currentBoot()
 	if step := boot.Time.Sub(j.Boot.Time); boot.ID == j.Boot.ID {
-		if step.Abs() < leastStep {
+		if step.Abs() < minClockStep {
 			return
 		}
 		j.shift(step)

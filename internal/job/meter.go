@@ -15,10 +15,10 @@ const (
 	// counterLag is how much older than its tick a counter's reading can be.
 	counterLag = 6.0
 	// A counter that gains less than leastGain of what power implies is stuck.
-	leastGain = 0.1
+	minGain = 0.1
 	// Power fills the moments after a good counter's latest reading. Up to
 	// these seconds that does not make the method Mixed.
-	unremarkable = 2 * counterLag
+	maxPowerTail = 2 * counterLag
 )
 
 // Meter measures a GPU's energy: from its counter between two readings that can
@@ -26,36 +26,36 @@ const (
 type Meter struct {
 	// Share is the part of the GPU's energy that is the device's.
 	Share   float64 `json:"share"`
-	Counted Stretch `json:"counted,omitzero"`
-	Summed  Stretch `json:"summed,omitzero"`
+	Counted Segment `json:"counted,omitzero"`
+	Summed  Segment `json:"summed,omitzero"`
 	// Unmetered is the seconds before Anchor in which neither could be read.
 	Unmetered float64 `json:"unmetered,omitempty"`
 
 	// Anchor is the latest reading that is trusted. Suspect is a later one that
 	// did not follow from it: a wild reading, or the first after a reset.
-	Anchor  Mark `json:"anchor,omitzero"`
-	Suspect Mark `json:"suspect,omitzero"`
+	Anchor  CounterReading `json:"anchor,omitzero"`
+	Suspect CounterReading `json:"suspect,omitzero"`
 	// Source is the source whose counter they are of. It is empty in older records.
 	Source string `json:"source,omitempty"`
 }
 
-// Stretch is energy over some time.
-type Stretch struct {
+// Segment is energy over some time.
+type Segment struct {
 	Joules  float64 `json:"joules"`
 	Seconds float64 `json:"seconds"`
 }
 
-// Mark is a reading of the counter, with what has happened since.
-type Mark struct {
+// CounterReading is a reading of the counter, with what has happened since.
+type CounterReading struct {
 	Known   bool    `json:"known"`
 	Joules  float64 `json:"joules"`
 	Seconds float64 `json:"seconds"`
-	Power   Stretch `json:"power"`
+	Power   Segment `json:"power"`
 }
 
 // pass lets time go by, at some power if that is known.
 func (m *Meter) pass(seconds, watts float64, known bool) {
-	for _, mark := range []*Mark{&m.Anchor, &m.Suspect} {
+	for _, mark := range []*CounterReading{&m.Anchor, &m.Suspect} {
 		if mark.Seconds += seconds; known {
 			mark.Power.Joules, mark.Power.Seconds = mark.Power.Joules+watts*seconds, mark.Power.Seconds+seconds
 		}
@@ -67,35 +67,35 @@ func (m *Meter) pass(seconds, watts float64, known bool) {
 func (m *Meter) setSource(name string) {
 	if m.Source != "" && m.Source != name {
 		m.Anchor.Known = false
-		m.Suspect = Mark{}
+		m.Suspect = CounterReading{}
 	}
 	m.Source = name
 }
 
 // read takes a reading of the counter, on a GPU that cannot draw more than mostWatts.
-func (m *Meter) read(joules, mostWatts float64) {
-	now := Mark{Known: true, Joules: joules}
+func (m *Meter) read(joules, maxWatts float64) {
+	now := CounterReading{Known: true, Joules: joules}
 	switch {
-	case m.Anchor.leadsTo(joules, mostWatts):
-	case m.Suspect.leadsTo(joules, mostWatts):
-		m.giveUpAnchorFor(m.Suspect)
+	case m.Anchor.canPrecede(joules, maxWatts):
+	case m.Suspect.canPrecede(joules, maxWatts):
+		m.moveAnchor(m.Suspect)
 	case m.Anchor.Known:
 		m.Suspect = now
 		return
 	default:
-		m.giveUpAnchorFor(now)
+		m.moveAnchor(now)
 	}
 	m.Counted.Joules, m.Counted.Seconds = m.Counted.Joules+joules-m.Anchor.Joules, m.Counted.Seconds+m.Anchor.Seconds
-	m.Anchor, m.Suspect = now, Mark{}
+	m.Anchor, m.Suspect = now, CounterReading{}
 }
 
-func (k Mark) leadsTo(joules, mostWatts float64) bool {
+func (k CounterReading) canPrecede(joules, maxWatts float64) bool {
 	gain := joules - k.Joules
-	return k.Known && gain > 0 && gain >= leastGain*k.Power.Joules && gain <= mostWatts*(k.Seconds+counterLag)
+	return k.Known && gain > 0 && gain >= minGain*k.Power.Joules && gain <= maxWatts*(k.Seconds+counterLag)
 }
 
-// giveUpAnchorFor bills the time between the anchor and a later mark by power.
-func (m *Meter) giveUpAnchorFor(later Mark) {
+// moveAnchor bills the time between the anchor and a later mark by power.
+func (m *Meter) moveAnchor(later CounterReading) {
 	powered := m.Anchor.Power.Seconds - later.Power.Seconds
 	m.Summed.Joules, m.Summed.Seconds = m.Summed.Joules+m.Anchor.Power.Joules-later.Power.Joules, m.Summed.Seconds+powered
 	m.Unmetered += max(0, m.Anchor.Seconds-later.Seconds-powered)
@@ -110,7 +110,7 @@ func (m Meter) Joules() (float64, Method) {
 		return 0, None
 	case m.Counted.Seconds == 0:
 		return m.Share * joules, FromPower
-	case m.Summed.Seconds > 2 || m.Anchor.Power.Seconds > unremarkable:
+	case m.Summed.Seconds > 2 || m.Anchor.Power.Seconds > maxPowerTail:
 		return m.Share * joules, Mixed
 	default:
 		return m.Share * joules, FromCounter

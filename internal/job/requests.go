@@ -28,8 +28,8 @@ const (
 	MaxEndedPerUser   = 32
 )
 
-// edgeTimeout bounds the wait for fresh counters at a job's start and end.
-const edgeTimeout = time.Second
+// refreshTimeout bounds the wait for fresh counters at a job's start and end.
+const refreshTimeout = time.Second
 
 // Errors beside telemetry's ErrInvalid, ErrNotFound and ErrLimit.
 var (
@@ -65,10 +65,10 @@ func (l *Ledger) Start(ctx context.Context, who Caller, r Request) (Job, error) 
 	if err != nil {
 		return Job{}, err
 	}
-	if l.rewatch(e, l.engine.Devices()); e.watch == nil {
+	if l.syncWatch(e, l.engine.Devices()); e.watch == nil {
 		return Job{}, fmt.Errorf("%w: the job's devices cannot be watched; end some watches", telemetry.ErrLimit)
 	}
-	freshen(ctx, e.watch)
+	refreshCounters(ctx, e.watch)
 	now := time.Now()
 	e.job.Start, e.last, e.expires = now, now, now.Add(r.Lease)
 	e.take(&e.job, now, l.uses())
@@ -130,12 +130,12 @@ func (l *Ledger) admit(who Caller, id string) error {
 	return nil
 }
 
-// freshen has a job's counters read now, so that its figures begin and end where it does.
-func freshen(ctx context.Context, watch *telemetry.Watch) {
+// refreshCounters has a job's counters read now, so that its figures begin and end where it does.
+func refreshCounters(ctx context.Context, watch *telemetry.Watch) {
 	if watch == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, edgeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	_ = watch.Refresh(ctx, 0, append([]field.ID{field.Power, field.Utilization}, counters...)...) // the latest samples will do
 }
@@ -174,7 +174,7 @@ func (l *Ledger) Stop(ctx context.Context, who Caller, id string) (Job, error) {
 	if err != nil {
 		return Job{}, err
 	}
-	freshen(ctx, watch)
+	refreshCounters(ctx, watch)
 
 	l.writing.Lock()
 	defer l.writing.Unlock()

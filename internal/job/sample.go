@@ -16,7 +16,7 @@ const (
 	// idleBelow is the utilisation under which a device counts as idle.
 	idleBelow = 0.05
 	// No GPU draws more than this, or than twice its power cap.
-	mostWatts    = 5000
+	maxWatts     = 5000
 	maxProcesses = 64
 	// processLag is how long the list of processes can still show the previous job's.
 	processLag = 2 * time.Second
@@ -78,7 +78,7 @@ func (s *sampler) take(j *Job, now time.Time, uses []workload.Use) {
 		s.account(u, seconds)
 	}
 	if j.Automatic || now.Sub(j.Start) > processLag {
-		j.noteProcesses(uses, now)
+		j.recordProcesses(uses, now)
 	}
 	s.last, j.Sampled = now, now
 }
@@ -156,9 +156,9 @@ func (s *sampler) throttled(key device.Key) (share float64, known bool) {
 
 func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
 	highestCap, _ := s.get(key, field.PowerCapMax)
-	most := cmp.Or(2*highestCap.number, mostWatts)
+	limit := cmp.Or(2*highestCap.number, maxWatts)
 	power, known := s.get(key, field.Power)
-	if power.number > most {
+	if power.number > limit {
 		// The mean stands in for a wild reading, so that its second is still billed.
 		power, known = value{number: u.PowerWatts.Mean}, u.PowerWatts.Samples > 0
 	}
@@ -168,13 +168,13 @@ func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
 	u.Energy.pass(seconds, power.number, known)
 	if counter, _ := s.get(key, field.Energy); counter.fresh {
 		u.Energy.setSource(counter.source)
-		u.Energy.read(counter.number, most)
+		u.Energy.read(counter.number, limit)
 	}
 }
 
-// noteProcesses records the first processes that are seen on the job's devices.
+// recordProcesses records the first processes that are seen on the job's devices.
 // An automatic job gets only its own.
-func (j *Job) noteProcesses(uses []workload.Use, now time.Time) {
+func (j *Job) recordProcesses(uses []workload.Use, now time.Time) {
 	for _, use := range uses {
 		if len(use.Processes) == 0 || j.Automatic && automaticID(use.Workload) != j.ID || !j.covers(use.Device) {
 			continue

@@ -32,15 +32,15 @@ type group struct {
 	claim
 }
 
-// shelf is the groups of one kind.
-type shelf struct {
+// groupTable is the groups of one kind.
+type groupTable struct {
 	table          state.Table[record]
 	noun, dmonName string
 	groups         map[ID]*group
 	last           ID
 }
 
-func (s *shelf) load(store *state.Store, last map[string]ID, now time.Time) error {
+func (s *groupTable) load(store *state.Store, last map[string]ID, now time.Time) error {
 	stored, err := s.table.All(store)
 	s.groups, s.last = map[ID]*group{}, last[s.table.Name]
 	for _, rec := range stored {
@@ -49,7 +49,7 @@ func (s *shelf) load(store *state.Store, last map[string]ID, now time.Time) erro
 	return err
 }
 
-func (s *shelf) find(id ID) (*group, error) {
+func (s *groupTable) find(id ID) (*group, error) {
 	g := s.groups[id]
 	if g == nil {
 		return nil, fmt.Errorf("%w: no %s %d", telemetry.ErrNotFound, s.noun, id)
@@ -57,13 +57,13 @@ func (s *shelf) find(id ID) (*group, error) {
 	return g, nil
 }
 
-func (r *Registry) create(s *shelf, by Client, rec record) (ID, error) {
+func (r *Registry) create(s *groupTable, by Client, rec record) (ID, error) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	if rec.Temporary = rec.Name == s.dmonName; rec.Temporary {
 		r.release(s, by)
 	}
-	if err := r.tidy(s); err != nil {
+	if err := r.removeLeftovers(s); err != nil {
 		return 0, err
 	}
 	if len(s.groups) >= MaxGroups {
@@ -82,7 +82,7 @@ func (r *Registry) create(s *shelf, by Client, rec record) (ID, error) {
 	return rec.ID, nil
 }
 
-func (r *Registry) destroy(s *shelf, id ID) error {
+func (r *Registry) destroy(s *groupTable, id ID) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	if _, err := s.find(id); err != nil {
@@ -106,7 +106,7 @@ func (r *Registry) edit(id ID, change func(*record) error) error {
 	return r.commit(func(tx *state.Tx) { r.gpus.table.Put(tx, id.key(), rec) }, func() { g.record = rec })
 }
 
-func (r *Registry) get(s *shelf, id ID) (record, error) {
+func (r *Registry) get(s *groupTable, id ID) (record, error) {
 	if s == &r.fields && id == JobFields {
 		return jobFields, nil
 	}
@@ -119,7 +119,7 @@ func (r *Registry) get(s *shelf, id ID) (record, error) {
 	return g.record, nil
 }
 
-func (r *Registry) list(s *shelf) []ID {
+func (r *Registry) list(s *groupTable) []ID {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Sorted(maps.Keys(s.groups))
@@ -177,8 +177,8 @@ func (r *Registry) GPUGroups() []ID { return r.list(&r.gpus) }
 // DestroyGPUGroup removes a group. Its watches go on.
 func (r *Registry) DestroyGPUGroup(id ID) error { return r.destroy(&r.gpus, id) }
 
-// stockField finds a field that stock clients know. Any other can crash them.
-func stockField(id field.ID) (*field.Field, error) {
+// rdcField finds a field that stock clients know. Any other can crash them.
+func rdcField(id field.ID) (*field.Field, error) {
 	f, ok := field.ByID(id)
 	if !ok || id >= field.FirstOwn {
 		return nil, fmt.Errorf("%w: stock RDC has no field %d", ErrUnknownField, uint32(id))
@@ -192,7 +192,7 @@ func (r *Registry) CreateFieldGroup(by Client, name string, fields []field.ID) (
 		return 0, fmt.Errorf("%w: a field group has up to %d fields", telemetry.ErrLimit, MaxFields)
 	}
 	for _, id := range fields {
-		if _, err := stockField(id); err != nil {
+		if _, err := rdcField(id); err != nil {
 			return 0, err
 		}
 	}

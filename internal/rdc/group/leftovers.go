@@ -19,7 +19,7 @@ import (
 const (
 	// maxLeftovers of each kind stay for leftoverLife, in case their client comes back.
 	maxLeftovers = 8
-	leftoverLife = time.Hour
+	leftoverTTL  = time.Hour
 	// reconnectTime covers gRPC's longest pause between attempts to connect.
 	reconnectTime = 3 * time.Minute
 	// idleConnection is less than the time for which the server keeps one.
@@ -45,7 +45,7 @@ type claim struct {
 }
 
 // release ends a client's claims on an earlier run's group and watch, as it starts another.
-func (r *Registry) release(s *shelf, by Client) {
+func (r *Registry) release(s *groupTable, by Client) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, g := range s.groups {
@@ -62,73 +62,73 @@ func (r *Registry) release(s *shelf, by Client) {
 
 // leftovers is what a round of tidying removes.
 type leftovers struct {
-	groups  map[*shelf][]ID
+	groups  map[*groupTable][]ID
 	watches []watchID
 }
 
 // uses reports whether w was made with a group of a shelf.
-func (r *Registry) uses(w *watch, s *shelf, id ID) bool {
+func (r *Registry) uses(w *watch, s *groupTable, id ID) bool {
 	return s == &r.gpus && w.GPUGroup == id || s == &r.fields && w.FieldGroup == id
 }
 
-// awaited reports whether the client of w may be yet to notice the restart, or
+// mayReconnect reports whether the client of w may be yet to notice the restart, or
 // reads so seldom that its connection was closed as idle.
-func (r *Registry) awaited(w *watch, now time.Time) bool {
+func (r *Registry) mayReconnect(w *watch, now time.Time) bool {
 	return w.restored && w.holder == nil && now.Sub(r.started) < reconnectTime ||
 		w.Interval >= idleConnection && now.Sub(w.used) < w.Interval+reconnectTime
 }
 
 // unusedGroups returns the temporary groups that nobody uses, oldest first, and
 // apart from them those whose client is awaited.
-func (r *Registry) unusedGroups(s *shelf, now time.Time) (unused, awaited []ID) {
+func (r *Registry) unusedGroups(s *groupTable, now time.Time) (unused, mayReconnect []ID) {
 	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
 		g := s.groups[id]
-		inUse, isAwaited := !g.Temporary || g.holder.connected(), false
+		inUse, expected := !g.Temporary || g.holder.connected(), false
 		for _, w := range r.watches {
 			if r.uses(w, s, id) {
 				inUse = inUse || w.holder.connected()
-				isAwaited = isAwaited || r.awaited(w, now)
+				expected = expected || r.mayReconnect(w, now)
 			}
 		}
 		switch {
 		case inUse:
 			g.used = now
-		case isAwaited:
-			awaited = append(awaited, id)
+		case expected:
+			mayReconnect = append(mayReconnect, id)
 		default:
 			unused = append(unused, id)
 		}
 	}
-	return unused, awaited
+	return unused, mayReconnect
 }
 
-func (r *Registry) findLeftovers(needsRoom *shelf, now time.Time) leftovers {
+func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	found := leftovers{groups: map[*shelf][]ID{}}
-	for _, s := range []*shelf{&r.gpus, &r.fields} {
-		unused, awaited := r.unusedGroups(s, now)
+	found := leftovers{groups: map[*groupTable][]ID{}}
+	for _, s := range []*groupTable{&r.gpus, &r.fields} {
+		unused, mayReconnect := r.unusedGroups(s, now)
 		for i, id := range unused {
-			if i < len(unused)-maxLeftovers || now.Sub(s.groups[id].used) >= leftoverLife {
+			if i < len(unused)-maxLeftovers || now.Sub(s.groups[id].used) >= leftoverTTL {
 				found.groups[s] = append(found.groups[s], id)
 			}
 		}
-		if spare := slices.Concat(unused, awaited); s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
+		if spare := slices.Concat(unused, mayReconnect); s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
 			found.groups[s] = spare[:1]
 		}
 	}
 	for id, w := range r.watches {
 		cleared := slices.Contains(found.groups[&r.gpus], w.GPUGroup) || slices.Contains(found.groups[&r.fields], w.FieldGroup)
-		if w.Temporary && !w.holder.connected() && (cleared || now.Sub(w.used) >= max(leftoverLife, w.KeepAge)) {
+		if w.Temporary && !w.holder.connected() && (cleared || now.Sub(w.used) >= max(leftoverTTL, w.KeepAge)) {
 			found.watches = append(found.watches, id)
 		}
 	}
 	return found
 }
 
-// tidy removes leftovers, and one more if that makes room on a full shelf. The
+// removeLeftovers removes leftovers, and one more if that makes room on a full shelf. The
 // caller holds changing.
-func (r *Registry) tidy(needsRoom *shelf) error {
+func (r *Registry) removeLeftovers(needsRoom *groupTable) error {
 	return r.remove(r.findLeftovers(needsRoom, time.Now()))
 }
 

@@ -26,7 +26,7 @@ type Sample struct {
 
 // Pair returns what is sampled when a stock client watches a field of a device.
 func Pair(key device.Key, id field.ID) (source.Pair, error) {
-	f, err := stockField(id)
+	f, err := rdcField(id)
 	if err != nil {
 		return source.Pair{}, err
 	}
@@ -82,7 +82,7 @@ func (r *Registry) await(ctx context.Context, by Client, pair source.Pair) {
 // for one run of rdci dmon at most, or else each reader would keep all the watches
 // of killed runs alive.
 func (r *Registry) readBy(by Client, pair source.Pair, f *field.Field) (watches []*watch) {
-	var stray *watch
+	var orphan *watch
 	hasOwn := false
 	for _, w := range r.watches {
 		if w.devices == nil && w.restored {
@@ -93,14 +93,14 @@ func (r *Registry) readBy(by Client, pair source.Pair, f *field.Field) (watches 
 		case !w.covers(pair, f):
 		case own || !w.Temporary:
 			watches, hasOwn = append(watches, w), hasOwn || own
-		case !w.holder.connected() && (stray == nil || w.Created.After(stray.Created)):
-			stray = w
+		case !w.holder.connected() && (orphan == nil || w.Created.After(orphan.Created)):
+			orphan = w
 		}
 	}
-	if stray != nil && !hasOwn {
+	if orphan != nil && !hasOwn {
 		// This may be its own client, on a new connection.
-		stray.holder = by
-		watches = append(watches, stray)
+		orphan.holder = by
+		watches = append(watches, orphan)
 	}
 	return watches
 }

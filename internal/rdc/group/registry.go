@@ -50,7 +50,7 @@ type Registry struct {
 	// changing is held throughout a change, and mu only while memory changes, so
 	// that reads do not wait for the disk. What is stored changes under both.
 	changing, mu sync.Mutex
-	gpus, fields shelf
+	gpus, fields groupTable
 	watches      map[watchID]*watch
 	ended        []watchID // the latest, oldest first
 }
@@ -59,8 +59,8 @@ type Registry struct {
 func New(engine *telemetry.Engine, store *state.Store, log *zap.Logger) *Registry {
 	r := &Registry{
 		engine: engine, store: store, log: log, history: engine.NewRecorder(), started: time.Now(), watches: map[watchID]*watch{},
-		gpus:   shelf{table: state.Table[record]{Name: "gpu_groups"}, noun: "GPU group", dmonName: "rdci-dmon-group"},
-		fields: shelf{table: state.Table[record]{Name: "field_groups"}, noun: "field group", dmonName: "rdci-dmon-field-group"},
+		gpus:   groupTable{table: state.Table[record]{Name: "gpu_groups"}, noun: "GPU group", dmonName: "rdci-dmon-group"},
+		fields: groupTable{table: state.Table[record]{Name: "field_groups"}, noun: "field group", dmonName: "rdci-dmon-field-group"},
 	}
 	last, idsErr := lastIDs.All(store)
 	stored, watchesErr := watchTable.All(store)
@@ -94,24 +94,24 @@ func (r *Registry) Run(ctx context.Context) {
 	if r.engine.WaitReady(ctx) != nil {
 		return
 	}
-	tidied := time.Now()
+	cleaned := time.Now()
 	for now := range tick.Every(ctx, time.Second) {
-		if now.Sub(tidied) >= time.Minute {
-			tidied = now
+		if now.Sub(cleaned) >= time.Minute {
+			cleaned = now
 			r.changing.Lock()
-			_ = r.tidy(nil) // the store reports a failure, and the next round tries again
+			_ = r.removeLeftovers(nil) // the store reports a failure, and the next round tries again
 			r.changing.Unlock()
 		}
-		r.follow()
+		r.syncWatches()
 	}
 }
 
-func (r *Registry) follow() {
+func (r *Registry) syncWatches() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
 	for _, w := range r.watches {
-		w.doze(now)
+		w.idle(now)
 		// A watch that the engine has no room for is tried again.
 		_ = r.sync(w)
 	}

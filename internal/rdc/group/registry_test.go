@@ -31,20 +31,20 @@ var (
 	slowly   = Schedule{Interval: time.Minute, KeepAge: 30 * time.Minute, KeepCount: 5}
 )
 
-// rig is a running registry over two fake GPUs, within a synctest bubble.
-type rig struct {
+// fixture is a running registry over two fake GPUs, within a synctest bubble.
+type fixture struct {
 	*Registry
 	t    *testing.T
 	fake *sourcetest.Fake
 	stop func()
 }
 
-func boot(t *testing.T, store *state.Store) rig {
+func boot(t *testing.T, store *state.Store) fixture {
 	fake := sourcetest.New("fake", 2, field.Power, occupancy, vmFault)
 	engine := telemetry.New(telemetry.Options{}, fake)
 	ctx, cancel := context.WithCancel(t.Context())
 	var tasks sync.WaitGroup
-	r := rig{New(engine, store, zap.NewNop()), t, fake, func() { cancel(); tasks.Wait() }}
+	r := fixture{New(engine, store, zap.NewNop()), t, fake, func() { cancel(); tasks.Wait() }}
 	tasks.Go(func() { engine.Run(ctx) })
 	tasks.Go(func() { r.Run(ctx) })
 	t.Cleanup(r.stop)
@@ -53,16 +53,16 @@ func boot(t *testing.T, store *state.Store) rig {
 	return r
 }
 
-func scenario(t *testing.T, test func(rig)) {
+func scenario(t *testing.T, test func(fixture)) {
 	synctest.Test(t, func(t *testing.T) { test(boot(t, state.Open("", nil))) })
 }
 
-func (r rig) restart() rig {
+func (r fixture) restart() fixture {
 	r.stop()
 	return boot(r.t, r.store)
 }
 
-func (r rig) check(err error) {
+func (r fixture) check(err error) {
 	r.t.Helper()
 	if err != nil {
 		r.t.Fatal(err)
@@ -70,7 +70,7 @@ func (r rig) check(err error) {
 }
 
 // watch makes groups of the first GPU and of fields, and watches them.
-func (r rig) watch(by Client, name string, fields ...field.ID) watchID {
+func (r fixture) watch(by Client, name string, fields ...field.ID) watchID {
 	r.t.Helper()
 	gpuGroup, gpuErr := r.CreateGPUGroup(by, name+"-group", r.engine.Devices()[:1])
 	fieldGroup, fieldErr := r.CreateFieldGroup(by, name+"-field-group", fields)
@@ -78,21 +78,21 @@ func (r rig) watch(by Client, name string, fields ...field.ID) watchID {
 	return watchID{gpuGroup, fieldGroup}
 }
 
-func (r rig) wantSampled(pair source.Pair, want bool) {
+func (r fixture) wantSampled(pair source.Pair, want bool) {
 	r.t.Helper()
 	if synctest.Wait(); (r.fake.Watched(pair) > 0) != want {
 		r.t.Fatalf("after %v, %v is sampled: %v", time.Since(r.started), pair.Field, !want)
 	}
 }
 
-func (r rig) wantFresh(by Client, pair source.Pair) {
+func (r fixture) wantFresh(by Client, pair source.Pair) {
 	r.t.Helper()
 	if got, err := r.Latest(r.t.Context(), by, pair); err != nil || time.Since(time.UnixMilli(got.Time)) > slowly.Interval {
 		r.t.Fatalf("%v is %v, %v at %v", pair.Field, got, err, time.Now().UnixMilli())
 	}
 }
 
-func (r rig) sampleTimes(pair source.Pair) (times []int64) {
+func (r fixture) sampleTimes(pair source.Pair) (times []int64) {
 	for since := int64(0); ; {
 		sample, next, err := r.Since(r.t.Context(), nil, pair, since)
 		if err != nil {
@@ -103,7 +103,7 @@ func (r rig) sampleTimes(pair source.Pair) (times []int64) {
 }
 
 func TestAnUnreadWatchSleepsAfterAnHourAndTheNextReadIsFresh(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		r.watch(nil, "mine", field.Power, occupancy)
 		time.Sleep(59 * time.Minute)
 		r.wantSampled(profiled, true)
@@ -119,7 +119,7 @@ func TestAnUnreadWatchSleepsAfterAnHourAndTheNextReadIsFresh(t *testing.T) {
 }
 
 func TestALongerKeepAgeDefersSleep(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		gpus, err := r.CreateGPUGroup(nil, "all", r.engine.Devices())
 		r.check(errors.Join(err, r.Watch(nil, gpus, JobFields, Schedule{Interval: time.Minute, KeepAge: 2 * time.Hour})))
 		time.Sleep(119 * time.Minute)
@@ -130,7 +130,7 @@ func TestALongerKeepAgeDefersSleep(t *testing.T) {
 }
 
 func TestARestoredWatchLeavesTheProfilerAloneUntilItIsRead(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		r.watch(nil, "mine", field.Power, occupancy)
 		r = r.restart()
 		r.wantSampled(power, true)
@@ -141,7 +141,7 @@ func TestARestoredWatchLeavesTheProfilerAloneUntilItIsRead(t *testing.T) {
 }
 
 func TestHistoryHasGoodSamplesAtTheWatchsOwnPaceAndOutlivesIt(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		_, err := r.engine.Watch(telemetry.Spec{Fields: []field.ID{field.Power}, Interval: time.Second})
 		r.check(err)
 		id := r.watch(nil, "mine", field.Power)
@@ -168,7 +168,7 @@ func TestHistoryHasGoodSamplesAtTheWatchsOwnPaceAndOutlivesIt(t *testing.T) {
 
 func TestTheNumberOfSamplesDoesNotDependOnWhenAWatchBegins(t *testing.T) {
 	for _, offset := range []int{5, 25, 35, 55} {
-		scenario(t, func(r rig) {
+		scenario(t, func(r fixture) {
 			time.Sleep(time.Duration(offset) * time.Second)
 			r.watch(nil, "mine", field.Power)
 			time.Sleep(150 * time.Second)
@@ -180,7 +180,7 @@ func TestTheNumberOfSamplesDoesNotDependOnWhenAWatchBegins(t *testing.T) {
 }
 
 func TestNoMessageIsReplacedOrPushedOutByABurst(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		pair := sourcetest.Pair(0, vmFault)
 		r.fake.Set(pair, source.Text("a page fault"))
 		r.watch(nil, "mine", vmFault)
@@ -193,7 +193,7 @@ func TestNoMessageIsReplacedOrPushedOutByABurst(t *testing.T) {
 }
 
 func TestOverlappingWatchesShareTheirSamplesAndTheWidestLimits(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		id := r.watch(nil, "mine", field.Power)
 		r.check(r.Watch(nil, id.GPUGroup, JobFields, Schedule{Interval: time.Minute, KeepCount: 8}))
 		time.Sleep(20*time.Minute + time.Second)
@@ -207,7 +207,7 @@ func TestOverlappingWatchesShareTheirSamplesAndTheWidestLimits(t *testing.T) {
 }
 
 func TestLeftoversOfDmonGoWhileWhatIsUsedOrNamedStays(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		live := make(chan struct{})
 		named, running, adopted := r.watch(nil, "mine", field.Power), r.watch(live, "rdci-dmon", field.Power), r.watch(nil, "rdci-dmon", field.Power)
 		r.check(r.Keep(adopted.GPUGroup))
@@ -231,7 +231,7 @@ func TestLeftoversOfDmonGoWhileWhatIsUsedOrNamedStays(t *testing.T) {
 }
 
 func TestADmonThatOutlivesARestartKeepsItsGroups(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		id := r.watch(make(chan struct{}), "rdci-dmon", field.Power)
 		r = r.restart()
 		for range 2 * maxLeftovers {
@@ -248,7 +248,7 @@ func TestADmonThatOutlivesARestartKeepsItsGroups(t *testing.T) {
 }
 
 func TestWatchesThatOutliveTheirGroupsMakeRoomForNewOnes(t *testing.T) {
-	scenario(t, func(r rig) {
+	scenario(t, func(r fixture) {
 		for range MaxWatches + 10 {
 			id := r.watch(nil, "mine", field.Power)
 			r.check(errors.Join(r.DestroyGPUGroup(id.GPUGroup), r.DestroyFieldGroup(id.FieldGroup)))

@@ -121,14 +121,14 @@ func (w *watch) covers(pair source.Pair, f *field.Field) bool {
 	return slices.Contains(w.Fields, f.ID) && slices.ContainsFunc(w.devices, func(key device.Key) bool { return pairOf(key, f) == pair })
 }
 
-// doze puts to sleep what has gone unread for too long.
-func (w *watch) doze(now time.Time) {
-	patience := dormantAfter
+// idle puts to sleep what has gone unread for too long.
+func (w *watch) idle(now time.Time) {
+	timeout := dormantAfter
 	if w.Temporary && !w.holder.connected() {
-		patience = abandonedAfter
+		timeout = abandonedAfter
 	}
 	for i := range w.parts {
-		if p := &w.parts[i]; now.Sub(p.read) >= max(patience, w.KeepAge) {
+		if p := &w.parts[i]; now.Sub(p.read) >= max(timeout, w.KeepAge) {
 			p.awake = false
 		}
 	}

@@ -19,7 +19,7 @@ const MaxListeners = 64
 const (
 	interval = 500 * time.Millisecond
 	// An episode ends once the value has stayed at or under its threshold for calmTime.
-	calmTime = 2 * time.Second
+	clearAfter = 2 * time.Second
 )
 
 // Notice says that a GPU has passed a threshold.
@@ -149,8 +149,8 @@ func (r *Registry) check(ctx context.Context, l *listener, notify func(Notice) e
 
 // judge tells of each episode that has begun, and forgets those that have ended.
 func (l *listener) judge(thresholds map[Condition]int64, notify func(Notice) error) error {
-	now, going := time.Now(), map[Notice]time.Time{}
-	defer func() { l.episodes = going }()
+	now, ongoing := time.Now(), map[Notice]time.Time{}
+	defer func() { l.episodes = ongoing }()
 	for _, reading := range l.watch.Latest(nil) {
 		c := Condition(slices.Index(conditionFields, reading.Field.ID))
 		threshold, set := thresholds[c]
@@ -159,14 +159,14 @@ func (l *listener) judge(thresholds map[Condition]int64, notify func(Notice) err
 		switch over := reading.Value.Present() && reading.Value.Int() > threshold; {
 		case !set:
 		case over || known && !reading.Value.Present():
-			going[episode] = now
+			ongoing[episode] = now
 			if episode.Value = reading.Value.Int(); !known {
 				if err := notify(episode); err != nil {
 					return err
 				}
 			}
-		case known && now.Sub(last) < calmTime:
-			going[episode] = last
+		case known && now.Sub(last) < clearAfter:
+			ongoing[episode] = last
 		}
 	}
 	return nil

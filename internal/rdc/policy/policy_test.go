@@ -37,9 +37,9 @@ func TestAClientIsToldOnceForEachEpisode(t *testing.T) {
 		if err != nil {
 			t.Error(err)
 		}
-		var told []int64
+		var notified []int64
 		running.Go(func() {
-			_ = policies.Listen(ctx, id, nil, func() error { return nil }, func(n Notice) error { told = append(told, n.Value); return nil })
+			_ = policies.Listen(ctx, id, nil, func() error { return nil }, func(n Notice) error { notified = append(notified, n.Value); return nil })
 		})
 		time.Sleep(interval / 2) // out of step with the samples
 		for _, step := range []struct {
@@ -55,8 +55,8 @@ func TestAClientIsToldOnceForEachEpisode(t *testing.T) {
 		}
 		cancel()
 		running.Wait()
-		if want := []int64{701, 703}; !slices.Equal(told, want) {
-			t.Errorf("told of %v, want %v", told, want)
+		if want := []int64{701, 703}; !slices.Equal(notified, want) {
+			t.Errorf("told of %v, want %v", notified, want)
 		}
 	})
 }

@@ -86,7 +86,7 @@ func (l *Ledger) Run(ctx context.Context) {
 	var saver sync.WaitGroup
 	defer saver.Wait()
 	changed := make(chan struct{}, 1)
-	saver.Go(func() { l.keepHouse(ctx, changed) })
+	saver.Go(func() { l.checkpointLoop(ctx, changed) })
 
 	for ctx.Err() == nil {
 		if l.sample(time.Now()) {
@@ -131,7 +131,7 @@ func (l *Ledger) sample(now time.Time) (changed bool) {
 			changed = e.follow(seen[id], slots, now) || changed
 			delete(seen, id)
 		}
-		l.rewatch(e, slots)
+		l.syncWatch(e, slots)
 		e.take(&e.job, now, uses)
 		changed = changed || e.isOver(now)
 	}
@@ -142,9 +142,9 @@ func (e *entry) isOver(now time.Time) bool {
 	return (e.vanished != nil || e.job.Lease > 0) && now.After(e.expires)
 }
 
-// rewatch watches those of a job's devices that are listed, and their GPUs. One
+// syncWatch watches those of a job's devices that are listed, and their GPUs. One
 // that is missing, as after a restart, is taken up when it appears.
-func (l *Ledger) rewatch(e *entry, slots []device.Slot) {
+func (l *Ledger) syncWatch(e *entry, slots []device.Slot) {
 	var keys []device.Key
 	for i := range e.job.Devices {
 		key := e.job.Devices[i].Key()
@@ -171,7 +171,7 @@ func (e *entry) release() {
 	e.watch, e.watched, e.readings = nil, nil, nil
 }
 
-func (l *Ledger) keepHouse(ctx context.Context, changed <-chan struct{}) {
+func (l *Ledger) checkpointLoop(ctx context.Context, changed <-chan struct{}) {
 	for failing := false; ctx.Err() == nil; {
 		select {
 		case <-time.After(tick.Until(checkpointInterval)):
@@ -196,7 +196,7 @@ func (l *Ledger) checkpoint(now time.Time) error {
 	saved := map[string]Job{}
 	for id, e := range l.entries {
 		if e.job.Running() && e.isOver(now) {
-			e.conclude(now)
+			e.finish(now)
 			e.unsaved = true
 		}
 		if e.job.Running() || e.unsaved {
@@ -206,21 +206,21 @@ func (l *Ledger) checkpoint(now time.Time) error {
 	for _, e := range l.beginAutomatic(seen, now) {
 		saved[e.job.ID] = e.report()
 	}
-	surplus := l.surplus()
+	overLimit := l.overLimit()
 	l.mu.Unlock()
 
-	if len(saved)+len(surplus) == 0 {
+	if len(saved)+len(overLimit) == 0 {
 		return nil
 	}
-	return l.commit(saved, surplus, func() {
+	return l.commit(saved, overLimit, func() {
 		for id := range saved {
 			l.entries[id].unsaved = false
 		}
 	})
 }
 
-// conclude ends a job whose lease ran out or whose workload stayed away.
-func (e *entry) conclude(now time.Time) {
+// finish ends a job whose lease ran out or whose workload stayed away.
+func (e *entry) finish(now time.Time) {
 	if e.vanished != nil {
 		e.job, e.vanished = *e.vanished, nil
 	} else {
@@ -260,9 +260,9 @@ func (l *Ledger) forget(ids []string) {
 	}
 }
 
-// surplus names the ended jobs that pass the limits, the oldest first. A user's
+// overLimit names the ended jobs that pass the limits, the oldest first. A user's
 // jobs have a limit of their own, so that nobody can push out those of others.
-func (l *Ledger) surplus() (ids []string) {
+func (l *Ledger) overLimit() (ids []string) {
 	var ended []*Job
 	for _, e := range l.entries {
 		if !e.job.Running() {
