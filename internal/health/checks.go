@@ -20,6 +20,7 @@ type outcome struct {
 	level float64
 }
 
+// when returns a fault with the formatted evidence if a condition holds and is known.
 func when(holds, known bool, level float64, format string, args ...any) outcome {
 	if !holds || !known {
 		return outcome{known: known}
@@ -45,7 +46,7 @@ func (r *rule) apply(e *evidence) outcome {
 
 var trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
 
-// short is a duration that drops the zeros from 1m0s and 1h0m0s, if it comes to be printed.
+// short is a duration that prints 1m0s as 1m, and 1h0m0s as 1h.
 type short time.Duration
 
 func (d short) String() string { return trailingZeros.Replace(time.Duration(d).String()) }
@@ -115,7 +116,7 @@ func narrow(e *evidence) outcome {
 	widest, _ := e.number(field.PCIeMaxWidth)
 	load, _ := e.number(field.Utilization)
 	holds := e.heldFor("narrow", known && width < widest && load >= busy, settled)
-	// Idle tells nothing either way, which keeps an acknowledgement alive.
+	// On an idle GPU the outcome is unknown, so that an acknowledgement does not expire.
 	return when(holds, known && (holds || width >= widest), widest-width, "the link has %.0f of %.0f lanes under load", width, widest)
 }
 
@@ -145,7 +146,8 @@ func overheating(e *evidence) (o outcome) {
 	for _, sensor := range field.LimitedTemperatures {
 		value, _ := e.number(sensor.Value)
 		critical, known := e.number(sensor.Critical)
-		if o = when(known && value >= critical, o.known || e.has(sensor.Value), 0, "the %s is at %.0f °C, and %.0f °C is critical", sensor.Name, value/1000, critical/1000); o.evidence != "" {
+		o = when(known && value >= critical, o.known || e.has(sensor.Value), 0, "the %s is at %.0f °C, and %.0f °C is critical", sensor.Name, value/1000, critical/1000)
+		if o.evidence != "" {
 			break
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// livenessFields are the fields of which any one shows that a GPU answers.
+// A GPU answers if any of livenessFields can be read.
 var livenessFields = []field.ID{field.Temperature, field.Power, field.Utilization, field.GPUClock}
 
 // risingFields are the fields whose recent rise is kept.
@@ -51,7 +51,8 @@ const maxSteps = 128
 func (t *slidingSum) add(now time.Time, amount float64, span time.Duration) {
 	*t = slices.DeleteFunc(*t, func(s step) bool { return now.Sub(s.last) > span })
 	if n := len(*t); n > 0 && now.Sub((*t)[n-1].began) < span/maxSteps {
-		(*t)[n-1].last, (*t)[n-1].amount = now, (*t)[n-1].amount+amount
+		(*t)[n-1].last = now
+		(*t)[n-1].amount += amount
 	} else {
 		*t = append(*t, step{now, now, amount})
 	}
@@ -60,7 +61,8 @@ func (t *slidingSum) add(now time.Time, amount float64, span time.Duration) {
 func (t slidingSum) within(now time.Time, span time.Duration) (sum float64, last time.Time) {
 	for _, s := range t {
 		if now.Sub(s.last) <= span {
-			sum, last = sum+s.amount, s.last
+			sum += s.amount
+			last = s.last
 		}
 	}
 	return sum, last
@@ -73,7 +75,7 @@ type evidence struct {
 	limits Thresholds
 
 	values   []source.Value     // of watchedFields
-	previous map[field.ID]count // of rising
+	previous map[field.ID]count // of risingFields
 	rises    map[field.ID]*slidingSum
 	events   map[string]*recentEvents // by rule
 	// attributed has when each kind of event was last known to be this GPU's own.
@@ -84,10 +86,10 @@ type evidence struct {
 	lostAt          time.Time
 	lossUnconfirmed bool
 
-	// answered is set once it has; silent is since when it has not.
+	// answered is set once the GPU has answered. silentSince is when it last stopped.
 	answered    bool
 	silentSince time.Time
-	// held has since when each lasting condition has held, and seen when it last did.
+	// By the name of a condition, held has when it began and seen when it was last true.
 	held, seen  map[string]time.Time
 	linksSeenUp map[field.ID]bool
 	workloads   map[job.Workload]time.Time
@@ -146,7 +148,8 @@ func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thre
 		}
 	}
 	if e.answers() {
-		e.answered, e.silentSince = e.answered || e.has(livenessFields...), time.Time{}
+		e.answered = e.answered || e.has(livenessFields...)
+		e.silentSince = time.Time{}
 	} else if e.silentSince.IsZero() || !e.isSilent() {
 		e.silentSince = now
 	}
@@ -166,7 +169,7 @@ func (e *evidence) spanOf(id field.ID) time.Duration {
 	return e.limits.Window
 }
 
-// value gives a field that is not watched as pending.
+// value returns a field's latest value. A field that is not watched is pending.
 func (e *evidence) value(id field.ID) source.Value {
 	if column, watched := columns[id]; watched {
 		return e.values[column]
@@ -197,7 +200,8 @@ func (e *evidence) answers() bool {
 	return !e.Lost && (e.has(livenessFields...) || lacksSensors && e.has(field.MemoryUsed))
 }
 
-// isSilent tells a GPU that gives no answer from one that is not being asked.
+// isSilent reports whether a GPU without readings is being read at all: it is not
+// lost or suspended, and its source is running.
 func (e *evidence) isSilent() bool {
 	return !e.Lost && !slices.ContainsFunc(livenessFields, func(id field.ID) bool {
 		reason := e.value(id).Reason()
@@ -205,7 +209,7 @@ func (e *evidence) isSilent() bool {
 	})
 }
 
-// whyUnknown explains a GPU that does not answer, by its most telling absence.
+// whyUnknown explains a GPU that does not answer, by the first reason other than "unsupported".
 func (e *evidence) whyUnknown() string {
 	if e.Lost {
 		return "it is gone"

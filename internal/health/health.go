@@ -9,7 +9,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 )
 
-// Status is a verdict. A graver one is greater.
+// Status is a verdict. A more severe one is greater.
 type Status uint8
 
 // The verdicts.
@@ -45,16 +45,16 @@ var Components = []Component{Device, Memory, PCIe, Links, Thermal, Power}
 type Fault struct {
 	Rule      string
 	Component Component
-	// Severity is Pass for what is worth knowing and no alarm.
+	// Severity is Pass for a fault that is only informational.
 	Severity         Status
 	Evidence, Action string
 	Since            time.Time
 	// Acknowledged is set while the fault is no worse than an operator accepted.
-	// It then counts for nothing.
+	// It then does not affect the verdict.
 	Acknowledged bool
 	// StockCode is the error code of AMD's RDC, if that has one for the fault.
 	StockCode uint32
-	// Level rises when the fault gets worse: as a rule it is a count.
+	// Level rises when the fault gets worse: usually it is a count.
 	Level float64
 }
 
@@ -69,8 +69,8 @@ type GPU struct {
 	Status Status
 	// Reason says why the status is Unknown.
 	Reason string
-	// Excused is set if it is unknown for a reason that is no worry, and so
-	// leaves the node's status alone: it belongs to a VM, or its loss is acknowledged.
+	// Excused is set if the GPU's Unknown does not affect the node's status: the
+	// GPU belongs to a VM, or its loss is acknowledged.
 	Excused bool
 	// Components is Unknown for one whose sensors the GPU lacks.
 	Components map[Component]Status
@@ -80,7 +80,7 @@ type GPU struct {
 // Report is the verdict on the node. Callers do not modify it.
 type Report struct {
 	Time time.Time
-	// Status is the gravest of the GPUs' and of the node's own faults.
+	// Status is the most severe of the GPUs' statuses and the node's own faults.
 	Status Status
 	// Reason says why the status is Unknown, if no GPU does.
 	Reason string

@@ -6,10 +6,12 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// attributionWindow is how soon after the kernel's log a hive's count shows the same event.
+// The driver counts RAS events for a whole XGMI hive, while the kernel log names
+// the GPU. attributionWindow is how long the hive's count may lag behind the log.
 const attributionWindow = 15 * time.Second
 
-// isAttributed reports whether an event of a whole hive is known to be one GPU's, and so says nothing of the others.
+// isAttributed reports whether a hive-wide event repeats one that named a GPU of
+// the hive, and so must not count against the others. It remembers each event that names a GPU.
 func (m *Monitor) isAttributed(event source.Event, now time.Time) bool {
 	own := m.gpus[event.Device.PCI]
 	if !event.HiveWide {

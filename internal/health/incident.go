@@ -62,14 +62,14 @@ type RecordedEvent struct {
 // Series is a field's samples in an incident, in its own unit: the highest of each second.
 type Series struct {
 	Field field.ID `json:"field"`
-	// Before gives each sample's seconds before the incident, falling.
+	// Before gives each sample's seconds before the incident, oldest first.
 	Before []int   `json:"before"`
 	Values []int64 `json:"values"`
 }
 
 var incidentTable = state.Table[*Incident]{Name: "incidents"}
 
-// incidents holds what is kept, oldest first, and what of it the store has.
+// incidents holds the incidents in memory, oldest first, and those that the store has.
 type incidents struct {
 	kept, stored []*Incident
 }
@@ -95,7 +95,8 @@ func (n *incidents) isNew(gpu device.Address, rules []string, now time.Time) boo
 }
 
 func (n *incidents) add(incident *Incident) {
-	if incident.ID = 1; len(n.kept) > 0 {
+	incident.ID = 1
+	if len(n.kept) > 0 {
 		incident.ID = n.kept[len(n.kept)-1].ID + 1
 	}
 	if len(n.kept) >= MaxIncidents {
@@ -156,13 +157,15 @@ func (m *Monitor) series(pair source.Pair, now time.Time) Series {
 	s := Series{Field: pair.Field}
 	readings, _, _ := m.opts.Engine.History(pair, now.Add(-recordedSpan), 1<<14) // the field is known
 	for _, r := range readings {
-		before, last := max(0, int(now.Sub(r.Time).Seconds())), len(s.Before)-1
+		before := max(0, int(now.Sub(r.Time).Seconds()))
+		last := len(s.Before) - 1
 		switch {
 		case !r.Value.Present():
 		case last >= 0 && s.Before[last] == before:
 			s.Values[last] = max(s.Values[last], r.Value.Int())
 		default:
-			s.Before, s.Values = append(s.Before, before), append(s.Values, r.Value.Int())
+			s.Before = append(s.Before, before)
+			s.Values = append(s.Values, r.Value.Int())
 		}
 	}
 	return s
@@ -174,7 +177,8 @@ func (m *Monitor) trackWorkloads(now time.Time) {
 		maps.DeleteFunc(e.workloads, func(_ job.Workload, seen time.Time) bool { return now.Sub(seen) > recordedSpan })
 	}
 	for _, use := range m.opts.Workloads() {
-		e, w := m.gpus[use.Device.PCI], job.Workload(use.Workload)
+		e := m.gpus[use.Device.PCI]
+		w := job.Workload(use.Workload)
 		if e != nil && w != (job.Workload{}) && (len(e.workloads) < maxRecordedWorkloads || !e.workloads[w].IsZero()) {
 			e.workloads[w] = now
 		}

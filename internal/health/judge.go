@@ -12,7 +12,7 @@ import (
 // supportedDrivers are the drivers whose GPUs rdcd should be able to read.
 var supportedDrivers = []string{"amdgpu", "nvidia"}
 
-// otherDriver explains a GPU that is not this node's to monitor.
+// otherDriver reports whether a GPU is bound to a driver that rdcd does not read, and says so.
 func otherDriver(g pci.GPU) (reason string, ok bool) {
 	if g.Driver == "" || slices.Contains(supportedDrivers, g.Driver) {
 		return "", false
@@ -82,12 +82,14 @@ func (m *Monitor) toFault(subject string, r *rule, o outcome, before []Fault, no
 	return f, true
 }
 
-// applyFaults lets the faults decide the statuses.
+// applyFaults raises the statuses of the GPU and its components to those of its faults.
 func (g *GPU) applyFaults() {
 	for i := range g.Faults {
 		if f := &g.Faults[i]; f.Counts() {
-			g.Components[f.Component], g.Status = max(g.Components[f.Component], f.Severity), max(g.Status, f.Severity)
-			g.Reason, g.Excused = "", false
+			g.Components[f.Component] = max(g.Components[f.Component], f.Severity)
+			g.Status = max(g.Status, f.Severity)
+			g.Reason = ""
+			g.Excused = false
 		}
 	}
 }
@@ -109,7 +111,8 @@ func (m *Monitor) judgeBus(before *Report, now time.Time) (gpus []GPU) {
 		missing := m.node.heldFor(b.Address.String(), b.Driver == "" && m.bus.isSettled(now), m.opts.Thresholds.Silence)
 		o := when(missing, missing || b.Driver != "", 0, "it is on the PCI bus, and no driver has taken it")
 		if f, holds := m.toFault(b.Address.String(), &noDriver, o, before.Of(b.Address).Faults, now); holds {
-			g.Faults, g.Excused = []Fault{f}, true
+			g.Faults = []Fault{f}
+			g.Excused = true
 		}
 		g.applyFaults()
 		gpus = append(gpus, g)
@@ -119,7 +122,7 @@ func (m *Monitor) judgeBus(before *Report, now time.Time) (gpus []GPU) {
 
 const wholeNode = "node"
 
-// judgeNode sums up the GPUs, and counts them.
+// judgeNode derives the node's status from its GPUs, and checks that none is missing.
 func (m *Monitor) judgeNode(r, before *Report) {
 	present, judged := 0, 0
 	for i := range r.GPUs {
@@ -128,7 +131,8 @@ func (m *Monitor) judgeNode(r, before *Report) {
 			present++
 		}
 		if !g.Excused {
-			r.Status, judged = max(r.Status, g.Status), judged+1
+			r.Status = max(r.Status, g.Status)
+			judged++
 		}
 	}
 	if len(r.GPUs) == 0 || judged == 0 && present == 0 {
@@ -140,7 +144,8 @@ func (m *Monitor) judgeNode(r, before *Report) {
 	missing := m.node.heldFor(wholeNode, present < expected && m.bus.isSettled(r.Time), m.opts.Thresholds.Silence)
 	o := when(missing, missing || present >= expected, float64(expected-present), "the node has %d of its %d GPUs", present, expected)
 	if f, holds := m.toFault(wholeNode, &missingGPUs, o, before.Faults, r.Time); holds {
-		if r.Faults = []Fault{f}; f.Counts() {
+		r.Faults = []Fault{f}
+		if f.Counts() {
 			r.Status, r.Reason = Fail, ""
 		}
 	} else if !o.known && r.Status <= Unknown {

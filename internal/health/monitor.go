@@ -22,7 +22,7 @@ const (
 	refreshTimeout = 2 * time.Second
 )
 
-// Options are what a monitor stands on.
+// Options are a monitor's dependencies and settings.
 type Options struct {
 	Engine    *telemetry.Engine
 	Store     *state.Store
@@ -94,7 +94,8 @@ func (m *Monitor) Check(ctx context.Context) *Report {
 func (m *Monitor) Configure(t Thresholds, expectedGPUs int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.opts.Thresholds, m.opts.ExpectedGPUs = t, expectedGPUs
+	m.opts.Thresholds = t
+	m.opts.ExpectedGPUs = expectedGPUs
 }
 
 // Run judges until ctx ends.
@@ -196,7 +197,7 @@ func (m *Monitor) compare(before, g *GPU, now time.Time) {
 	}
 }
 
-// saveLoop writes apart from the judging, which a slow disk must not delay.
+// saveLoop writes to the store, so that a slow disk does not delay a verdict.
 func (m *Monitor) saveLoop(ctx context.Context) {
 	for failing := false; ctx.Err() == nil; {
 		select {
@@ -207,7 +208,8 @@ func (m *Monitor) saveLoop(ctx context.Context) {
 		if err != nil && !failing {
 			m.opts.Log.Error("incidents cannot be saved; they stay in memory", zap.Error(err))
 		}
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			select {
 			case <-time.After(time.Minute):
 			case <-ctx.Done():
@@ -220,7 +222,9 @@ func (m *Monitor) save() error {
 	m.writing.Lock()
 	defer m.writing.Unlock()
 	m.mu.Lock()
-	expired, kept, stored := slices.Clone(m.acks.expired), slices.Clone(m.incidents.kept), m.incidents.stored
+	expired := slices.Clone(m.acks.expired)
+	kept := slices.Clone(m.incidents.kept)
+	stored := m.incidents.stored
 	changed := m.incidents.changed()
 	m.mu.Unlock()
 	if len(expired) == 0 && !changed {
@@ -235,7 +239,8 @@ func (m *Monitor) save() error {
 	})
 	if err == nil {
 		m.mu.Lock()
-		m.acks.expired, m.incidents.stored = m.acks.expired[len(expired):], kept
+		m.acks.expired = m.acks.expired[len(expired):]
+		m.incidents.stored = kept
 		m.mu.Unlock()
 	}
 	return err

@@ -23,10 +23,10 @@ import (
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
-// slowest is the longest that a fault takes to show: error counts are dear to read.
+// slowest is the longest that a fault takes to show: error counts are read less often.
 const slowest = 12 * time.Second
 
-// node has two sound GPUs, and a pod on the first.
+// node has two healthy GPUs, and a pod on the first.
 type node struct {
 	*Monitor
 	t      *testing.T

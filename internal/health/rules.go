@@ -64,7 +64,7 @@ var rules = []rule{
 	{name: "overheating", component: Thermal, severity: Warn, stockCode: 1005, action: checkCooling, check: overheating},
 
 	{name: "power_brake", component: Power, severity: Warn, stockCode: 1006, action: "check the power supplies, and the BMC's log", check: powerBrake},
-	// A busy GPU runs at its cap by design. Stock clients are told all the same, as stock tells them.
+	// A busy GPU runs at its cap by design. AMD's RDC reports it, so its clients still get it.
 	{name: "power_capped", component: Power, severity: Pass, stockCode: 1006, action: "none, unless the cap is lower than it should be", check: risen("firmware ticks at the power cap", zeroLimit, field.PowerResidency)},
 }
 

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Thresholds are the limits that rules go by. A count may be reached, but not passed.
+// Thresholds are the limits of the rules. A rule fires when its count exceeds the threshold.
 type Thresholds struct {
 	// Window is the span of rising counts, and Hold how long an event is a fault.
 	Window, Hold time.Duration
@@ -32,15 +32,18 @@ func ParseThresholds(given map[string]string) (Thresholds, error) {
 		"pcie-replays": &t.PCIeReplays, "pcie-errors": &t.PCIeErrors,
 	}
 	for _, spelling := range slices.Sorted(maps.Keys(given)) {
-		name, text := strings.ReplaceAll(strings.ToLower(spelling), "_", "-"), given[spelling]
+		name := strings.ReplaceAll(strings.ToLower(spelling), "_", "-")
+		text := given[spelling]
 		if duration, ok := durations[name]; ok {
 			d, err := time.ParseDuration(text)
-			if *duration = d; err != nil || d < time.Second || d > 24*time.Hour {
+			*duration = d
+			if err != nil || d < time.Second || d > 24*time.Hour {
 				return t, fmt.Errorf("%s is %.40q; use a duration from 1s to 24h", name, text)
 			}
 		} else if count, ok := counts[name]; ok {
 			n, err := strconv.ParseUint(text, 10, 32)
-			if *count = float64(n); err != nil {
+			*count = float64(n)
+			if err != nil {
 				return t, fmt.Errorf("%s is %.40q; use a whole number from 0 to %d", name, text, uint32(math.MaxUint32))
 			}
 		} else {

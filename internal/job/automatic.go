@@ -48,27 +48,34 @@ func automaticJobs(uses []workload.Use) map[string][]workload.Use {
 // follow keeps an automatic job in step with its workload, and reports whether
 // that has vanished or returned.
 func (e *entry) follow(uses []workload.Use, slots []device.Slot, now time.Time) (changed bool) {
-	switch changed = (len(uses) == 0) == (e.vanished == nil); {
-	case changed && len(uses) == 0:
+	gone := len(uses) == 0
+	wasGone := e.vanished != nil
+	switch {
+	case gone && !wasGone:
 		e.vanish(now)
-	case changed:
+	case !gone:
 		e.vanished = nil
 	}
 	for _, use := range uses {
 		w := &e.job.Workload
-		w.Namespace, w.Pod, w.JobID = use.Namespace, use.Pod, use.JobID
-		w.User, w.JobPartition = cmp.Or(w.User, use.User), cmp.Or(w.JobPartition, use.JobPartition)
+		w.Namespace = use.Namespace
+		w.Pod = use.Pod
+		w.JobID = use.JobID
+		w.User = cmp.Or(w.User, use.User)
+		w.JobPartition = cmp.Or(w.JobPartition, use.JobPartition)
 		if !e.job.covers(use.Device) && len(e.job.Devices) < MaxDevices {
 			e.job.addDevice(use.Device, slots)
 		}
 	}
-	return changed
+	return gone != wasGone
 }
 
+// vanish freezes the job's report, and starts the wait for its workload to return.
 func (e *entry) vanish(now time.Time) {
 	ended := e.job.clone()
 	ended.End = ended.Sampled
-	e.vanished, e.expires = &ended, now.Add(podGracePeriod)
+	e.vanished = &ended
+	e.expires = now.Add(podGracePeriod)
 	if ended.Workload.Pod == "" {
 		e.expires = now.Add(slurmGracePeriod)
 	}
@@ -87,17 +94,22 @@ func (l *Ledger) beginAutomatic(seen map[string][]workload.Use, now time.Time) (
 		e := &entry{job: Job{ID: id, Automatic: true, Start: now, Sampled: now, Boot: currentBoot()}, sampler: sampler{last: now}}
 		if old != nil && old.job.Workload.Pod == "" {
 			// Slurm does not give an id twice, so this is the same job again.
-			e.job, e.job.End = old.job, time.Time{}
+			e.job = old.job
+			e.job.End = time.Time{}
 			e.job.markGap(now)
 		} else if old != nil {
 			// Kubernetes does give a name twice, and the earlier pod keeps its report.
-			old.job.ID, old.unsaved = fmt.Sprintf("%s@%d", id, old.job.Start.Unix()), true
-			l.entries[old.job.ID], changed = old, append(changed, old)
+			old.job.ID = fmt.Sprintf("%s@%d", id, old.job.Start.Unix())
+			old.unsaved = true
+			l.entries[old.job.ID] = old
+			changed = append(changed, old)
 		}
 		e.follow(uses, slots, now)
 		slices.SortFunc(e.job.Devices, func(a, b Usage) int { return a.Key().Compare(b.Key()) })
 		l.syncWatch(e, slots)
-		l.entries[id], changed, running = e, append(changed, e), running+1
+		l.entries[id] = e
+		changed = append(changed, e)
+		running++
 	}
 	return changed
 }

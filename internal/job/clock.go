@@ -21,7 +21,7 @@ type Boot struct {
 	Time time.Time `json:"time"`
 }
 
-// bootID falls back on an id that holds for this process alone.
+// bootID is the kernel's boot id or, if that cannot be read, a random one.
 var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return cmp.Or(strings.TrimSpace(string(id)), rand.Text())
@@ -29,7 +29,9 @@ var bootID = sync.OnceValue(func() string {
 
 func currentBoot() Boot {
 	var wall, uptime unix.Timespec
-	_, _ = unix.ClockGettime(unix.CLOCK_REALTIME, &wall), unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // cannot fail for these clocks
+	// Neither clock can fail.
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME, &wall)
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime)
 	return Boot{bootID(), time.Unix(0, wall.Nano()-uptime.Nano()).UTC()}
 }
 
@@ -57,12 +59,14 @@ func (j *Job) shift(step time.Duration) {
 	}
 }
 
-// markGap accounts for the time from the last sample until now, which only the
-// energy counter can still tell about.
+// markGap records the time since the last sample as a gap. Only the energy
+// counter can still cover it.
 func (j *Job) markGap(now time.Time) {
 	j.followClock()
 	seconds := max(0, now.Sub(j.Sampled).Seconds())
-	j.Gaps, j.GapSeconds, j.Sampled = j.Gaps+1, j.GapSeconds+seconds, now
+	j.Gaps++
+	j.GapSeconds += seconds
+	j.Sampled = now
 	for u := range j.measured {
 		u.Energy.pass(seconds, 0, false)
 	}

@@ -66,7 +66,8 @@ func (j *Job) Running() bool { return j.End.IsZero() }
 
 func (j *Job) clone() Job {
 	c := *j
-	c.Devices, c.Processes = slices.Clone(j.Devices), slices.Clone(j.Processes)
+	c.Devices = slices.Clone(j.Devices)
+	c.Processes = slices.Clone(j.Processes)
 	return c
 }
 
@@ -112,12 +113,15 @@ type Stat struct {
 }
 
 func (s *Stat) add(x float64) {
-	if s.Samples++; s.Samples == 1 {
+	s.Samples++
+	if s.Samples == 1 {
 		s.Min, s.Max = x, x
 	}
 	step := x - s.Mean
 	s.Mean += step / float64(s.Samples)
-	s.Min, s.Max, s.Squares = min(s.Min, x), max(s.Max, x), s.Squares+step*(x-s.Mean)
+	s.Min = min(s.Min, x)
+	s.Max = max(s.Max, x)
+	s.Squares += step * (x - s.Mean)
 }
 
 // Deviation is the sample standard deviation.
@@ -157,5 +161,6 @@ type Span struct {
 }
 
 func (s *Span) add(share, seconds float64) {
-	s.Seconds, s.Observed = s.Seconds+share*seconds, s.Observed+seconds
+	s.Seconds += share * seconds
+	s.Observed += seconds
 }

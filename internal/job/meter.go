@@ -14,15 +14,20 @@ const (
 const (
 	// counterLag is how much older than its tick a counter's reading can be.
 	counterLag = 6.0
-	// A counter that gains less than leastGain of what power implies is stuck.
+	// A counter that gains less than minGain of what power implies is stuck.
 	minGain = 0.1
-	// Power fills the moments after a good counter's latest reading. Up to
-	// these seconds that does not make the method Mixed.
+	// Power covers the time since the counter's latest reading. Up to maxPowerTail
+	// seconds of that do not make the method Mixed.
 	maxPowerTail = 2 * counterLag
 )
 
-// Meter measures a GPU's energy: from its counter between two readings that can
-// both be true, and from its power elsewhere. Time with neither is not billed.
+// Meter measures a GPU's energy, from its counter where that is plausible and
+// from its power elsewhere. Time with neither is not billed.
+//
+// A reading that plausibly follows the Anchor is billed as the difference, and
+// becomes the Anchor. Any other becomes the Suspect. If the next reading follows
+// the Anchor, the Suspect was a glitch and is dropped. If it follows the Suspect,
+// the counter was reset, and power covers the step between the two.
 type Meter struct {
 	// Share is the part of the GPU's energy that is the device's.
 	Share   float64 `json:"share"`
@@ -53,11 +58,13 @@ type CounterReading struct {
 	Power   Segment `json:"power"`
 }
 
-// pass lets time go by, at some power if that is known.
+// pass advances the time, at some power if that is known.
 func (m *Meter) pass(seconds, watts float64, known bool) {
 	for _, mark := range []*CounterReading{&m.Anchor, &m.Suspect} {
-		if mark.Seconds += seconds; known {
-			mark.Power.Joules, mark.Power.Seconds = mark.Power.Joules+watts*seconds, mark.Power.Seconds+seconds
+		mark.Seconds += seconds
+		if known {
+			mark.Power.Joules += watts * seconds
+			mark.Power.Seconds += seconds
 		}
 	}
 }
@@ -72,7 +79,7 @@ func (m *Meter) setSource(name string) {
 	m.Source = name
 }
 
-// read takes a reading of the counter, on a GPU that cannot draw more than mostWatts.
+// read takes a reading of the counter, on a GPU that cannot draw more than maxWatts.
 func (m *Meter) read(joules, maxWatts float64) {
 	now := CounterReading{Known: true, Joules: joules}
 	switch {
@@ -85,8 +92,10 @@ func (m *Meter) read(joules, maxWatts float64) {
 	default:
 		m.moveAnchor(now)
 	}
-	m.Counted.Joules, m.Counted.Seconds = m.Counted.Joules+joules-m.Anchor.Joules, m.Counted.Seconds+m.Anchor.Seconds
-	m.Anchor, m.Suspect = now, CounterReading{}
+	m.Counted.Joules += joules - m.Anchor.Joules
+	m.Counted.Seconds += m.Anchor.Seconds
+	m.Anchor = now
+	m.Suspect = CounterReading{}
 }
 
 func (k CounterReading) canPrecede(joules, maxWatts float64) bool {
@@ -94,17 +103,19 @@ func (k CounterReading) canPrecede(joules, maxWatts float64) bool {
 	return k.Known && gain > 0 && gain >= minGain*k.Power.Joules && gain <= maxWatts*(k.Seconds+counterLag)
 }
 
-// moveAnchor bills the time between the anchor and a later mark by power.
+// moveAnchor bills the time between the anchor and a later reading by power, and makes that the anchor.
 func (m *Meter) moveAnchor(later CounterReading) {
 	powered := m.Anchor.Power.Seconds - later.Power.Seconds
-	m.Summed.Joules, m.Summed.Seconds = m.Summed.Joules+m.Anchor.Power.Joules-later.Power.Joules, m.Summed.Seconds+powered
+	m.Summed.Joules += m.Anchor.Power.Joules - later.Power.Joules
+	m.Summed.Seconds += powered
 	m.Unmetered += max(0, m.Anchor.Seconds-later.Seconds-powered)
 	m.Anchor = later
 }
 
 // Joules returns the device's energy so far, and how it was measured.
 func (m Meter) Joules() (float64, Method) {
-	joules, powered := m.Counted.Joules+m.Summed.Joules+m.Anchor.Power.Joules, m.Summed.Seconds+m.Anchor.Power.Seconds
+	joules := m.Counted.Joules + m.Summed.Joules + m.Anchor.Power.Joules
+	powered := m.Summed.Seconds + m.Anchor.Power.Seconds
 	switch {
 	case m.Counted.Seconds == 0 && powered == 0:
 		return 0, None

@@ -38,9 +38,9 @@ var (
 	ErrNotYours = errors.New("that needs an operator")
 )
 
-// Caller is whoever asks. The zero Caller is an operator.
+// Caller is who makes a request. The zero Caller is an operator.
 type Caller struct {
-	// User is the user id of one who is not.
+	// User is the user id of a caller who is not an operator.
 	User *uint32
 }
 
@@ -65,12 +65,15 @@ func (l *Ledger) Start(ctx context.Context, who Caller, r Request) (Job, error) 
 	if err != nil {
 		return Job{}, err
 	}
-	if l.syncWatch(e, l.engine.Devices()); e.watch == nil {
+	l.syncWatch(e, l.engine.Devices())
+	if e.watch == nil {
 		return Job{}, fmt.Errorf("%w: the job's devices cannot be watched; end some watches", telemetry.ErrLimit)
 	}
 	refreshCounters(ctx, e.watch)
 	now := time.Now()
-	e.job.Start, e.last, e.expires = now, now, now.Add(r.Lease)
+	e.job.Start = now
+	e.last = now
+	e.expires = now.Add(r.Lease)
 	e.take(&e.job, now, l.uses())
 	started := e.report()
 
@@ -97,7 +100,8 @@ func (l *Ledger) prepare(who Caller, r Request) (*entry, error) {
 	case len(r.Devices) == 0:
 		return nil, fmt.Errorf("%w: there is no GPU for the job; `rdcd devices` lists them", telemetry.ErrNotFound)
 	}
-	e, slots := &entry{job: Job{ID: r.ID, Owner: who.User, Lease: r.Lease}}, l.engine.Devices()
+	e := &entry{job: Job{ID: r.ID, Owner: who.User, Lease: r.Lease}}
+	slots := l.engine.Devices()
 	for _, key := range r.Devices {
 		if !slices.ContainsFunc(slots, func(s device.Slot) bool { return s.Key == key }) {
 			return nil, fmt.Errorf("%w: no device %s; `rdcd devices` lists them", telemetry.ErrNotFound, key)
@@ -190,7 +194,8 @@ func (l *Ledger) Stop(ctx context.Context, who Caller, id string) (Job, error) {
 	ended.End = ended.Sampled
 	return ended, l.commit(map[string]Job{id: ended}, nil, func() {
 		e.release()
-		e.job, e.values = ended.clone(), nil
+		e.job = ended.clone()
+		e.values = nil
 	})
 }
 

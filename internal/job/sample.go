@@ -61,7 +61,7 @@ type sampler struct {
 	values   map[source.Pair]value
 }
 
-// value is a present reading in base units. It is fresh once.
+// value is a present reading in base units. It is fresh if no earlier sample has counted it.
 type value struct {
 	number float64
 	time   time.Time
@@ -80,7 +80,8 @@ func (s *sampler) take(j *Job, now time.Time, uses []workload.Use) {
 	if j.Automatic || now.Sub(j.Start) > processLag {
 		j.recordProcesses(uses, now)
 	}
-	s.last, j.Sampled = now, now
+	s.last = now
+	j.Sampled = now
 }
 
 func (s *sampler) refresh() {
@@ -145,7 +146,8 @@ func (s *sampler) throttled(key device.Key) (share float64, known bool) {
 	for _, ids := range throttling {
 		for _, id := range ids {
 			v, ok := s.get(key, id)
-			share, known = max(share, v.number), known || ok
+			share = max(share, v.number)
+			known = known || ok
 		}
 		if known {
 			break
@@ -160,7 +162,8 @@ func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
 	power, known := s.get(key, field.Power)
 	if power.number > limit {
 		// The mean stands in for a wild reading, so that its second is still billed.
-		power, known = value{number: u.PowerWatts.Mean}, u.PowerWatts.Samples > 0
+		power = value{number: u.PowerWatts.Mean}
+		known = u.PowerWatts.Samples > 0
 	}
 	if power.fresh {
 		u.PowerWatts.add(power.number)
@@ -197,8 +200,8 @@ func (j *Job) covers(key device.Key) bool {
 	})
 }
 
-// measured yields each device but for the partitions of a GPU that the job has
-// since got whole. Those keep their figures so far, so that nothing counts twice.
+// measured yields the devices that are still accounted. Once a job has a whole
+// GPU, its partitions keep their figures so far, so that nothing counts twice.
 func (j *Job) measured(yield func(*Usage) bool) {
 	for i := range j.Devices {
 		u := &j.Devices[i]

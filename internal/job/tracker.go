@@ -44,7 +44,7 @@ type entry struct {
 	sampler
 	watched []device.Key
 	expires time.Time // of its lease, or of the wait for a vanished workload
-	unsaved bool      // it ended on its own, and the store has yet to hear
+	unsaved bool      // it ended on its own, and that is not stored yet
 	// vanished is an automatic job as it was when its workload was last seen. It
 	// is what readers get, while the job itself goes on in case the workload returns.
 	vanished *Job
@@ -102,8 +102,8 @@ func (l *Ledger) Run(ctx context.Context) {
 	}
 }
 
-// untilSample keeps to the daemon's beat while no job runs. A job is sampled
-// halfway between beats: on the beat, it would see some readings twice and others never.
+// untilSample keeps to the daemon's ticks while no job runs. A job is sampled
+// halfway between ticks: on the tick, it would see some readings twice and others never.
 func (l *Ledger) untilSample() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -119,7 +119,8 @@ func (l *Ledger) untilSample() time.Duration {
 // sample touches memory only, so that a slow disk costs no sample. It reports
 // whether a job has to begin or end.
 func (l *Ledger) sample(now time.Time) (changed bool) {
-	uses, slots := l.uses(), l.engine.Devices()
+	uses := l.uses()
+	slots := l.engine.Devices()
 	seen := automaticJobs(uses)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -160,7 +161,8 @@ func (l *Ledger) syncWatch(e *entry, slots []device.Slot) {
 	// A refused watch is tried again at the next sample, and meanwhile shows as unmetered time.
 	if watch, err := l.engine.Watch(telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true}); err == nil {
 		e.release()
-		e.watch, e.watched = watch, keys
+		e.watch = watch
+		e.watched = keys
 	}
 }
 
@@ -168,7 +170,9 @@ func (e *entry) release() {
 	if e.watch != nil {
 		e.watch.Close()
 	}
-	e.watch, e.watched, e.readings = nil, nil, nil
+	e.watch = nil
+	e.watched = nil
+	e.readings = nil
 }
 
 func (l *Ledger) checkpointLoop(ctx context.Context, changed <-chan struct{}) {
@@ -222,9 +226,11 @@ func (l *Ledger) checkpoint(now time.Time) error {
 // finish ends a job whose lease ran out or whose workload stayed away.
 func (e *entry) finish(now time.Time) {
 	if e.vanished != nil {
-		e.job, e.vanished = *e.vanished, nil
+		e.job = *e.vanished
+		e.vanished = nil
 	} else {
-		e.job.End, e.job.Abandoned = now, true
+		e.job.End = now
+		e.job.Abandoned = true
 	}
 	e.release()
 	e.values = nil
@@ -270,7 +276,8 @@ func (l *Ledger) overLimit() (ids []string) {
 		}
 	}
 	slices.SortFunc(ended, func(a, b *Job) int { return cmp.Or(b.End.Compare(a.End), cmp.Compare(a.ID, b.ID)) })
-	kept, byUser := 0, map[uint32]int{}
+	kept := 0
+	byUser := map[uint32]int{}
 	for _, job := range ended {
 		if job.Owner != nil {
 			byUser[*job.Owner]++

@@ -125,7 +125,8 @@ func (n *node) near(what string, got, want, slack float64) {
 func (n *node) wantEnergy(u Usage, want, slack float64, how Method) {
 	n.t.Helper()
 	joules, method := u.Energy.Joules()
-	if n.near("energy", joules, want, slack); method != how {
+	n.near("energy", joules, want, slack)
+	if method != how {
 		n.t.Errorf("energy is by %s, want %s", method, how)
 	}
 }
@@ -253,7 +254,8 @@ func TestAUserChangesOnlyTheirOwnJobsAndPushesOutNoOthers(t *testing.T) {
 			n.must(n.Stop(n.t.Context(), mine, fmt.Sprint(i)))
 		}
 		pass(checkpointInterval.Seconds())
-		if n.must(n.Get("theirs")); len(n.List()) != MaxEndedPerUser+1 {
+		n.must(n.Get("theirs"))
+		if len(n.List()) != MaxEndedPerUser+1 {
 			n.t.Errorf("%d jobs are kept", len(n.List()))
 		}
 	})
@@ -268,7 +270,8 @@ func TestAJobEndsWhenItsLeaseIsNoLongerRenewed(t *testing.T) {
 		}
 		pass(200)
 		job := n.must(n.Get("a"))
-		if n.near("its length", job.End.Sub(job.Start).Seconds(), 110, 1); !job.Abandoned {
+		n.near("its length", job.End.Sub(job.Start).Seconds(), 110, 1)
+		if !job.Abandoned {
 			n.t.Error("it is not marked as abandoned")
 		}
 	})
@@ -320,7 +323,8 @@ func TestPodsAndSlurmJobsGetReportsOnTheirOwn(t *testing.T) {
 		n.run()
 		pass(100)
 		n.wantEnergy(n.must(n.Get("pod/ml/p")).Devices[0], 10_000, 200, FromCounter)
-		if job = n.must(n.Get("slurm/7")); len(n.List()) != 3 || !job.Running() || job.Gaps != 1 {
+		job = n.must(n.Get("slurm/7"))
+		if len(n.List()) != 3 || !job.Running() || job.Gaps != 1 {
 			n.t.Errorf("%d jobs; %+v", len(n.List()), job)
 		}
 	})
@@ -376,7 +380,8 @@ func TestAJobCountsEverySampleOnce(t *testing.T) {
 		pass(2.25)
 		count := func() uint64 { return uint64(n.must(n.Get("a")).Devices[0].PowerWatts.Samples) }
 		before := count()
-		if pass(200); count()-before != 200 {
+		pass(200)
+		if count()-before != 200 {
 			n.t.Errorf("200 samples counted as %d", count()-before)
 		}
 	})

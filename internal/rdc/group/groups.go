@@ -12,7 +12,7 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// JobFields is the field group that stock RDC has built in. It is not listed.
+// JobFields is the field group that AMD's RDC has built in. It is not listed.
 const JobFields ID = 0
 
 var jobFields = record{Name: "JobStatsFields", Fields: []field.ID{501, 300, 100, 500, 400, 401, 402, 101, 201}}
@@ -42,9 +42,11 @@ type groupTable struct {
 
 func (s *groupTable) load(store *state.Store, last map[string]ID, now time.Time) error {
 	stored, err := s.table.All(store)
-	s.groups, s.last = map[ID]*group{}, last[s.table.Name]
+	s.groups = map[ID]*group{}
+	s.last = last[s.table.Name]
 	for _, rec := range stored {
-		s.groups[rec.ID], s.last = &group{rec, claim{used: now}}, max(s.last, rec.ID)
+		s.groups[rec.ID] = &group{rec, claim{used: now}}
+		s.last = max(s.last, rec.ID)
 	}
 	return err
 }
@@ -60,7 +62,8 @@ func (s *groupTable) find(id ID) (*group, error) {
 func (r *Registry) create(s *groupTable, by Client, rec record) (ID, error) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
-	if rec.Temporary = rec.Name == s.dmonName; rec.Temporary {
+	rec.Temporary = rec.Name == s.dmonName
+	if rec.Temporary {
 		r.release(s, by)
 	}
 	if err := r.removeLeftovers(s); err != nil {
@@ -74,7 +77,8 @@ func (r *Registry) create(s *groupTable, by Client, rec record) (ID, error) {
 		s.table.Put(tx, rec.ID.key(), rec)
 		lastIDs.Put(tx, s.table.Name, rec.ID)
 	}, func() {
-		s.groups[rec.ID], s.last = &group{rec, claim{holder: by, used: time.Now()}}, rec.ID
+		s.groups[rec.ID] = &group{rec, claim{holder: by, used: time.Now()}}
+		s.last = rec.ID
 	})
 	if err != nil {
 		return 0, err
@@ -168,7 +172,10 @@ func (r *Registry) Keep(id ID) error {
 	if rec, err := r.get(&r.gpus, id); err != nil || !rec.Temporary {
 		return err
 	}
-	return r.edit(id, func(rec *record) error { rec.Temporary = false; return nil })
+	return r.edit(id, func(rec *record) error {
+		rec.Temporary = false
+		return nil
+	})
 }
 
 // GPUGroups lists the GPU groups, oldest first.
@@ -177,16 +184,16 @@ func (r *Registry) GPUGroups() []ID { return r.list(&r.gpus) }
 // DestroyGPUGroup removes a group. Its watches go on.
 func (r *Registry) DestroyGPUGroup(id ID) error { return r.destroy(&r.gpus, id) }
 
-// rdcField finds a field that stock clients know. Any other can crash them.
+// rdcField finds a field that RDC clients know. Any other can crash them.
 func rdcField(id field.ID) (*field.Field, error) {
 	f, ok := field.ByID(id)
 	if !ok || id >= field.FirstOwn {
-		return nil, fmt.Errorf("%w: stock RDC has no field %d", ErrUnknownField, uint32(id))
+		return nil, fmt.Errorf("%w: AMD's RDC has no field %d", ErrUnknownField, uint32(id))
 	}
 	return f, nil
 }
 
-// CreateFieldGroup makes a group of stock fields, in their order and with their repeats.
+// CreateFieldGroup makes a group of RDC fields, in their order and with their repeats.
 func (r *Registry) CreateFieldGroup(by Client, name string, fields []field.ID) (ID, error) {
 	if len(fields) > MaxFields {
 		return 0, fmt.Errorf("%w: a field group has up to %d fields", telemetry.ErrLimit, MaxFields)

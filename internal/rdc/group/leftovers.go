@@ -14,10 +14,10 @@ import (
 )
 
 // Each run of rdci dmon makes groups under fixed names, and leaves them behind
-// when it is killed. A run is one connection, which tells those in use from the rest.
+// when it is killed. A run is one connection, so a group is in use while that is open.
 
 const (
-	// maxLeftovers of each kind stay for leftoverLife, in case their client comes back.
+	// Up to maxLeftovers groups of each kind stay for leftoverTTL, in case their client comes back.
 	maxLeftovers = 8
 	leftoverTTL  = time.Hour
 	// reconnectTime covers gRPC's longest pause between attempts to connect.
@@ -60,13 +60,13 @@ func (r *Registry) release(s *groupTable, by Client) {
 	}
 }
 
-// leftovers is what a round of tidying removes.
+// leftovers is what one cleanup removes.
 type leftovers struct {
 	groups  map[*groupTable][]ID
 	watches []watchID
 }
 
-// uses reports whether w was made with a group of a shelf.
+// uses reports whether w was made with a group of a table.
 func (r *Registry) uses(w *watch, s *groupTable, id ID) bool {
 	return s == &r.gpus && w.GPUGroup == id || s == &r.fields && w.FieldGroup == id
 }
@@ -79,11 +79,12 @@ func (r *Registry) mayReconnect(w *watch, now time.Time) bool {
 }
 
 // unusedGroups returns the temporary groups that nobody uses, oldest first, and
-// apart from them those whose client is awaited.
-func (r *Registry) unusedGroups(s *groupTable, now time.Time) (unused, mayReconnect []ID) {
+// separately those whose client may reconnect.
+func (r *Registry) unusedGroups(s *groupTable, now time.Time) (unused, reserved []ID) {
 	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
 		g := s.groups[id]
-		inUse, expected := !g.Temporary || g.holder.connected(), false
+		inUse := !g.Temporary || g.holder.connected()
+		expected := false
 		for _, w := range r.watches {
 			if r.uses(w, s, id) {
 				inUse = inUse || w.holder.connected()
@@ -94,12 +95,12 @@ func (r *Registry) unusedGroups(s *groupTable, now time.Time) (unused, mayReconn
 		case inUse:
 			g.used = now
 		case expected:
-			mayReconnect = append(mayReconnect, id)
+			reserved = append(reserved, id)
 		default:
 			unused = append(unused, id)
 		}
 	}
-	return unused, mayReconnect
+	return unused, reserved
 }
 
 func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers {
@@ -107,13 +108,14 @@ func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers
 	defer r.mu.Unlock()
 	found := leftovers{groups: map[*groupTable][]ID{}}
 	for _, s := range []*groupTable{&r.gpus, &r.fields} {
-		unused, mayReconnect := r.unusedGroups(s, now)
+		unused, reserved := r.unusedGroups(s, now)
 		for i, id := range unused {
 			if i < len(unused)-maxLeftovers || now.Sub(s.groups[id].used) >= leftoverTTL {
 				found.groups[s] = append(found.groups[s], id)
 			}
 		}
-		if spare := slices.Concat(unused, mayReconnect); s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
+		spare := slices.Concat(unused, reserved)
+		if s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
 			found.groups[s] = spare[:1]
 		}
 	}
@@ -126,7 +128,7 @@ func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers
 	return found
 }
 
-// removeLeftovers removes leftovers, and one more if that makes room on a full shelf. The
+// removeLeftovers removes leftovers, and one more if that makes room in a full table. The
 // caller holds changing.
 func (r *Registry) removeLeftovers(needsRoom *groupTable) error {
 	return r.remove(r.findLeftovers(needsRoom, time.Now()))
@@ -155,8 +157,8 @@ func (r *Registry) remove(l leftovers) error {
 	})
 }
 
-// makeRoomForWatch gives up, if it must, the longest unread watch whose client is
-// gone and which has outlived a group. The caller holds changing.
+// makeRoomForWatch removes a watch if there are MaxWatches: of those whose client
+// and one of whose groups are gone, the one unread for longest. The caller holds changing.
 func (r *Registry) makeRoomForWatch() error {
 	if len(r.watches) < MaxWatches {
 		return nil
@@ -169,7 +171,7 @@ func (r *Registry) makeRoomForWatch() error {
 	slices.SortFunc(spare, func(a, b *watch) int { return cmp.Or(a.used.Compare(b.used), a.Created.Compare(b.Created)) })
 	r.mu.Unlock()
 	if len(spare) == 0 {
-		return fmt.Errorf("%w: there are %d stock watches already; end some", telemetry.ErrLimit, MaxWatches)
+		return fmt.Errorf("%w: there are %d RDC watches already; end some", telemetry.ErrLimit, MaxWatches)
 	}
 	return r.remove(leftovers{watches: []watchID{spare[0].watchID}})
 }

@@ -50,7 +50,8 @@ func identify(slots []device.Slot, m Member) identity {
 func (id identity) locate(slots []device.Slot) (device.Address, bool) {
 	old, err := device.ParseAddress(id.PCI)
 	there, found := Find(slots, old, device.Whole)
-	if found = found && err == nil; id.UUID == "" || found && there.Device.UUID == id.UUID && !there.Device.Lost {
+	found = found && err == nil
+	if id.UUID == "" || found && there.Device.UUID == id.UUID && !there.Device.Lost {
 		return old, found
 	}
 	if i := slices.IndexFunc(slots, func(s device.Slot) bool { return s.UUID == id.UUID && !s.IsPartition() && !s.Lost }); i >= 0 {
@@ -66,7 +67,8 @@ func resolve(slots []device.Slot, stored []identity) (members []Member) {
 		address, located := id.locate(slots)
 		name := device.Key{PCI: address, Partition: id.Partition}
 		if m, found := Find(slots, address, id.Partition); located && found && !seen[name] {
-			members, seen[name] = append(members, m), true
+			members = append(members, m)
+			seen[name] = true
 		}
 	}
 	return members

@@ -24,7 +24,7 @@ type Sample struct {
 	Value source.Value
 }
 
-// Pair returns what is sampled when a stock client watches a field of a device.
+// Pair returns what is sampled when an RDC client watches a field of a device.
 func Pair(key device.Key, id field.ID) (source.Pair, error) {
 	f, err := rdcField(id)
 	if err != nil {
@@ -58,7 +58,7 @@ func (r *Registry) Since(ctx context.Context, by Client, pair source.Pair, since
 	return sample, readings[1].Time.UnixMilli(), nil
 }
 
-// await counts a read for the watches of a pair, and waits for a first sample.
+// await marks the watches of a pair as read, and waits for a first sample.
 func (r *Registry) await(ctx context.Context, by Client, pair source.Pair) {
 	f, ok := field.ByID(pair.Field)
 	if !ok {
@@ -78,21 +78,22 @@ func (r *Registry) await(ctx context.Context, by Client, pair source.Pair) {
 	}
 }
 
-// readBy returns the watches that a read counts for; a read names none. It counts
-// for one run of rdci dmon at most, or else each reader would keep all the watches
-// of killed runs alive.
+// readBy returns the watches that a read keeps awake. A read names only a pair,
+// so that is every lasting watch of the pair, and the temporary ones of one run of
+// rdci dmon. Otherwise any reader would keep the watches of killed runs alive.
 func (r *Registry) readBy(by Client, pair source.Pair, f *field.Field) (watches []*watch) {
 	var orphan *watch
 	hasOwn := false
 	for _, w := range r.watches {
 		if w.devices == nil && w.restored {
-			_ = r.sync(w) // Run has yet to
+			_ = r.sync(w) // Run has not started it yet
 		}
 		own := by != nil && w.holder == by
 		switch {
 		case !w.covers(pair, f):
 		case own || !w.Temporary:
-			watches, hasOwn = append(watches, w), hasOwn || own
+			watches = append(watches, w)
+			hasOwn = hasOwn || own
 		case !w.holder.connected() && (orphan == nil || w.Created.After(orphan.Created)):
 			orphan = w
 		}

@@ -1,4 +1,4 @@
-// Package group keeps the GPU groups, field groups and watches of stock clients.
+// Package group keeps the GPU groups, field groups and watches of AMD's RDC clients.
 // They belong to no connection, and are stored so that they survive a restart.
 package group
 
@@ -16,7 +16,7 @@ import (
 	"github.com/rdcd/rdcd/internal/tick"
 )
 
-// Limits. All but the last are the sizes of stock clients' arrays.
+// Limits. All but the last are the sizes of RDC clients' arrays.
 const (
 	MaxGroups  = 63 // of each kind
 	MaxMembers = 64
@@ -68,7 +68,8 @@ func New(engine *telemetry.Engine, store *state.Store, log *zap.Logger) *Registr
 		w := newWatch(rec, r.started)
 		w.restored = true
 		// Whoever wanted the profiler or /dev/kfd may be long gone, and a watch holds them.
-		w.parts[profiler].awake, w.parts[events].awake = false, false
+		w.parts[profiler].awake = false
+		w.parts[events].awake = false
 		r.watches[rec.watchID] = w
 	}
 	if err := errors.Join(idsErr, watchesErr, r.gpus.load(store, last, r.started), r.fields.load(store, last, r.started)); err != nil {
@@ -79,7 +80,11 @@ func New(engine *telemetry.Engine, store *state.Store, log *zap.Logger) *Registr
 
 // commit stores a change and then makes it in memory. The caller holds changing.
 func (r *Registry) commit(write func(*state.Tx), apply func()) error {
-	if err := r.store.Update(func(tx *state.Tx) error { write(tx); return nil }); err != nil {
+	err := r.store.Update(func(tx *state.Tx) error {
+		write(tx)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	r.mu.Lock()

@@ -80,7 +80,8 @@ func (r fixture) watch(by Client, name string, fields ...field.ID) watchID {
 
 func (r fixture) wantSampled(pair source.Pair, want bool) {
 	r.t.Helper()
-	if synctest.Wait(); (r.fake.Watched(pair) > 0) != want {
+	synctest.Wait()
+	if (r.fake.Watched(pair) > 0) != want {
 		r.t.Fatalf("after %v, %v is sampled: %v", time.Since(r.started), pair.Field, !want)
 	}
 }
@@ -93,6 +94,7 @@ func (r fixture) wantFresh(by Client, pair source.Pair) {
 }
 
 func (r fixture) sampleTimes(pair source.Pair) (times []int64) {
+	synctest.Wait() // for a sample that is due at this moment
 	for since := int64(0); ; {
 		sample, next, err := r.Since(r.t.Context(), nil, pair, since)
 		if err != nil {
@@ -253,7 +255,8 @@ func TestWatchesThatOutliveTheirGroupsMakeRoomForNewOnes(t *testing.T) {
 			id := r.watch(nil, "mine", field.Power)
 			r.check(errors.Join(r.DestroyGPUGroup(id.GPUGroup), r.DestroyFieldGroup(id.FieldGroup)))
 		}
-		if r.wantFresh(nil, power); len(r.watches) != MaxWatches {
+		r.wantFresh(nil, power)
+		if len(r.watches) != MaxWatches {
 			t.Errorf("there are %d watches", len(r.watches))
 		}
 	})

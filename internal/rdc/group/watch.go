@@ -53,7 +53,7 @@ type watchRecord struct {
 	Temporary bool `json:"temporary,omitempty"`
 }
 
-// The profiler's fields, KFD's events and the others sleep apart, so that whoever
+// A watch has three parts that go dormant separately, so that a client that
 // reads a temperature does not keep the profiler locked or /dev/kfd open.
 const (
 	ordinary = iota
@@ -109,7 +109,7 @@ func newWatch(rec watchRecord, now time.Time) *watch {
 	return w
 }
 
-// pairOf repeats a field of the whole GPU on its partitions, as stock RDC does.
+// pairOf repeats a field of the whole GPU on its partitions, as AMD's RDC does.
 func pairOf(key device.Key, f *field.Field) source.Pair {
 	if !f.PerPartition {
 		key = device.GPU(key.PCI)
@@ -121,7 +121,7 @@ func (w *watch) covers(pair source.Pair, f *field.Field) bool {
 	return slices.Contains(w.Fields, f.ID) && slices.ContainsFunc(w.devices, func(key device.Key) bool { return pairOf(key, f) == pair })
 }
 
-// idle puts to sleep what has gone unread for too long.
+// idle makes the parts dormant that have not been read for too long.
 func (w *watch) idle(now time.Time) {
 	timeout := dormantAfter
 	if w.Temporary && !w.holder.connected() {
@@ -134,8 +134,8 @@ func (w *watch) idle(now time.Time) {
 	}
 }
 
-// sync makes the engine sample the waking parts of w, on the devices that its
-// members are now. The caller holds mu.
+// sync makes the engine sample the parts of w that are awake, on the present
+// devices of its members. The caller holds mu.
 func (r *Registry) sync(w *watch) error {
 	var devices []device.Key
 	for _, m := range resolve(r.engine.Devices(), w.Members) {
@@ -150,7 +150,8 @@ func (r *Registry) sync(w *watch) error {
 			continue
 		}
 		old := p.sampling
-		if p.sampling = nil; p.awake {
+		p.sampling = nil
+		if p.awake {
 			var err error
 			if p.sampling, err = r.sample(devices, p.fields, w.Schedule); err != nil {
 				failure = err
@@ -265,7 +266,8 @@ func (r *Registry) wake(w *watch, which int) {
 	for _, i := range [...]int{ordinary, which} {
 		p := &w.parts[i]
 		asleep = asleep || p.sampling == nil
-		p.awake, p.read = true, w.used
+		p.awake = true
+		p.read = w.used
 	}
 	if asleep {
 		_ = r.sync(w) // Run tries again

@@ -18,7 +18,8 @@ const MaxListeners = 64
 
 const (
 	interval = 500 * time.Millisecond
-	// An episode ends once the value has stayed at or under its threshold for calmTime.
+	// An episode is a time in which a value exceeds its threshold. It ends once the
+	// value has stayed at or under the threshold for clearAfter.
 	clearAfter = 2 * time.Second
 )
 
@@ -90,7 +91,8 @@ func (l *listener) unwatch() {
 	if l.watch != nil {
 		l.watch.Close()
 	}
-	l.watch, l.gpus = nil, nil
+	l.watch = nil
+	l.gpus = nil
 }
 
 // Dismiss ends a client's own streams for a group or, if it has none, everyone's.
@@ -123,7 +125,7 @@ func canBeRead(r telemetry.Reading) bool {
 	return r.Value.Present() || r.Value.Reason() != source.Unsupported
 }
 
-// check falls silent if the group is destroyed. Ending the stream would make older clients spin.
+// check sends nothing if the group is destroyed. Ending the stream would make older clients spin.
 func (r *Registry) check(ctx context.Context, l *listener, notify func(Notice) error) error {
 	s, _ := r.Get(l.group)
 	gpus, _ := r.gpusOf(l.group)
@@ -139,7 +141,8 @@ func (r *Registry) check(ctx context.Context, l *listener, notify func(Notice) e
 		if err != nil {
 			return nil // it is tried again at the next check
 		}
-		l.watch, l.gpus = watch, gpus
+		l.watch = watch
+		l.gpus = gpus
 		first, cancel := context.WithTimeout(ctx, interval)
 		defer cancel()
 		_ = watch.Wait(first)
@@ -147,9 +150,10 @@ func (r *Registry) check(ctx context.Context, l *listener, notify func(Notice) e
 	return l.judge(s.Thresholds, notify)
 }
 
-// judge tells of each episode that has begun, and forgets those that have ended.
+// judge notifies of each episode that has begun, and forgets those that have ended.
 func (l *listener) judge(thresholds map[Condition]int64, notify func(Notice) error) error {
-	now, ongoing := time.Now(), map[Notice]time.Time{}
+	now := time.Now()
+	ongoing := map[Notice]time.Time{}
 	defer func() { l.episodes = ongoing }()
 	for _, reading := range l.watch.Latest(nil) {
 		c := Condition(slices.Index(conditionFields, reading.Field.ID))
@@ -160,7 +164,8 @@ func (l *listener) judge(thresholds map[Condition]int64, notify func(Notice) err
 		case !set:
 		case over || known && !reading.Value.Present():
 			ongoing[episode] = now
-			if episode.Value = reading.Value.Int(); !known {
+			episode.Value = reading.Value.Int()
+			if !known {
 				if err := notify(episode); err != nil {
 					return err
 				}

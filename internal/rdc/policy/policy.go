@@ -1,5 +1,5 @@
-// Package policy holds the thresholds that stock clients set on a group of
-// GPUs, and tells each registered client once when one is passed.
+// Package policy holds the thresholds that AMD's RDC clients set on a group of
+// GPUs, and notifies each registered client once when one is exceeded.
 package policy
 
 import (
@@ -31,12 +31,12 @@ const (
 
 var conditionFields = []field.ID{retiredPages: field.RetiredPagesAlias, temperature: field.Temperature, power: field.Power}
 
-// Settings are all that stock clients have set on one group. They are also the
+// Settings are all that RDC clients have set on one group. They are also the
 // stored record, under the group's id: the JSON names are part of the state's format.
 type Settings struct {
-	// Thresholds are in each field's stock unit. They are nil if none was ever set.
+	// Thresholds are in each field's RDC unit. They are nil if none was ever set.
 	Thresholds map[Condition]int64 `json:"thresholds"`
-	// HealthComponents is stock's mask of the components that a health check covers.
+	// HealthComponents is RDC's mask of the components that a health check covers.
 	HealthComponents uint32 `json:"health_components,omitempty"`
 }
 
@@ -99,7 +99,10 @@ func (r *Registry) change(id group.ID, edit func(*Settings) error) error {
 	r.mu.Lock()
 	gone := slices.Collect(maps.Keys(r.settings))
 	r.mu.Unlock()
-	gone = slices.DeleteFunc(gone, func(other group.ID) bool { _, _, err := r.groups.GPUGroup(other); return err == nil })
+	gone = slices.DeleteFunc(gone, func(other group.ID) bool {
+		_, _, err := r.groups.GPUGroup(other)
+		return err == nil
+	})
 	err = r.store.Update(func(tx *state.Tx) error {
 		for _, other := range gone {
 			table.Delete(tx, fmt.Sprint(uint32(other)))
