@@ -103,8 +103,8 @@ func New(opts Options, components ...source.Component) *Engine {
 	}
 	e.born = e.clock.now()
 	var workers []source.Worker
-	for _, c := range components {
-		in := newInput(c)
+	for rank, c := range components {
+		in := newInput(c, rank)
 		e.inputs = append(e.inputs, in)
 		if in.can.SendEventsTo != nil {
 			in.can.SendEventsTo(e.Notify)

@@ -17,6 +17,7 @@ import (
 type input struct {
 	source.Component
 	can    source.Capabilities
+	rank   int // 0 is the most preferred
 	desc   source.Description
 	offers map[field.ID]bool
 	lanes  map[source.Queue]*lane
@@ -26,8 +27,8 @@ type input struct {
 	lastSample              time.Duration // 0 before the first
 }
 
-func newInput(c source.Component) *input {
-	in := &input{Component: c, can: c.Capabilities(), lanes: map[source.Queue]*lane{}}
+func newInput(c source.Component, rank int) *input {
+	in := &input{Component: c, rank: rank, can: c.Capabilities(), lanes: map[source.Queue]*lane{}}
 	in.adopt(c.Describe())
 	return in
 }

@@ -34,7 +34,8 @@ type lane struct {
 
 type dueSeries struct {
 	*series
-	since time.Duration
+	since           time.Duration
+	requestsAtStart uint64
 }
 
 func (e *Engine) joinLane(s *series, in *input) {
@@ -128,7 +129,7 @@ func (l *lane) collectDue(now time.Duration) (next time.Duration) {
 	for _, s := range l.series {
 		l.expires = min(l.expires, s.expires)
 		if s.due <= now {
-			l.batch, l.pairs = append(l.batch, dueSeries{s, s.due}), append(l.pairs, s.pair)
+			l.batch, l.pairs = append(l.batch, dueSeries{s, s.due, s.requests}), append(l.pairs, s.pair)
 		} else {
 			next = min(next, s.due)
 		}
@@ -182,6 +183,10 @@ func (e *Engine) sample(ctx context.Context, l *lane) {
 			l.input.missed += uint64((start - s.since) / s.interval)
 		}
 		s.schedule(s.since, start, end)
+		s.served = s.requestsAtStart
+		if s.served != s.requests {
+			s.due = end
+		}
 		if !s.latest.Present() {
 			e.failOver(s.series, end)
 		}

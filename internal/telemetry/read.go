@@ -22,8 +22,8 @@ type Reading struct {
 	Time time.Time
 	// Source names the source that read it. It is empty in history.
 	Source string
-	// Standby is set while a source other than the pair's first one serves it.
-	// A counter is then another counter, not to be compared with the first.
+	// Standby is set while a source stands in for a more preferred one that has
+	// served the pair before. The counters of two sources cannot be compared.
 	Standby bool
 	// Window is set by Watch.Latest, for a present value of a windowed field.
 	Window Summary

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,12 +16,14 @@ func (w *Watch) Refresh(ctx context.Context, maxAge time.Duration, fields ...fie
 	e := w.engine
 	e.mu.Lock()
 	now := e.clock.now()
-	var awaited []*series
+	awaited := map[*series]uint64{} // the request that each must serve
 	for _, l := range w.links {
 		s := l.series
-		if s.lane != nil && s.due != never && (len(fields) == 0 || slices.Contains(fields, s.pair.Field)) && (now-s.at > maxAge || isPending(s.latest)) {
-			s.due, awaited = min(s.due, now), append(awaited, s)
-			signal(s.lane.wake)
+		chosen := len(fields) == 0 || slices.Contains(fields, s.pair.Field)
+		tooOld := now-s.at > maxAge || isPending(s.latest)
+		if chosen && tooOld && s.lane != nil && s.due != never {
+			s.requestRead(now)
+			awaited[s] = s.requests
 		}
 	}
 	e.mu.Unlock()
@@ -32,7 +35,7 @@ func (w *Watch) Refresh(ctx context.Context, maxAge time.Duration, fields ...fie
 			return ctx.Err()
 		}
 		e.mu.Lock()
-		awaited = slices.DeleteFunc(awaited, func(s *series) bool { return s.lane == nil || s.lastRead >= now })
+		maps.DeleteFunc(awaited, func(s *series, request uint64) bool { return s.lane == nil || s.served >= request })
 		e.mu.Unlock()
 	}
 	return nil

@@ -43,8 +43,7 @@ func (e *Engine) route(s *series, now time.Duration) {
 		e.move(s, in, now)
 	case s.field.Kind == field.Constant && before != slot:
 		// A change to any device can change a constant: partitions appear.
-		s.due = now
-		signal(s.lane.wake)
+		s.requestRead(now)
 	}
 }
 
@@ -62,6 +61,7 @@ func (e *Engine) move(s *series, in *input, now time.Duration) {
 	e.park(s, now, pending)
 	s.joined, s.due, s.expires, s.lastCycle = now, now, never, never
 	e.joinLane(s, in)
+	s.requestRead(now)
 	s.merge()
 }
 

@@ -124,3 +124,16 @@ func TestAPauseEndsWithItsTimeOrItsFile(t *testing.T) {
 		wantValue(t, w.Latest(nil)[0], 2)
 	})
 }
+
+func TestThePreferredSourceIsNoStandbyEvenIfItAnswersSecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, second := sourcetest.New("first", 1, field.Energy), sourcetest.New("second", 0, field.Energy)
+		setState(first, source.Restarting)
+		w := watch(t, start(t, telemetry.Options{}, first, second), spec(time.Second, field.Energy))
+		setState(first, source.Ready)
+		pass(2 * time.Second)
+		if r := w.Latest(nil)[0]; r.Source != "first" || r.Standby {
+			t.Errorf("served by %s, standby %v", r.Source, r.Standby)
+		}
+	})
+}

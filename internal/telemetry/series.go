@@ -42,7 +42,7 @@ type series struct {
 	lane    *lane // nil while no source can read it
 	field   *field.Field
 	slot    *device.Slot // the last known, if the device is gone
-	origin  *input       // the first source that gave a value
+	origin  *input       // the most preferred source that has given a value
 
 	pair  source.Pair
 	links []*link
@@ -60,7 +60,10 @@ type series struct {
 	lastCycle time.Duration // and how long that took from falling due
 	holdUntil time.Duration // no failover before this
 	joined    time.Duration // when it came to its lane
-	pass      uint64        // the lane's last pass that gave a sample
+	// requests counts the calls of requestRead, and served those that came before the
+	// start of the last finished read.
+	requests, served uint64
+	pass             uint64 // the lane's last pass that gave a sample
 
 	history ring
 }
@@ -80,6 +83,14 @@ func (s *series) source() *input {
 
 func freshness(interval time.Duration) time.Duration {
 	return max(staleIntervals*interval, minFreshness)
+}
+
+// requestRead has s read as soon as its lane is free. A read that is in flight
+// does not count, since it may have seen the state from before the request.
+func (s *series) requestRead(now time.Duration) {
+	s.requests++
+	s.due = min(s.due, now)
+	signal(s.lane.wake)
 }
 
 // merge derives the interval and the retentions from the links.
@@ -143,7 +154,7 @@ func (e *Engine) record(s *series, at time.Duration, v source.Value) {
 	s.latest, s.at, s.expires = v, at, never
 
 	turned := v.Present() != previous.Present() || isPending(v) != isPending(previous) || !v.Present() && v.Reason() != previous.Reason()
-	if v.Present() && s.origin == nil {
+	if v.Present() && (s.origin == nil || s.source().rank < s.origin.rank) {
 		s.origin = s.source()
 	}
 	// An absence is kept once, and only where it ends a run of values.
