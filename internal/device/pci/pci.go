@@ -4,15 +4,18 @@ package pci
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
+	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // Folder holds each function of the bus under its address, below a host root.
@@ -52,40 +55,65 @@ var vendors = map[uint64]device.Vendor{0x1002: device.AMD, 0x10de: device.NVIDIA
 // fail the vendor test.
 var managementChips = []uint64{0x4752, 0x5159, 0x515e, 0x5969}
 
-// GPUs lists AMD's and NVIDIA's physical GPUs in address order. Any other class
-// of device costs it three system calls.
+// readTimeout is how long a scan waits for one file.
+const readTimeout = 500 * time.Millisecond
+
+// GPUs lists AMD's and NVIDIA's physical GPUs in address order. A device whose
+// file blocks is left out: it delays one scan by half a second, and later scans
+// not at all.
 func GPUs(hostRoot string) []GPU { return Scan(hostRoot, 0) }
 
 // Scan is GPUs with some extras.
 func Scan(hostRoot string, extras Extras) []GPU {
-	bus, err := os.OpenFile(filepath.Join(cmp.Or(hostRoot, "/"), Folder), os.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return nil // no bus, no GPUs
-	}
-	defer bus.Close()
-	names, _ := bus.Readdirnames(0)
+	functions, _ := list(hostRoot, Folder) // no bus, no GPUs
 	var gpus []GPU
-	for _, name := range names {
-		f := function{bus, name}
-		vendor, listed := f.gpuVendor(extras)
-		if !listed {
-			continue
-		}
-		if address, err := device.ParseAddress(name); err == nil {
-			gpus = append(gpus, GPU{address, vendor, f.linkName("driver")})
+	for _, f := range functions {
+		if vendor, ok := f.gpuVendor(extras); ok {
+			gpus = append(gpus, GPU{f.address, vendor, f.linkName("driver")})
 		}
 	}
-	slices.SortFunc(gpus, func(a, b GPU) int { return a.Address.Compare(b.Address) })
 	return gpus
 }
 
-// function is one entry of the open folder of the bus.
-type function struct {
-	bus  *os.File
-	name string
+// BoundTo lists the devices that are bound to a driver, in address order. It is
+// cheap enough to poll: it looks only at the driver's own devices, where a server
+// has hundreds, and reads no attribute.
+func BoundTo(hostRoot, driver string) ([]device.Address, error) {
+	functions, err := list(hostRoot, filepath.Join("sys/bus/pci/drivers", driver))
+	var bound []device.Address
+	for _, f := range functions {
+		if f.linkName("driver") == driver {
+			bound = append(bound, f.address)
+		}
+	}
+	return bound, err
 }
 
-// gpuVendor asks for the class first, which alone rules out nearly every device.
+// function is a PCI function and its sysfs directory.
+type function struct {
+	address device.Address
+	dir     string
+}
+
+// list returns the functions that a directory names, in address order. A missing
+// directory names none.
+func list(hostRoot, dir string) ([]function, error) {
+	root := cmp.Or(hostRoot, "/")
+	names, err := sysfs.List(filepath.Join(root, dir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var functions []function
+	for _, name := range names {
+		if address, err := device.ParseAddress(name); err == nil && address.String() == name {
+			functions = append(functions, function{address, filepath.Join(root, Folder, name)})
+		}
+	}
+	slices.SortFunc(functions, func(a, b function) int { return a.address.Compare(b.address) })
+	return functions, nil
+}
+
+// gpuVendor reads the class first, which alone rules out nearly every device.
 func (f function) gpuVendor(extras Extras) (_ device.Vendor, listed bool) {
 	if extras&BoundToAMDGPU != 0 && f.linkName("driver") == "amdgpu" {
 		return device.AMD, true
@@ -107,19 +135,15 @@ func (f function) gpuVendor(extras Extras) (_ device.Vendor, listed bool) {
 
 // number gives 0, which is no vendor and no GPU's class, for a file that cannot be read.
 func (f function) number(file string) uint64 {
-	fd, err := unix.Openat(int(f.bus.Fd()), f.name+"/"+file, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return 0
-	}
-	defer unix.Close(fd)
-	var text [16]byte
-	length, _ := unix.Read(fd, text[:])
-	n, _ := strconv.ParseUint(strings.TrimPrefix(strings.TrimSpace(string(text[:max(length, 0)])), "0x"), 16, 32)
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	defer cancel()
+	text, _ := sysfs.ReadFileContext(ctx, filepath.Join(f.dir, file))
+	n, _ := strconv.ParseUint(strings.TrimPrefix(strings.Trim(string(text), "\x00 \t\r\n"), "0x"), 16, 32)
 	return n
 }
 
 func (f function) linkName(link string) string {
-	target, err := os.Readlink(filepath.Join(f.bus.Name(), f.name, link))
+	target, err := os.Readlink(filepath.Join(f.dir, link))
 	if err != nil {
 		return ""
 	}

@@ -79,15 +79,22 @@ func TestEachExtraAddsOnlyItsOwnKind(t *testing.T) {
 	}
 }
 
-func TestAFileThatWouldBlockIsNotWaitedFor(t *testing.T) {
+func TestABlockedFileCostsOnlyItsDevice(t *testing.T) {
 	root := host(t, bus...)
-	vendor := filepath.Join(root, pci.Folder, "2000:01:00.0/vendor")
-	if err := errors.Join(os.Remove(vendor), unix.Mkfifo(vendor, 0o644)); err != nil {
+	class := filepath.Join(root, pci.Folder, "2000:01:00.0/class")
+	if err := errors.Join(os.Remove(class), unix.Mkfifo(class, 0o644)); err != nil {
 		t.Fatal(err)
 	}
-	if got := pci.GPUs(root); len(got) != 2 {
-		t.Errorf("got %v", got)
+	for range 2 {
+		if got := pci.GPUs(root); len(got) != 2 {
+			t.Errorf("got %v", got)
+		}
 	}
+	writer, err := os.OpenFile(class, os.O_RDWR, 0) // ends the blocked read
+	if err != nil {
+		t.Fatal(err)
+	}
+	writer.Close()
 }
 
 func BenchmarkGPUsAmongFiveHundredDevices(b *testing.B) {

@@ -3,7 +3,9 @@ package amdgpu
 import (
 	"context"
 	"path"
-	"path/filepath"
+
+	"github.com/rdcd/rdcd/internal/device/pci"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // A capture lists its files by name, never by a bare wildcard in a GPU's own
@@ -45,21 +47,20 @@ type CaptureSet struct {
 // CaptureSets lists all that this source reads below a host root, pcie_bw
 // aside, and what else explains a GPU's behaviour.
 func CaptureSets(root string) ([]CaptureSet, error) {
-	s := scanner{Source: &Source{root: root}, sysfs: isSysfs(filepath.Join(root, "sys"))}
-	addresses, err := s.boundDevices()
+	addresses, err := pci.BoundTo(root, Name)
 	sets := []CaptureSet{{Passive: hostFiles}, {Folder: "sys/class/kfd/kfd/topology", Passive: topologyFiles}}
 	for _, a := range addresses {
 		sets = append(sets,
 			CaptureSet{Folder: "sys/bus/pci/drivers/amdgpu", Passive: []string{a.String()}},
-			CaptureSet{Folder: path.Join("sys/bus/pci/devices", a.String()), Passive: passiveFiles, Waking: wakingFiles})
+			CaptureSet{Folder: path.Join(pci.Folder, a.String()), Passive: passiveFiles, Waking: wakingFiles})
 	}
 	return sets, err
 }
 
 // Asleep reports whether the PCI device in a folder is suspended, or will not say.
-func Asleep(ctx context.Context, folder string) bool {
-	t := newTree(folder, true)
-	defer t.reset()
-	t.begin(ctx)
-	return isAsleep(t.top.sub("power"), true)
+func Asleep(_ context.Context, folder string) bool {
+	t := sysfs.NewTree(folder)
+	defer t.Close()
+	t.Begin()
+	return isAsleep(t.Root().Sub("power"), true)
 }

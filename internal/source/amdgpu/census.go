@@ -1,7 +1,9 @@
 package amdgpu
 
 import (
-	"os"
+	"errors"
+	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,62 +12,52 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// censusLife lets all devices that fall due together share one walk of KFD's processes.
-const censusLife = 500 * time.Millisecond
+// maxProcessScanAge is how long process counts are taken from an earlier scan.
+const maxProcessScanAge = 2 * time.Second
 
-// That walk reads a file for each queue of each process.
+// A process scan reads a file for each queue of each process.
 var dear = map[field.ID]time.Duration{field.ProcessCount: 10 * time.Second}
 
 var noProcessList = source.Absent(source.Unsupported, "KFD lists no processes on this node")
 
-// census is the latest count of processes.
+// census is the latest walk of KFD's process directory. Processes and the
+// process count of every device share it.
 type census struct {
-	mu     sync.Mutex
-	taken  time.Time
-	counts map[device.Key]int64
-	lack   source.Value // stands in while counts is nil
+	mu        sync.Mutex
+	at        time.Time
+	processes []source.Process
+	err       error
 }
 
+// scanProcesses walks the directory. The caller holds the scan's lock.
+func (s *Source) scanProcesses() {
+	s.census.processes, s.census.err = s.listProcesses()
+	s.census.at = time.Now()
+}
+
+// processCount counts a process once on a GPU, however many partitions it uses.
 func (s *Source) processCount(key device.Key) source.Value {
-	c := &s.census
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.taken) >= censusLife {
-		c.counts, c.lack = s.countProcesses()
-		c.taken = time.Now()
+	scan := &s.census
+	scan.mu.Lock()
+	defer scan.mu.Unlock()
+	if time.Since(scan.at) >= maxProcessScanAge {
+		s.scanProcesses()
 	}
-	if c.counts == nil {
-		return c.lack
+	covers := func(other device.Key) bool { return other == key || device.GPU(other.PCI) == key }
+	hasNode := slices.ContainsFunc(s.found.Load().devices, func(d device.Device) bool { return d.KFDGPUID != 0 && covers(d.Key) })
+	switch {
+	case errors.Is(scan.err, fs.ErrNotExist):
+		return noProcessList
+	case scan.err != nil:
+		return source.Absent(source.Failed, scan.err.Error())
+	case !hasNode:
+		return source.Absent(source.Unsupported, "its KFD node is missing or hidden")
 	}
-	if n, ok := c.counts[key]; ok {
-		return source.Int(n)
-	}
-	return source.Absent(source.Unsupported, "its KFD node is missing or hidden")
-}
-
-// countProcesses counts a process once on a GPU, however many partitions it uses.
-func (s *Source) countProcesses() (map[device.Key]int64, source.Value) {
-	if _, err := os.Stat(s.processFolder()); err != nil {
-		return nil, noProcessList
-	}
-	processes, err := s.listProcesses()
-	if err != nil {
-		return nil, source.Absent(source.Failed, err.Error())
-	}
-	counts := map[device.Key]int64{}
-	for _, d := range s.Describe().Devices {
-		if d.KFDGPUID != 0 {
-			counts[d.Key], counts[device.GPU(d.PCI)] = 0, 0
+	pids := map[int]bool{}
+	for _, p := range scan.processes {
+		if covers(p.Device) {
+			pids[p.PID] = true
 		}
 	}
-	seen := map[source.Process]bool{}
-	for _, p := range processes {
-		for _, key := range [...]device.Key{p.Device, device.GPU(p.Device.PCI)} {
-			if use := (source.Process{Device: key, PID: p.PID}); !seen[use] {
-				seen[use] = true
-				counts[key]++
-			}
-		}
-	}
-	return counts, source.Value{}
+	return source.Int(int64(len(pids)))
 }

@@ -14,11 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/device/pci"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 func (s *Source) folderOf(a device.Address) string {
-	return filepath.Join(s.root, "sys/bus/pci/devices", a.String())
+	return filepath.Join(s.root, pci.Folder, a.String())
 }
 
 // Asleep also counts the rest that an idle GPU is given, which one read would spoil.
@@ -37,7 +39,7 @@ func (s *Source) capFile(a device.Address) (string, error) {
 		return "", fmt.Errorf("%w: only GPUs of the amdgpu driver can be capped", errors.ErrUnsupported)
 	}
 	parent := filepath.Join(s.folderOf(a), "hwmon")
-	names, _ := listNames(parent) // a guest may have none
+	names, _ := sysfs.List(parent) // a guest may have none
 	for _, name := range names {
 		if strings.HasPrefix(name, "hwmon") {
 			return filepath.Join(parent, name, "power1_cap"), nil
@@ -59,15 +61,16 @@ func (s *Source) PowerCap(a device.Address) (limit source.PowerCap, _ error) {
 		// mayLack is set where 0 is a real value.
 		mayLack bool
 	}{{"", &limit.Current, true}, {"_max", &limit.Max, false}, {"_default", &limit.Default, false}, {"_min", &limit.Min, true}} {
-		text, err := os.ReadFile(path + f.suffix)
-		switch reason := reasonFor(errnoOf(err)); {
+		text, err := sysfs.ReadText(path + f.suffix)
+		switch reason := reasonFor(sysfs.Errno(err)); {
 		case err == nil || reason == source.Unsupported:
 		case reason == source.Busy:
 			return limit, fmt.Errorf("%w: %s", source.ErrBusy, err.Error())
 		default:
 			return limit, err
 		}
-		if *f.into, _ = parseInt(trimText(text)); *f.into <= 0 && !f.mayLack {
+		*f.into, _ = parseInt([]byte(text))
+		if *f.into <= 0 && !f.mayLack {
 			return limit, fmt.Errorf("%w: %s gives no value", errors.ErrUnsupported, path+f.suffix)
 		}
 	}
@@ -95,7 +98,7 @@ func (s *Source) SetPowerCap(a device.Address, microwatts int64) error {
 func explainWrite(err error) error {
 	cause, ok := map[unix.Errno]error{
 		unix.EINVAL: source.ErrOutOfRange, unix.EOPNOTSUPP: errors.ErrUnsupported, unix.EPERM: source.ErrBusy, unix.EBUSY: source.ErrBusy,
-	}[errnoOf(err)]
+	}[sysfs.Errno(err)]
 	if !ok {
 		return err
 	}

@@ -25,7 +25,7 @@ type widener struct {
 // widen takes a fall for a wrap if the counter could have got that far at its
 // highest rate a second, and otherwise for a restart from 0.
 func (r *reader) widen(m gpumetrics.Member, raw int64, rate float64) int64 {
-	w, now := r.counts[m], r.tree.now
+	w, now := r.counts[m], r.tree.Now()
 	if raw < w.raw {
 		w.base += wrap32
 		if float64(raw+wrap32-w.raw) > wrapSlack+rate*now.Sub(w.at).Seconds() {
@@ -144,7 +144,7 @@ func share(m gpumetrics.Member) reading {
 		}
 		key := shareKey{r.pair, m}
 		was, seen := r.shares[key]
-		now := shareState{sum: sum(values), ticks: ticks, engines: len(values), at: r.tree.now, value: needsTwoSamples}
+		now := shareState{sum: sum(values), ticks: ticks, engines: len(values), at: r.tree.Now(), value: needsTwoSamples}
 		switch {
 		case seen && ticks == was.ticks && now.at.Sub(was.at) < repeatFor:
 			return was.value

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 	"github.com/rdcd/rdcd/internal/tick"
 )
 
@@ -43,7 +44,7 @@ func (s *Source) SendEventsTo(notify func(source.Event)) { s.notify = notify }
 type errorPoller struct {
 	gpu    *gpu
 	key    device.Key
-	tree   *tree
+	tree   *sysfs.Tree
 	notify func(source.Event)
 	// held waits one poll, so that the kernel log, which knows the GPU, tells first.
 	held []source.Event
@@ -54,30 +55,30 @@ type errorPoller struct {
 }
 
 func (p *errorPoller) run(ctx context.Context) {
-	defer p.tree.reset()
+	defer p.tree.Close()
 	for range tick.Every(ctx, errorPollInterval) {
-		p.poll(ctx)
+		p.poll()
 	}
 }
 
 // poll keeps a count through failed reads, which are likeliest just when it rises.
-func (p *errorPoller) poll(ctx context.Context) {
+func (p *errorPoller) poll() {
 	for _, event := range p.held {
 		p.notify(event)
 	}
 	p.held = nil
-	p.tree.begin(ctx)
+	p.tree.Begin()
 	for i, c := range errorCounters {
-		dir := &p.tree.top
+		dir := p.tree.Root()
 		if c.ras {
-			if isAsleep(dir.sub("power"), false) {
+			if isAsleep(dir.Sub("power"), false) {
 				continue
 			}
-			dir = dir.sub("ras")
+			dir = dir.Sub("ras")
 		}
-		f := dir.read(c.file, shortText)
-		n, ok := c.parse(f.data)
-		if !ok || f.cut {
+		f := dir.Read(c.file, sysfs.Text)
+		n, ok := c.parse(f.Data)
+		if !ok || f.Truncated {
 			continue
 		}
 		last := &p.last[i]

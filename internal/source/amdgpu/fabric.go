@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 var linkTypes = map[uint64]source.LinkType{2: source.LinkPCIe, 11: source.LinkXGMI}
@@ -42,9 +43,9 @@ type endpoint struct {
 
 // Topology reads KFD's links. It reads the nodes afresh too, since a change of
 // partitions renumbers them.
-func (s *Source) Topology(ctx context.Context) source.Topology {
+func (s *Source) Topology(_ context.Context) source.Topology {
 	gpus, folder := s.found.Load().gpus, filepath.Join(s.root, "sys/class/kfd/kfd/topology/nodes")
-	addresses, kfd := slices.Collect(maps.Keys(gpus)), readTopology(ctx, folder)
+	addresses, kfd := slices.Collect(maps.Keys(gpus)), readTopology(folder)
 	f := fabric{folder: folder, cpus: map[uint32]map[uint32]kfdLink{}}
 	ends := map[device.Address]endpoint{}
 	for _, a := range addresses {
@@ -107,12 +108,12 @@ func (f fabric) cpuLinks(node uint32) map[uint32]kfdLink {
 }
 
 func readProperties(path string) map[string]uint64 {
-	text, _ := os.ReadFile(path) // a hidden node has none
-	return parseProperties(trimText(text))
+	text, _ := sysfs.ReadText(path) // a hidden node has none
+	return parseProperties([]byte(text))
 }
 
 func readLinks(folder string) (links map[uint32]kfdLink, complete bool) {
-	names, err := listNames(folder)
+	names, err := sysfs.List(folder)
 	links, complete = map[uint32]kfdLink{}, err == nil || os.IsNotExist(err)
 	for _, name := range names {
 		link := readProperties(filepath.Join(folder, name, "properties"))

@@ -16,12 +16,13 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 	gm "github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/sysfs"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 // settle reads until the tree's timestamps are old enough to be trusted.
 func (r *rig) settle() {
-	time.Sleep(2 * timestampGrain)
+	time.Sleep(100 * time.Millisecond)
 	_, _ = r.Read(r.t.Context(), r.everything(field.Extra), nil)
 }
 
@@ -48,39 +49,13 @@ func TestChangesToPlainFilesShowInTheNextPass(t *testing.T) {
 	}
 }
 
-func TestAFileThatSysfsAddsLateIsFoundWithoutLookingInEachPass(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, r *rig) {
-		files := newTree(r.Root, true)
-		defer files.reset()
-		read := func() unix.Errno {
-			files.begin(t.Context())
-			return files.top.read("late", shortText).errno
-		}
-		read()
-		r.Write("late", "1")
-		early := read()
-		time.Sleep(shortestTrust)
-		if late := read(); early != unix.ENOENT || late != 0 {
-			t.Errorf("got %q and then %q", early, late)
-		}
-	})
-}
-
-func TestRealSysfsIsToldFromPlainFiles(t *testing.T) {
-	if mounts, _ := os.ReadFile("/proc/mounts"); !strings.Contains(string(mounts), " /sys sysfs ") {
-		t.Skip("needs sysfs on /sys")
-	}
-	if !isSysfs("/sys") || isSysfs(t.TempDir()) {
-		t.Error("file systems are mixed up")
-	}
-}
-
 func TestTheDriversErrorsHaveTheirOwnReasons(t *testing.T) {
+	r := &reader{absences: map[string]cachedAbsence{}}
 	for errno, want := range map[unix.Errno]source.Reason{
 		unix.EPERM: source.Busy, unix.EBUSY: source.Busy, unix.EINVAL: none, unix.EOPNOTSUPP: none, unix.ENODATA: none,
 		unix.EACCES: source.Denied, unix.ENODEV: source.Lost, unix.ETIME: source.Failed,
 	} {
-		if v := (&file{name: "x", errno: errno}).number(anyCount); v.Present() || v.Reason() != want {
+		if v := r.number(&sysfs.File{Name: "x", Errno: errno}, anyCount); v.Present() || v.Reason() != want {
 			t.Errorf("%v gives %q, want %v", errno, v, want)
 		}
 	}
@@ -115,6 +90,9 @@ func TestAFailingFileIsLoggedOnceAndTriedAgain(t *testing.T) {
 func openFilesBelow(root string) (open []string) {
 	links, _ := filepath.Glob("/proc/self/fd/*")
 	for _, link := range links {
+		if info, err := os.Lstat(link); err != nil || info.Mode()&0o200 != 0 {
+			continue // closed meanwhile, or the test's own end of a pipe
+		}
 		if target, _ := os.Readlink(link); strings.HasPrefix(target, root) {
 			open = append(open, target)
 		}
@@ -123,6 +101,7 @@ func openFilesBelow(root string) (open []string) {
 }
 
 func TestABlockedFileDelaysOnlyItsLaneAndNotShutdown(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t)
 	stuck, mute := r.AddGPU("0000:01:00.0", mi300x), r.AddGPU("0000:02:00.0", mi300x)
 	stuck.Block("pcie_bw")
@@ -145,9 +124,17 @@ func TestABlockedFileDelaysOnlyItsLaneAndNotShutdown(t *testing.T) {
 		samples, _ := r.Read(context.WithoutCancel(t.Context()), []source.Pair{slow}, nil)
 		result <- samples
 	}()
+	isReading := func() bool {
+		mu := &r.found.Load().gpus[stuck.Address].readers[pcieQueue].mu
+		if !mu.TryLock() {
+			return true
+		}
+		mu.Unlock()
+		return false
+	}
 	r.AddGPU("0000:03:00.0", radeon)
 	testenv.Eventually(t, func() error {
-		if len(r.keys()) != 3 || !strings.Contains(fmt.Sprint(openFilesBelow(r.Root)), "pcie_bw") {
+		if len(r.keys()) != 3 || !isReading() {
 			return errors.New("the newcomer is not found, or the slow read has not begun")
 		}
 		return nil
@@ -156,10 +143,9 @@ func TestABlockedFileDelaysOnlyItsLaneAndNotShutdown(t *testing.T) {
 	r.expect(mute.Key(), values{field.Power: 140_000_000})
 
 	r.stop()
-	if err := os.WriteFile(stuck.Path("pcie_bw"), []byte("1 2 256\n"), 0); err != nil {
-		t.Fatal(err)
-	}
-	if samples := <-result; samples[0].Value != source.Int(2) {
+	stuck.Write("pcie_bw", "1 2 256")
+	mute.Delete("vbios_version")
+	if samples := <-result; len(samples) != 1 {
 		t.Errorf("the slow read gave %v", samples)
 	}
 	testenv.Eventually(t, func() error {
@@ -234,19 +220,6 @@ func TestATextCutShortIsNoReading(t *testing.T) {
 				t.Errorf("%s gave nothing for want of a newline", f.name)
 			}
 		})
-	}
-}
-
-func TestOnSysfsEveryTextWithoutItsNewlineIsCut(t *testing.T) {
-	host := amdgputest.NewHost(t)
-	host.Write("power", "14")
-	for _, sysfs := range []bool{true, false} {
-		files := newTree(host.Root, sysfs)
-		files.begin(t.Context())
-		if cut := files.top.read("power", shortText).cut; cut != sysfs {
-			t.Errorf("with sysfs %v, cut is %v", sysfs, cut)
-		}
-		files.reset()
 	}
 }
 

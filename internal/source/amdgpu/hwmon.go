@@ -1,11 +1,10 @@
 package amdgpu
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // sensorFile names an hwmon file by its sensor's label, since numbers differ by
@@ -17,27 +16,26 @@ var unlabelled = map[string]string{"temp1": "edge", "freq1": "sclk", "freq2": "m
 
 // hwmonIndex knows the files of a GPU's hwmon folder.
 type hwmonIndex struct {
-	dir                    *folder
+	dir                    *sysfs.Dir
 	pass                   uint64 // the last that refreshed it
 	parentVersion, version uint64
 	files                  map[sensorFile]string
 }
 
-func (h *hwmonIndex) refresh(parent *folder) {
-	if names := parent.list(); parent.version != h.parentVersion {
-		h.parentVersion, h.dir, h.version = parent.version, nil, 0
-		// All are closed, and the number of one that has gone never comes back.
-		maps.DeleteFunc(parent.folders, func(name string, _ *folder) bool { return !slices.Contains(names, name) })
+func (h *hwmonIndex) refresh(parent *sysfs.Dir) {
+	if names := parent.List(); parent.Version() != h.parentVersion {
+		h.parentVersion, h.dir, h.version = parent.Version(), nil, 0
+		parent.Prune() // each driver reload gives the directory a new number
 		for _, name := range names {
 			if strings.HasPrefix(name, "hwmon") {
-				h.dir = parent.sub(name)
+				h.dir = parent.Sub(name)
 			}
 		}
 	}
 	if h.dir == nil {
 		h.files = nil
-	} else if names := h.dir.list(); h.dir.version != h.version {
-		h.version, h.files = h.dir.version, map[sensorFile]string{}
+	} else if names := h.dir.List(); h.dir.Version() != h.version {
+		h.version, h.files = h.dir.Version(), map[sensorFile]string{}
 		for _, name := range names {
 			sensor, item, _ := strings.Cut(name, "_")
 			h.files[sensorFile{h.label(sensor), item}] = name
@@ -49,7 +47,7 @@ func (h *hwmonIndex) label(sensor string) string {
 	if !strings.HasPrefix(sensor, "temp") && !strings.HasPrefix(sensor, "freq") && !strings.HasPrefix(sensor, "in") {
 		return sensor // power1 is the main meter whatever it is called
 	}
-	if label := h.dir.read(sensor+"_label", shortText).data; len(label) > 0 {
+	if label := h.dir.Read(sensor+"_label", sysfs.Text).Data; len(label) > 0 {
 		return string(label)
 	}
 	return unlabelled[sensor]
@@ -59,12 +57,12 @@ func (h *hwmonIndex) label(sensor string) string {
 func hwmon(label, item string, valid span) reading {
 	key, missing := sensorFile{label, item}, source.Absent(source.Unsupported, strings.TrimSpace("hwmon has no "+label+" "+item))
 	return func(r *reader) source.Value {
-		if r.hwmon.pass != r.tree.pass {
-			r.hwmon.pass = r.tree.pass
-			r.hwmon.refresh(r.dir.sub("hwmon"))
+		if r.hwmon.pass != r.tree.Pass() {
+			r.hwmon.pass = r.tree.Pass()
+			r.hwmon.refresh(r.dir.Sub("hwmon"))
 		}
 		if name, ok := r.hwmon.files[key]; ok {
-			return r.hwmon.dir.read(name, shortText).number(valid)
+			return r.number(r.hwmon.dir.Read(name, sysfs.Text), valid)
 		}
 		return missing
 	}

@@ -3,7 +3,6 @@ package amdgpu
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // board is what a GPU's own folder says about it. None of its files wakes the GPU.
@@ -38,101 +38,101 @@ var unidentified = identity{revision: unknown, numaNode: unknown, oamID: unknown
 // prober follows one GPU's board.
 type prober struct {
 	root    string
-	tree    *tree
+	tree    *sysfs.Tree
 	known   board
 	version uint64
 	again   bool // a file was busy, or the device id is not known yet
 }
 
-func (p *prober) look(ctx context.Context) board {
-	dir := &p.tree.top
+func (p *prober) look() board {
+	dir := p.tree.Root()
 	var st unix.Stat_t
-	if unix.Stat(dir.path, &st) == nil && st.Ino != p.known.inode {
+	if unix.Stat(dir.Path(), &st) == nil && st.Ino != p.known.inode {
 		p.known = board{inode: st.Ino, identity: unidentified}
-		p.tree.reset()
+		p.tree.Close()
 	}
-	p.tree.begin(ctx)
-	if dir.exists(); dir.version != p.version || p.again {
-		p.version = dir.version
-		p.identify(ctx)
+	p.tree.Begin()
+	if dir.Version() != p.version || p.again {
+		p.version = dir.Version()
+		p.identify()
 	}
-	power := dir.sub("power")
+	power := dir.Sub("power")
 	p.known.suspended = isAsleep(power, p.known.suspended)
 	p.known.idleDelay = idleDelay(power)
 	if !p.known.suspended { // the modes can come from registers
-		keepIfBusy(&p.known.computeMode, dir.read("current_compute_partition", shortText))
-		keepIfBusy(&p.known.memoryMode, dir.read("current_memory_partition", shortText))
+		keepIfBusy(&p.known.computeMode, dir.Read("current_compute_partition", sysfs.Text))
+		keepIfBusy(&p.known.memoryMode, dir.Read("current_memory_partition", sysfs.Text))
 	}
 	return p.known
 }
 
 // keepIfBusy stores a file's text, except while a reset hides it.
-func keepIfBusy(text *string, f *file) (busy bool) {
-	if f.errno != 0 && reasonFor(f.errno) != source.Unsupported {
+func keepIfBusy(text *string, f *sysfs.File) (busy bool) {
+	if f.Errno != 0 && reasonFor(f.Errno) != source.Unsupported {
 		return true
 	}
-	if string(f.data) != *text {
-		*text = printable(f.data)
+	if string(f.Data) != *text {
+		*text = printable(f.Data)
 	}
 	return false
 }
 
-func (p *prober) identify(ctx context.Context) {
-	t := newTree(p.tree.top.path, true) // its own, so that no descriptor is kept
-	defer t.reset()
-	t.begin(ctx)
-	dir, id := &t.top, &p.known.identity
+func (p *prober) identify() {
+	t := sysfs.NewTree(p.tree.Root().Path()) // its own, so that no descriptor is kept
+	defer t.Close()
+	t.Begin()
+	dir, id := t.Root(), &p.known.identity
 	p.again = false
 	for name, text := range map[string]*string{
 		"product_name": &id.name, "unique_id": &id.uuid, "serial_number": &id.serial,
 		"product_number": &id.partNumber, "vbios_version": &id.vbios,
 	} {
-		p.again = keepIfBusy(text, dir.read(name, shortText)) || p.again
+		p.again = keepIfBusy(text, dir.Read(name, sysfs.Text)) || p.again
 	}
 	if strings.Trim(id.uuid, "0") == "" {
 		id.uuid = ""
 	}
 	id.deviceID = deviceID(dir)
-	p.again = p.again || id.deviceID == 0 && p.tree.sysfs
-	id.revision = numberIn(dir.read("revision", shortText), span{0, 0xff})
-	id.numaNode = numberIn(dir.read("numa_node", shortText), span{0, 1 << 16})
-	id.oamID = numberIn(dir.read("xgmi_physical_id", shortText), span{0, 0xfffe})
-	id.hiveID, _ = strconv.ParseUint(string(dir.sub("xgmi_hive_info").read("xgmi_hive_id", shortText).data), 10, 64)
-	id.firmware = readFirmware(dir.sub("fw_version"))
-	id.renderMinor = renderMinor(dir.sub("drm").list())
+	p.again = p.again || id.deviceID == 0
+	id.revision = numberIn(dir.Read("revision", sysfs.Text), span{0, 0xff})
+	id.numaNode = numberIn(dir.Read("numa_node", sysfs.Text), span{0, 1 << 16})
+	id.oamID = numberIn(dir.Read("xgmi_physical_id", sysfs.Text), span{0, 0xfffe})
+	id.hiveID, _ = strconv.ParseUint(string(dir.Sub("xgmi_hive_info").Read("xgmi_hive_id", sysfs.Text).Data), 10, 64)
+	id.firmware = readFirmware(dir.Sub("fw_version"))
+	id.renderMinor = renderMinor(dir.Sub("drm").List())
 	if id.name == "" && id.deviceID != 0 {
 		id.name = nameFromID(p.root, id.deviceID, id.revision)
 	}
-	id.driver, id.badPageLimit = readDriver(ctx, p.root)
+	id.driver, id.badPageLimit = readDriver(p.root)
 }
 
 // readDriver returns the driver's version, which is the kernel's unless it was
 // built apart, and the limit on bad pages if the operator set one.
-func readDriver(ctx context.Context, root string) (version string, badPageLimit int64) {
-	t := newTree(root, true)
-	defer t.reset()
-	t.begin(ctx)
-	module := t.top.sub("sys/module/amdgpu")
+func readDriver(root string) (version string, badPageLimit int64) {
+	t := sysfs.NewTree(root)
+	defer t.Close()
+	t.Begin()
+	module := t.Root().Sub("sys/module/amdgpu")
 	version = cmp.Or(
-		printable(module.read("version", shortText).data),
-		printable(t.top.sub("proc/sys/kernel").read("osrelease", shortText).data),
+		printable(module.Read("version", sysfs.Text).Data),
+		printable(t.Root().Sub("proc/sys/kernel").Read("osrelease", sysfs.Text).Data),
 	)
-	return version, numberIn(module.read("parameters/bad_page_threshold", shortText), span{1, 1 << 32})
+	return version, numberIn(module.Read("parameters/bad_page_threshold", sysfs.Text), span{1, 1 << 32})
 }
 
 // numberIn reads a decimal or 0x number, and gives unknown for anything outside a range.
-func numberIn(f *file, valid span) int64 {
-	if n, err := strconv.ParseInt(string(f.data), 0, 64); err == nil && valid.holds(n) {
+func numberIn(f *sysfs.File, valid span) int64 {
+	if n, err := strconv.ParseInt(string(f.Data), 0, 64); err == nil && valid.holds(n) {
 		return n
 	}
 	return unknown
 }
 
-func deviceID(dir *folder) uint16 {
-	if id := numberIn(dir.read("device", shortText), span{1, 0xfffe}); id != unknown {
+func deviceID(dir *sysfs.Dir) uint16 {
+	if id := numberIn(dir.Read("device", sysfs.Text), span{1, 0xfffe}); id != unknown {
 		return uint16(id)
 	}
-	_, rest, _ := bytes.Cut(dir.read("uevent", shortText).data, []byte("PCI_ID=1002:"))
+	_, rest, _ := bytes.Cut(dir.Read("uevent", sysfs.Text).Data, []byte("PCI_ID=1002:"))
 	id, _ := strconv.ParseUint(string(rest[:min(len(rest), 4)]), 16, 16)
 	return uint16(id)
 }

@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 const maxProcesses = 4096
@@ -20,16 +19,22 @@ const maxProcesses = 4096
 // Processes lists the processes that KFD shows with memory or a queue on a
 // device. One that has only opened /dev/kfd is on none. No file that it reads
 // reaches the hardware.
-func (s *Source) Processes(context.Context) ([]source.Process, error) { return s.listProcesses() }
+func (s *Source) Processes(context.Context) ([]source.Process, error) {
+	s.census.mu.Lock()
+	defer s.census.mu.Unlock()
+	s.scanProcesses()
+	if errors.Is(s.census.err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return slices.Clone(s.census.processes), s.census.err
+}
 
 func (s *Source) processFolder() string { return filepath.Join(s.root, "sys/class/kfd/kfd/proc") }
 
 func (s *Source) listProcesses() ([]source.Process, error) {
 	folder := s.processFolder()
-	entries, err := os.ReadDir(folder)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
-		return nil, nil
-	} else if err != nil {
+	entries, err := sysfs.List(folder)
+	if err != nil || len(entries) == 0 {
 		return nil, err
 	}
 	devices := s.Describe().Devices
@@ -39,8 +44,8 @@ func (s *Source) listProcesses() ([]source.Process, error) {
 	}
 	var processes []source.Process
 	for _, entry := range entries[:min(len(entries), maxProcesses)] {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			processes = appendUses(processes, filepath.Join(folder, entry.Name()), pid, known)
+		if pid, err := strconv.Atoi(entry); err == nil {
+			processes = appendUses(processes, filepath.Join(folder, entry), pid, known)
 		}
 	}
 	return processes, nil
@@ -48,16 +53,17 @@ func (s *Source) listProcesses() ([]source.Process, error) {
 
 func appendUses(dst []source.Process, folder string, pid int, devices []device.Device) []source.Process {
 	queued := map[uint64]bool{}
-	queues, _ := os.ReadDir(filepath.Join(folder, "queues")) // the process may have ended
+	queues, _ := sysfs.List(filepath.Join(folder, "queues")) // the process may have ended
 	for _, queue := range queues {
-		if id, ok := decimalFile(filepath.Join(folder, "queues", queue.Name(), "gpuid")); ok {
+		if id, ok := decimalFile(filepath.Join(folder, "queues", queue, "gpuid")); ok {
 			queued[id] = true
 		}
 	}
 	for _, d := range devices {
 		bytes, known := decimalFile(filepath.Join(folder, fmt.Sprint("vram_", d.KFDGPUID)))
 		// The driver's count can drop below zero, and then prints as a huge number.
-		if known = known && bytes < 1<<50; !known {
+		known = known && bytes < 1<<50
+		if !known {
 			bytes = 0
 		}
 		if bytes > 0 || queued[uint64(d.KFDGPUID)] {
@@ -68,10 +74,10 @@ func appendUses(dst []source.Process, folder string, pid int, devices []device.D
 }
 
 func decimalFile(path string) (uint64, bool) {
-	text, err := os.ReadFile(path)
+	text, err := sysfs.ReadText(path)
 	if err != nil {
 		return 0, false
 	}
-	n, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	n, err := strconv.ParseUint(text, 10, 64)
 	return n, err == nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // featureBits lists the blocks in the order of their bits in ras/features.
@@ -35,9 +36,9 @@ type rasIndex struct {
 }
 
 func (r *reader) rasBlocks() map[string]string {
-	dir := r.dir.sub("ras")
-	if names := dir.list(); dir.version != r.ras.version {
-		r.ras = rasIndex{dir.version, map[string]string{}, enabledBlocks(dir.read("features", shortText).data)}
+	dir := r.dir.Sub("ras")
+	if names := dir.List(); dir.Version() != r.ras.version {
+		r.ras = rasIndex{dir.Version(), map[string]string{}, enabledBlocks(dir.Read("features", sysfs.Text).Data)}
 		for _, name := range names {
 			if block, ok := strings.CutSuffix(name, "_err_count"); ok {
 				r.ras.blocks[block] = name
@@ -64,24 +65,24 @@ func (r *reader) errorCount(block, key string) source.Value {
 	if !ok {
 		return noECC
 	}
-	f := r.dir.sub("ras").read(name, shortText)
-	if f.errno != 0 || f.cut {
-		absence, _ := f.fault()
+	f := r.dir.Sub("ras").Read(name, sysfs.Text)
+	if f.Errno != 0 || f.Truncated {
+		absence, _ := r.readFailure(f)
 		return absence
 	}
-	n, ok := numberAfter(f.data, key)
-	_, wellFormed := numberAfter(f.data, uncorrected)
+	n, ok := numberAfter(f.Data, key)
+	_, wellFormed := numberAfter(f.Data, uncorrected)
 	switch bit := slices.Index(featureBits, block); {
 	case ok && (n > 0 || bit < 0 || r.ras.enabled>>bit&1 == 1):
 		return source.Int(n)
 	case ok:
-		return f.absent(source.Unsupported, "error reporting is off for this block")
+		return r.absent(f, source.Unsupported, "error reporting is off for this block")
 	case wellFormed && key == deferred:
 		return noECC
-	case bytes.Contains(f.data, []byte("inaccessible")):
-		return f.absent(source.Busy, "inaccessible during recovery")
+	case bytes.Contains(f.Data, []byte("inaccessible")):
+		return r.absent(f, source.Busy, "inaccessible during recovery")
 	default:
-		return f.absent(source.Invalid, "no count")
+		return r.absent(f, source.Invalid, "no count")
 	}
 }
 
@@ -123,15 +124,15 @@ func xgmiError(r *reader) source.Value {
 
 func pages(get func(badPages) int64) reading {
 	return func(r *reader) source.Value {
-		f := r.dir.sub("ras").read("gpu_vram_bad_pages", longText)
-		if f.errno != 0 || f.cut {
-			absence, _ := f.fault()
+		f := r.dir.Sub("ras").Read("gpu_vram_bad_pages", sysfs.LongText)
+		if f.Errno != 0 || f.Truncated {
+			absence, _ := r.readFailure(f)
 			return absence
 		}
-		if list, ok := parseBadPages(f.data); ok {
+		if list, ok := parseBadPages(f.Data); ok {
 			return source.Int(get(list))
 		}
-		return f.absent(source.Invalid, "not a list of pages")
+		return r.absent(f, source.Invalid, "not a list of pages")
 	}
 }
 

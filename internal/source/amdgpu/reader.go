@@ -1,16 +1,15 @@
 package amdgpu
 
 import (
-	"context"
 	"maps"
 	"sync"
 	"sync/atomic"
 
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // queue is one of a GPU's lanes.
@@ -33,19 +32,20 @@ type reader struct {
 	log     *zap.Logger
 	retired atomic.Bool
 
-	mu     sync.Mutex // guards the rest; held for as long as a read blocks
-	tree   *tree
-	dir    *folder
-	warned map[string]bool
-	sleep  sleepState
-	hwmon  hwmonIndex
-	ras    rasIndex
-	summed map[string]int // the most blocks that each kind of error total has had
-	table  tableState
-	counts map[gpumetrics.Member]widener
-	shares map[shareKey]shareState
-	energy energyCheck
-	values []int64
+	mu       sync.Mutex // guards the rest; held for as long as a read blocks
+	tree     *sysfs.Tree
+	dir      *sysfs.Dir
+	warned   map[string]bool
+	absences map[string]cachedAbsence // by file name
+	sleep    sleepState
+	hwmon    hwmonIndex
+	ras      rasIndex
+	summed   map[string]int // the most blocks that each kind of error total has had
+	table    tableState
+	counts   map[gpumetrics.Member]widener
+	shares   map[shareKey]shareState
+	energy   energyCheck
+	values   []int64
 
 	// What is being read.
 	gpuCount int
@@ -54,27 +54,27 @@ type reader struct {
 	pair     source.Pair
 }
 
-func newReader(g *gpu, q queue, t *tree, log *zap.Logger) *reader {
+func newReader(g *gpu, q queue, t *sysfs.Tree, log *zap.Logger) *reader {
 	r := &reader{
-		gpu: g, queue: q, log: log, tree: t, dir: &t.top, warned: map[string]bool{},
+		gpu: g, queue: q, log: log, tree: t, dir: t.Root(), warned: map[string]bool{}, absences: map[string]cachedAbsence{},
 		counts: map[gpumetrics.Member]widener{}, shares: map[shareKey]shareState{}, summed: map[string]int{},
 	}
-	t.trouble = func(path string, errno unix.Errno) { r.warnOnce("cannot read a driver file", path+": "+errno.Error()) }
+	t.OnError = r.logReadError
 	return r
 }
 
 // read appends a sample for each of the leading pairs that are of its lane.
-func (r *reader) read(ctx context.Context, gpuCount int, pairs []source.Pair, dst []source.Sample) []source.Sample {
+func (r *reader) read(gpuCount int, pairs []source.Pair, dst []source.Sample) []source.Sample {
 	r.mu.Lock()
 	defer r.unlock()
 	f := r.gpu.facts.Load()
 	if r.facts != nil && !f.sameLayout(r.facts) {
-		r.tree.reset()
+		r.tree.Close()
 		clear(r.shares)
 		clear(r.summed)
 	}
 	r.facts, r.gpuCount = f, gpuCount
-	r.tree.begin(ctx)
+	r.tree.Begin()
 	for i := range pairs {
 		p := &pairs[i]
 		how := recipes.At(p.Field)
@@ -99,7 +99,7 @@ func (r *reader) value(recipe recipe) source.Value {
 		return source.Absent(source.Lost, "the GPU has no such partition now")
 	case r.part.IsPartition() && !recipe.perPartition:
 		return wholeOnly
-	case !r.dir.exists() && r.dir.settled:
+	case r.dir.Missing():
 		return unbound
 	case recipe.passive:
 		return recipe.read(r)
@@ -132,7 +132,7 @@ func (r *reader) unlock() {
 
 func (r *reader) closeIfRetired() {
 	if r.retired.Load() && r.mu.TryLock() {
-		r.tree.reset()
+		r.tree.Close()
 		r.mu.Unlock()
 	}
 }

@@ -12,7 +12,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/device/pci"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 	"github.com/rdcd/rdcd/internal/tick"
 )
 
@@ -31,7 +33,7 @@ type gpu struct {
 	readers [queueCount]*reader
 	// restUntil is the end of the time in which no lane touches the hardware.
 	restUntil    atomic.Pointer[time.Time]
-	probe        *errand[board]
+	probe        *sysfs.AsyncCall[board]
 	stopEvents   context.CancelFunc
 	processCount func(device.Key) source.Value
 }
@@ -39,17 +41,16 @@ type gpu struct {
 // scanner follows the host's GPUs. Only Run's goroutine uses it.
 type scanner struct {
 	*Source
-	sysfs        bool
-	topology     *errand[topology]
+	topology     *sysfs.AsyncCall[topology]
 	warnedHidden bool
 }
 
 // Run scans at once and then every two seconds, until ctx ends. It does not
 // wait for reads that are stuck in the kernel: each closes its files when it ends.
 func (s *Source) Run(ctx context.Context, changed func()) {
-	sc := &scanner{Source: s, sysfs: isSysfs(filepath.Join(s.root, "sys"))}
-	watcher := newTopologyWatcher(s.root, sc.sysfs)
-	sc.topology = startErrand(ctx, watcher.look, watcher.tree.reset)
+	sc := &scanner{Source: s}
+	watcher := newTopologyWatcher(s.root)
+	sc.topology = sysfs.NewAsyncCall(ctx, watcher.look, watcher.tree.Close)
 	for range tick.Every(ctx, scanInterval) {
 		if sc.scan(ctx) {
 			changed()
@@ -63,7 +64,7 @@ func (s *Source) Run(ctx context.Context, changed func()) {
 // scan publishes a new inventory, and reports whether it describes anything new.
 func (s *scanner) scan(ctx context.Context) bool {
 	old := s.found.Load()
-	addresses, err := s.boundDevices()
+	addresses, err := pci.BoundTo(s.root, Name)
 	if err != nil && len(old.gpus) > 0 {
 		return false // running out of descriptors, say, loses no GPU
 	}
@@ -90,14 +91,14 @@ func (s *scanner) scan(ctx context.Context) bool {
 // survey asks all GPUs at once, and uses what it last knew of any that is slow.
 func (s *scanner) survey(ctx context.Context, addresses []device.Address, gpus map[device.Address]*gpu) []device.Device {
 	for _, g := range gpus {
-		g.probe.ask()
+		g.probe.Start()
 	}
 	t := s.currentTopology(ctx)
 	ctx, cancel := context.WithTimeout(ctx, scanPatience)
 	defer cancel()
 	var devices []device.Device
 	for _, a := range addresses {
-		b, answered := gpus[a].probe.answer(ctx)
+		b, answered := gpus[a].probe.Wait(ctx)
 		if !answered {
 			b.identity = unidentified
 		}
@@ -115,13 +116,13 @@ func (s *scanner) survey(ctx context.Context, addresses []device.Address, gpus m
 
 func (s *scanner) currentTopology(ctx context.Context) topology {
 	patience := scanPatience
-	if !s.topology.answered {
+	if !s.topology.HasResult() {
 		patience = firstTopologyPatience
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	s.topology.ask()
-	t, _ := s.topology.answer(ctx)
+	s.topology.Start()
+	t, _ := s.topology.Wait(ctx)
 	if t.lack().Reason() == source.Denied && !s.warnedHidden {
 		s.warnedHidden = true
 		s.log.Info("some KFD nodes are hidden, so their GPUs lack architecture, compute units and partitions", zap.Int("nodes", t.unreadable))
@@ -129,32 +130,7 @@ func (s *scanner) currentTopology(ctx context.Context) topology {
 	return t
 }
 
-func (s *scanner) devicesPath() string { return filepath.Join(s.root, "sys/bus/pci/devices") }
-
-// boundDevices lists the PCI devices whose driver is amdgpu, in address order.
-func (s *scanner) boundDevices() ([]device.Address, error) {
-	candidates := s.devicesPath()
-	if s.sysfs {
-		// A server has hundreds of devices, and the kernel keeps this list in step.
-		candidates = filepath.Join(s.root, "sys/bus/pci/drivers/amdgpu")
-	}
-	names, err := listNames(candidates)
-	if err != nil && !os.IsNotExist(err) {
-		return nil, err
-	}
-	var bound []device.Address
-	for _, name := range names {
-		a, err := device.ParseAddress(name)
-		if err != nil || a.String() != name {
-			continue
-		}
-		if driver, _ := os.Readlink(filepath.Join(s.devicesPath(), name, "driver")); filepath.Base(driver) == Name {
-			bound = append(bound, a)
-		}
-	}
-	slices.SortFunc(bound, device.Address.Compare)
-	return bound, nil
-}
+func (s *scanner) devicesPath() string { return filepath.Join(s.root, pci.Folder) }
 
 func (s *scanner) whyNoGPU(listing error) string {
 	if listing != nil {
@@ -169,20 +145,20 @@ func (s *scanner) whyNoGPU(listing error) string {
 func (s *scanner) newGPU(ctx context.Context, a device.Address) *gpu {
 	path, g := filepath.Join(s.devicesPath(), a.String()), new(gpu)
 	for i := range g.readers {
-		g.readers[i] = newReader(g, queue(i), newTree(path, s.sysfs), s.log.With(zap.Stringer("pci", a)))
+		g.readers[i] = newReader(g, queue(i), sysfs.NewTree(path), s.log.With(zap.Stringer("pci", a)))
 	}
-	p := &prober{root: s.root, tree: newTree(path, s.sysfs), known: board{identity: unidentified}}
-	g.probe = startErrand(ctx, p.look, p.tree.reset)
+	p := &prober{root: s.root, tree: sysfs.NewTree(path), known: board{identity: unidentified}}
+	g.probe = sysfs.NewAsyncCall(ctx, p.look, p.tree.Close)
 	g.processCount = s.processCount
 	ctx, g.stopEvents = context.WithCancel(ctx)
 	if s.notify != nil {
-		go (&errorPoller{gpu: g, key: device.GPU(a), tree: newTree(path, s.sysfs), notify: s.notify}).run(ctx)
+		go (&errorPoller{gpu: g, key: device.GPU(a), tree: sysfs.NewTree(path), notify: s.notify}).run(ctx)
 	}
 	return g
 }
 
 func (g *gpu) retire() {
-	g.probe.stop()
+	g.probe.Stop()
 	g.stopEvents()
 	for _, r := range g.readers {
 		r.retire()

@@ -214,18 +214,23 @@ func TestAnUnreadableNodeCostsOnlyWhatDependsOnIt(t *testing.T) {
 func TestTheKernelsTopologyIsReadAgainOnlyWhenItsGenerationMoves(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *rig) {
 		r.AddGPU(slot, mi300x).Repartition("DPX")
-		w := newTopologyWatcher(r.Root, true)
-		defer w.tree.reset()
-		w.look(t.Context())
-		w.look(t.Context())
-		if err := os.RemoveAll(filepath.Join(w.tree.top.path, "nodes/2")); err != nil {
-			t.Fatal(err)
+		w := newTopologyWatcher(r.Root)
+		defer w.tree.Close()
+		rewrite := func(name, text string) {
+			if err := os.WriteFile(filepath.Join(w.tree.Root().Path(), name), []byte(text), 0o644); err != nil {
+				t.Fatal(err)
+			}
 		}
-		before := len(w.look(t.Context()).nodes)
-		if err := os.WriteFile(filepath.Join(w.tree.top.path, "generation_id"), []byte("99"), 0o644); err != nil {
-			t.Fatal(err)
+		// The fake clock does not age the directories' timestamps.
+		for wait := (unix.Timespec{Nsec: 100e6}); unix.Nanosleep(&wait, &wait) != nil; {
+			continue // interrupted by a signal
 		}
-		if after := len(w.look(t.Context()).nodes); before != 2 || after != 1 {
+		w.look()
+		w.look()
+		rewrite("nodes/2/properties", "simd_count 0\n")
+		before := len(w.look().nodes)
+		rewrite("generation_id", "99\n")
+		if after := len(w.look().nodes); before != 2 || after != 1 {
 			t.Errorf("%d nodes, then %d; want 2, then 1", before, after)
 		}
 	})

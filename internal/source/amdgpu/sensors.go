@@ -5,6 +5,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // A reading gets one value of the device that the reader is at.
@@ -93,7 +94,7 @@ func wholeGPU(read reading) reading {
 
 // number reads a file in the GPU's folder that holds one number.
 func number(name string, valid span) reading {
-	return func(r *reader) source.Value { return r.dir.read(name, shortText).number(valid) }
+	return func(r *reader) source.Value { return r.number(r.dir.Read(name, sysfs.Text), valid) }
 }
 
 // parsed picks a number out of a file in the GPU's folder or, if named, a subfolder.
@@ -101,16 +102,16 @@ func parsed(subfolder, name string, valid span, parse func([]byte) (int64, bool)
 	return func(r *reader) source.Value {
 		dir := r.dir
 		if subfolder != "" {
-			dir = dir.sub(subfolder)
+			dir = dir.Sub(subfolder)
 		}
-		f := dir.read(name, shortText)
-		if absence, faulty := f.fault(); faulty {
+		f := dir.Read(name, sysfs.Text)
+		if absence, faulty := r.readFailure(f); faulty {
 			return absence
 		}
-		if n, ok := parse(f.data); ok && valid.holds(n) {
+		if n, ok := parse(f.Data); ok && valid.holds(n) {
 			return source.Int(n)
 		}
-		return f.absent(source.Unsupported, "does not say")
+		return r.absent(f, source.Unsupported, "does not say")
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // Every sensor read restarts the kernel's idle timer, so a polled GPU suspends
@@ -27,25 +28,25 @@ var (
 )
 
 // isAsleep reads the runtime power state, and keeps to the earlier one if that fails.
-func isAsleep(power *folder, was bool) bool {
-	status := power.read("runtime_status", shortText)
-	switch string(status.data) {
+func isAsleep(power *sysfs.Dir, was bool) bool {
+	status := power.Read("runtime_status", sysfs.Text)
+	switch string(status.Data) {
 	case "suspended", "suspending", "resuming":
 		return true
 	case "":
-		return was && status.errno != unix.ENOENT
+		return was && status.Errno != unix.ENOENT
 	default:
 		return false
 	}
 }
 
 // idleDelay returns how long a GPU must be left alone to suspend, or 0 if it never does.
-func idleDelay(power *folder) time.Duration {
-	if string(power.read("control", shortText).data) != "auto" ||
-		string(power.read("runtime_status", shortText).data) == "unsupported" {
+func idleDelay(power *sysfs.Dir) time.Duration {
+	if string(power.Read("control", sysfs.Text).Data) != "auto" ||
+		string(power.Read("runtime_status", sysfs.Text).Data) == "unsupported" {
 		return 0
 	}
-	switch ms, ok := parseInt(power.read("autosuspend_delay_ms", shortText).data); {
+	switch ms, ok := parseInt(power.Read("autosuspend_delay_ms", sysfs.Text).Data); {
 	case !ok:
 		return defaultIdleDelay
 	case ms < 0 || ms > longestIdleDelay.Milliseconds():
@@ -69,24 +70,24 @@ type sleepState struct {
 // leaveAlone says, once a pass, whether the hardware must not be touched.
 func (r *reader) leaveAlone() (absence source.Value, yes bool) {
 	s := &r.sleep
-	if s.pass != r.tree.pass {
-		s.pass, s.verdict = r.tree.pass, r.judgeSleep()
+	if s.pass != r.tree.Pass() {
+		s.pass, s.verdict = r.tree.Pass(), r.judgeSleep()
 	}
 	return s.verdict, s.verdict.Reason() == source.Suspended
 }
 
 func (r *reader) judgeSleep() source.Value {
 	s := &r.sleep
-	if s.asleep = isAsleep(r.dir.sub("power"), s.asleep || r.tree.pass == 1 && r.facts.board.suspended); s.asleep {
+	if s.asleep = isAsleep(r.dir.Sub("power"), s.asleep || r.tree.Pass() == 1 && r.facts.board.suspended); s.asleep {
 		s.idleSince, s.noRestBefore, s.backoff = time.Time{}, time.Time{}, 0
 		r.gpu.restUntil.Store(nil)
 		return suspended
 	}
-	if end := r.gpu.restUntil.Load(); end != nil && r.tree.now.Before(*end) {
+	if end := r.gpu.restUntil.Load(); end != nil && r.tree.Now().Before(*end) {
 		return resting
 	}
 	if delay := r.facts.board.idleDelay; delay > 0 && r.queue == sensorQueue && r.restIsDue(delay+restMargin) {
-		r.gpu.restUntil.Store(new(r.tree.now.Add(delay + restMargin)))
+		r.gpu.restUntil.Store(new(r.tree.Now().Add(delay + restMargin)))
 		return resting
 	}
 	return source.Value{}
@@ -95,7 +96,7 @@ func (r *reader) judgeSleep() source.Value {
 // restIsDue follows the GPU's load. It assumes that a rest will fail, which
 // seeing the GPU asleep undoes.
 func (r *reader) restIsDue(rest time.Duration) bool {
-	s, now := &r.sleep, r.tree.now
+	s, now := &r.sleep, r.tree.Now()
 	if now.Before(s.noRestBefore) {
 		return false
 	}

@@ -26,7 +26,7 @@ func watchReads(t testing.TB, g *amdgputest.GPU, names ...string) func() bool {
 		}
 	}
 	return func() bool {
-		_, err := unix.Read(fd, make([]byte, pageSize))
+		_, err := unix.Read(fd, make([]byte, 4096))
 		return !errors.Is(err, unix.EAGAIN)
 	}
 }

@@ -105,12 +105,12 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 
 // Read appends one sample for each pair. Adjacent pairs of one lane share each
 // file's reading.
-func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	found := s.found.Load()
 	for len(pairs) > 0 {
 		lane, before := queues.Of(pairs[0]), len(dst)
 		if g := found.gpus[lane.GPU]; g != nil {
-			dst = g.readers[lane.Number].read(ctx, len(found.gpus), pairs, dst)
+			dst = g.readers[lane.Number].read(len(found.gpus), pairs, dst)
 		} else {
 			dst = append(dst, source.Sample{Pair: pairs[0], Value: found.missing()})
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // maxEngines bounds the dies or engines of one kind.
@@ -24,17 +25,17 @@ var notInTable = source.Absent(source.Unsupported, "not in this GPU's gpu_metric
 
 // metrics returns the table, which has no members if it cannot be read.
 func (r *reader) metrics() *tableState {
-	if r.table.pass != r.tree.pass {
+	if r.table.pass != r.tree.Pass() {
 		r.readMetrics()
 	}
 	return &r.table
 }
 
 func (r *reader) readMetrics() {
-	t, f := &r.table, r.dir.read("gpu_metrics", binary)
-	defect, decoded := t.Decode(f.data)
-	t.pass, t.absence = r.tree.pass, notInTable
-	if absence, faulty := f.fault(); faulty {
+	t, f := &r.table, r.dir.Read("gpu_metrics", sysfs.Binary)
+	defect, decoded := t.Decode(f.Data)
+	t.pass, t.absence = r.tree.Pass(), notInTable
+	if absence, faulty := r.readFailure(f); faulty {
 		t.absence = absence
 	} else if !decoded {
 		if defect != t.defect {

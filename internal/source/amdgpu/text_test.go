@@ -1,6 +1,7 @@
 package amdgpu
 
 import (
+	"bytes"
 	"os"
 	"slices"
 	"strconv"
@@ -41,7 +42,7 @@ func FuzzTextParsers(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		b := trimText([]byte(text))
+		b := bytes.TrimSpace([]byte(text))
 		if n, ok := parseInt(b); ok {
 			if want, err := strconv.ParseInt(string(b), 10, 64); err != nil || n != want {
 				t.Errorf("parsed as %d; strconv says %d, %v", n, want, err)

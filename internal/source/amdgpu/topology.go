@@ -2,7 +2,6 @@ package amdgpu
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // node is a GPU or a partition as KFD sees it. What KFD does not give is 0.
@@ -36,7 +36,7 @@ type topology struct {
 
 // topologyWatcher reads the topology again only when it may have changed.
 type topologyWatcher struct {
-	tree       *tree
+	tree       *sysfs.Tree
 	known      topology
 	generation string
 	version    uint64
@@ -44,49 +44,46 @@ type topologyWatcher struct {
 	again bool
 }
 
-func newTopologyWatcher(root string, sysfs bool) *topologyWatcher {
-	return &topologyWatcher{tree: newTree(filepath.Join(root, "sys/class/kfd/kfd/topology"), sysfs)}
+func newTopologyWatcher(root string) *topologyWatcher {
+	return &topologyWatcher{tree: sysfs.NewTree(filepath.Join(root, "sys/class/kfd/kfd/topology"))}
 }
 
-func (w *topologyWatcher) look(ctx context.Context) topology {
-	w.tree.begin(ctx)
-	generation, nodes := w.tree.top.read("generation_id", shortText).data, w.tree.top.sub("nodes")
-	nodes.exists()
-	// Only the kernel can be relied on to count its changes.
-	if w.tree.sysfs && string(generation) == w.generation && nodes.version == w.version && !w.again {
+func (w *topologyWatcher) look() topology {
+	w.tree.Begin()
+	generation, nodes := w.tree.Root().Read("generation_id", sysfs.Text).Data, w.tree.Root().Sub("nodes")
+	if string(generation) == w.generation && nodes.Version() == w.version && !w.again {
 		return w.known
 	}
-	w.generation, w.version = string(generation), nodes.version
-	fresh := readTopology(ctx, nodes.path)
+	w.generation, w.version = string(generation), nodes.Version()
+	fresh := readTopology(nodes.Path())
 	w.again = !slices.Equal(fresh.nodes, w.known.nodes) ||
 		fresh.unreadable > 0 && fresh.firstError != unix.EPERM && fresh.firstError != unix.EACCES
 	w.known = fresh
 	return fresh
 }
 
-func readTopology(ctx context.Context, path string) topology {
+func readTopology(path string) topology {
 	var found topology
-	names, _ := listNames(path) // without KFD there are no nodes
-	t := newTree(path, true)
-	t.begin(ctx)
+	names, _ := sysfs.List(path) // without KFD there are no nodes
 	for _, name := range names {
 		number, err := strconv.ParseUint(name, 10, 32)
 		if err != nil {
 			continue
 		}
-		dir := t.top.sub(name)
-		if properties := dir.read("properties", shortText); len(properties.data) == 0 {
+		t := sysfs.NewTree(filepath.Join(path, name))
+		t.Begin()
+		dir := t.Root()
+		if properties := dir.Read("properties", sysfs.Text); len(properties.Data) == 0 {
 			found.unreadable++
-			found.firstError = cmp.Or(found.firstError, properties.errno, unix.ENODATA)
-		} else if n, isGPU := parseNode(properties.data); isGPU {
-			id, _ := parseInt(dir.read("gpu_id", shortText).data)
+			found.firstError = cmp.Or(found.firstError, properties.Errno, unix.ENODATA)
+		} else if n, isGPU := parseNode(properties.Data); isGPU {
+			id, _ := parseInt(dir.Read("gpu_id", sysfs.Text).Data)
 			n.number, n.gpuID = uint32(number), uint32(id)
-			n.memory = parseProperties(dir.sub("mem_banks/0").read("properties", shortText).data)["size_in_bytes"]
+			n.memory = parseProperties(dir.Sub("mem_banks/0").Read("properties", sysfs.Text).Data)["size_in_bytes"]
 			found.nodes = append(found.nodes, n)
 		}
-		dir.close()
+		t.Close()
 	}
-	t.reset()
 	slices.SortFunc(found.nodes, func(a, b node) int { return cmp.Compare(a.number, b.number) })
 	return found
 }

@@ -84,14 +84,13 @@ func explain(path string, err error) (source.State, string) {
 	}
 }
 
-func (s *Source) onlyGPU() (only device.Address, ok bool) {
-	n := 0
-	for _, gpu := range pci.GPUs(s.root) {
-		if gpu.Driver == "amdgpu" {
-			only, n = gpu.Address, n+1
-		}
+// onlyGPU returns the GPU of a node that has exactly one on amdgpu.
+func (s *Source) onlyGPU() (device.Address, bool) {
+	gpus, _ := pci.BoundTo(s.root, "amdgpu")
+	if len(gpus) != 1 {
+		return device.Address{}, false
 	}
-	return only, n == 1
+	return gpus[0], true
 }
 
 // follower is the state of Run.

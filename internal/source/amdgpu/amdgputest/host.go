@@ -24,11 +24,23 @@ type Host struct {
 
 	t                 testing.TB
 	nodes, generation int
+	// blocked has the paths that GPU.Block made into named pipes.
+	blocked map[string]bool
+	writers []*os.File
 }
 
 // NewHost returns a host with a PCI bus and no GPU.
 func NewHost(t testing.TB) *Host {
-	h := &Host{Root: t.TempDir(), t: t}
+	h := &Host{Root: t.TempDir(), t: t, blocked: map[string]bool{}}
+	t.Cleanup(func() {
+		for path := range h.blocked {
+			h.unblock(path)
+			h.must(os.RemoveAll(path))
+		}
+		for _, pipe := range h.writers {
+			h.must(pipe.Close())
+		}
+	})
 	h.must(os.MkdirAll(h.path("sys/bus/pci/devices"), 0o755))
 	return h
 }
@@ -48,6 +60,7 @@ func (h *Host) Write(name, content string) {
 	path, draft := h.path(name), h.path("draft")
 	h.must(os.MkdirAll(filepath.Dir(path), 0o755))
 	h.must(os.WriteFile(draft, []byte(content), 0o644))
+	h.unblock(path)
 	h.must(os.Rename(draft, path))
 }
 
@@ -133,16 +146,34 @@ func (g *GPU) Rewrite(name, content string) {
 // Delete removes a file or a folder.
 func (g *GPU) Delete(name string) {
 	g.host.t.Helper()
+	g.host.unblock(g.Path(name))
 	g.host.must(os.RemoveAll(g.Path(name)))
 }
 
-// Block turns a file into a named pipe, so that reading it blocks until someone
-// writes to the pipe or replaces it.
+// Block turns a file into a named pipe, so that opening it blocks. Write, Delete
+// and the end of the test release a blocked read, which then fails.
 func (g *GPU) Block(name string) {
 	g.host.t.Helper()
 	draft := g.host.path("draft")
 	g.host.must(unix.Mkfifo(draft, 0o644))
+	g.host.unblock(g.Path(name))
 	g.host.must(os.Rename(draft, g.Path(name)))
+	g.host.blocked[g.Path(name)] = true
+}
+
+// unblock releases the readers of the named pipes at or below a path, by opening
+// them for writing until the test ends.
+func (h *Host) unblock(path string) {
+	h.t.Helper()
+	for name := range h.blocked {
+		if name != path && !strings.HasPrefix(name, path+"/") {
+			continue
+		}
+		delete(h.blocked, name)
+		if pipe, err := os.OpenFile(name, os.O_RDWR, 0); err == nil { // the test may have removed it
+			h.writers = append(h.writers, pipe)
+		}
+	}
 }
 
 // Remove takes the GPU and its KFD nodes off the host.
