@@ -24,55 +24,59 @@ const (
 	strixHalo
 )
 
-var chips = []struct {
-	first, last uint16 // PCI device ids
+// chipModel describes a range of PCI device ids. What is not known is left empty.
+type chipModel struct {
+	first, last uint16
 	family      family
 	name        string
-}{
-	{0x1435, 0x1435, vanGogh, ""},
-	{0x1586, 0x1586, strixHalo, ""},
-	{0x15e7, 0x15e7, renoir, ""},
-	{0x1636, 0x1638, renoir, ""},
-	{0x163f, 0x163f, vanGogh, ""},
-	{0x164c, 0x164c, renoir, ""},
-	{0x7388, 0x7390, mi100, "AMD Instinct MI100"},
-	{0x73a0, 0x73ff, rdna2, ""},
-	{0x7408, 0x7408, mi200, "AMD Instinct MI250X"},
-	{0x740c, 0x740c, mi200, "AMD Instinct MI250X / MI250"},
-	{0x740f, 0x740f, mi200, "AMD Instinct MI210"},
-	{0x7410, 0x7410, mi200, "AMD Instinct MI200 VF"},
-	{0x7420, 0x743f, rdna2, ""},
-	{0x7440, 0x749f, rdna3, ""},
-	{0x74a0, 0x74a0, mi300, "AMD Instinct MI300A"},
-	{0x74a1, 0x74a1, mi300, "AMD Instinct MI300X"},
-	{0x74a2, 0x74a2, mi300, "AMD Instinct MI308X"},
-	{0x74a5, 0x74a5, mi300, "AMD Instinct MI325X"},
-	{0x74b5, 0x74b5, mi300, "AMD Instinct MI300X VF"},
-	{0x74a0, 0x74bf, mi300, ""},
-	{0x7550, 0x759f, rdna3, ""},
-	{0x75a0, 0x75a0, mi300, "AMD Instinct MI350X"},
-	{0x75a3, 0x75a3, mi300, "AMD Instinct MI355X"},
-	{0x75a0, 0x75bf, mi300, ""},
+	// dies and decoders are given for the chips that can be partitioned.
+	dies, decoders uint32
 }
 
-func chipOf(id uint16) (f family, name string) {
+// chips is searched in order, so single ids come before the range that holds them.
+var chips = []chipModel{
+	{0x1435, 0x1435, vanGogh, "", 0, 0},
+	{0x1586, 0x1586, strixHalo, "", 0, 0},
+	{0x15e7, 0x15e7, renoir, "", 0, 0},
+	{0x1636, 0x1638, renoir, "", 0, 0},
+	{0x163f, 0x163f, vanGogh, "", 0, 0},
+	{0x164c, 0x164c, renoir, "", 0, 0},
+	{0x7388, 0x7390, mi100, "AMD Instinct MI100", 0, 0},
+	{0x73a0, 0x73ff, rdna2, "", 0, 0},
+	{0x7408, 0x7408, mi200, "AMD Instinct MI250X", 0, 0},
+	{0x740c, 0x740c, mi200, "AMD Instinct MI250X / MI250", 0, 0},
+	{0x740f, 0x740f, mi200, "AMD Instinct MI210", 0, 0},
+	{0x7410, 0x7410, mi200, "AMD Instinct MI200 VF", 0, 0},
+	{0x7420, 0x743f, rdna2, "", 0, 0},
+	{0x7440, 0x749f, rdna3, "", 0, 0},
+	{0x74a0, 0x74a0, mi300, "AMD Instinct MI300A", 6, 3},
+	{0x74a1, 0x74a1, mi300, "AMD Instinct MI300X", 8, 4},
+	{0x74a2, 0x74a2, mi300, "AMD Instinct MI308X", 0, 0},
+	{0x74a5, 0x74a5, mi300, "AMD Instinct MI325X", 8, 4},
+	{0x74b5, 0x74b5, mi300, "AMD Instinct MI300X VF", 0, 0},
+	{0x74a0, 0x74bf, mi300, "", 0, 0},
+	{0x7550, 0x759f, rdna3, "", 0, 0},
+	{0x75a0, 0x75a0, mi300, "AMD Instinct MI350X", 8, 4},
+	{0x75a3, 0x75a3, mi300, "AMD Instinct MI355X", 8, 4},
+	{0x75a0, 0x75bf, mi300, "", 0, 0},
+}
+
+func chipOf(id uint16) chipModel {
 	for _, c := range chips {
 		if c.first <= id && id <= c.last {
-			return c.family, c.name
+			return c
 		}
 	}
-	return otherChip, ""
+	return chipModel{family: otherChip}
 }
 
 // nameFromID names a board that does not name itself.
 func nameFromID(root string, id uint16, revision int64) string {
-	_, instinct := chipOf(id)
-	return cmp.Or(instinct, libdrmName(root, id, revision), chipName(id))
+	return cmp.Or(chipOf(id).name, libdrmName(root, id, revision), chipName(id))
 }
 
 func chipName(id uint16) string {
-	_, instinct := chipOf(id)
-	return cmp.Or(instinct, fmt.Sprintf("AMD GPU 0x%04x", id))
+	return cmp.Or(chipOf(id).name, fmt.Sprintf("AMD GPU 0x%04x", id))
 }
 
 // libdrmName looks in the host's list of marketing names, whose lines are

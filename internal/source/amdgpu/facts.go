@@ -46,7 +46,10 @@ func gather(address device.Address, b board, nodes []node, t topology) *facts {
 		whole.Problem = "its PCI device id cannot be read"
 	}
 	f := &facts{board: b, lack: t.lack(), partitions: countPartitions(b.computeMode, nodes, t)}
-	f.family, _ = chipOf(whole.PCIDeviceID)
+	model := chipOf(whole.PCIDeviceID)
+	f.family = model.family
+	whole.Traits.ComputeDies = model.dies
+	whole.Traits.Decoders = model.decoders
 	if f.partitions == 1 {
 		if b.renderMinor != unknown {
 			whole.RenderMinor = device.Some(uint32(b.renderMinor))

@@ -115,6 +115,9 @@ func TestPartitionsComeAndGoWithTheirOwnValues(t *testing.T) {
 		if n := len(r.keys()); n != 8+16 {
 			t.Errorf("%d devices, want 8 GPUs and 16 partitions", n)
 		}
+		if traits := r.Describe().Devices[0].Traits; traits.ComputeDies != 8 || traits.Decoders != 4 {
+			t.Errorf("an MI300X has the traits %+v", traits)
+		}
 		for bus, g := range gpus {
 			r.expect(g.Partition(0), values{field.GPUClock: (1000 + bus) * mega, field.Utilization: 15, field.ComputeUnits: 152})
 			r.expect(g.Partition(1), values{
