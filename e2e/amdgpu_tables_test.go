@@ -18,16 +18,16 @@ import (
 
 type integers = map[field.ID]int64
 
-// lacking marks a field that must be absent.
-const lacking = int64(-1)
+// notServed marks a field that must be absent.
+const notServed = int64(-1)
 
 // tableChips gives the chip behind each table whose revision does not settle
-// its meaning, and where that chip departs from the plain reading of a member.
+// its meaning, and where that chip departs from the units in the kernel's header.
 var tableChips = map[string]struct {
 	deviceID string
 	quirks   integers
 }{
-	"v1.0":          {"0x66a1", integers{field.Energy: lacking}},
+	"v1.0":          {"0x66a1", integers{field.Energy: notServed}},
 	"v1.1":          {"0x740f", nil},
 	"v1.2":          {"0x740f", nil},
 	"v1.3-mi100-a":  {"0x738c", integers{field.Energy: 59231e6}},
@@ -35,14 +35,22 @@ var tableChips = map[string]struct {
 	"v1.3-rx6900xt": {"0x73bf", integers{field.Energy: 17691682e3}},
 	"v1.3-rx7600s":  {"0x7480", integers{field.GPUClock: 0, field.ThrottledThermal: 0}},
 	"v1.3-rx9070":   {"0x7550", nil},
-	"v2.1-phoenix":  {"0x15bf", integers{field.Power: 3401e3, field.Utilization: 0, field.DecoderUtilization: lacking}},
+	"v1.3-rx7800xt": {"0x747e", nil},
+	// The next two captures do not state their model. They look like RDNA2 and Van Gogh.
+	"v1.3-dgpu": {"0x73ff", integers{field.Energy: 3284043806e3}},
+	"v2.2-apu": {"0x163f", integers{
+		field.Power: 18844e3, field.ThrottledPower: 1, field.ThrottledThermal: 0, field.DecoderUtilization: notServed,
+		field.Utilization: notServed, // 100 is 1 % or 100 %, depending on the firmware
+	}},
+	"v3.0-strixpoint": {"0x150e", integers{field.Power: 9839e3, field.Utilization: notServed}},
+	"v2.1-phoenix":    {"0x15bf", integers{field.Power: 3401e3, field.Utilization: 0, field.DecoderUtilization: notServed}},
 	"v2.2-cezanne": {"0x1638", integers{
-		field.Utilization: 0, field.MemoryClock: lacking, field.DecoderUtilization: lacking,
+		field.Utilization: 0, field.MemoryClock: notServed, field.DecoderUtilization: notServed,
 	}},
 	"v3.0-strixhalo": {"0x1586", integers{field.Power: 12814e3}},
 }
 
-// rawTable holds the elements of each member, with all ones as lacking.
+// rawTable holds the elements of each member, with all ones as notServed.
 type rawTable map[string][]int64
 
 func readRawTable(t *testing.T, path string) rawTable {
@@ -52,7 +60,7 @@ func readRawTable(t *testing.T, path string) rawTable {
 		for _, digits := range regexp.MustCompile(`\d+`).FindAllString(string(text), -1) {
 			n, err := strconv.ParseInt(digits, 10, 64)
 			if err != nil || n == 0xffff || n == 0xffffffff {
-				n = lacking
+				n = notServed
 			}
 			raw[name] = append(raw[name], n)
 		}
@@ -67,12 +75,12 @@ func (raw rawTable) first(lowest, scale int64, names ...string) int64 {
 			return n
 		}
 	}
-	return lacking
+	return notServed
 }
 
 func (raw rawTable) at(name string, i int, scale int64) int64 {
-	if i >= len(raw[name]) || raw[name][i] == lacking {
-		return lacking
+	if i >= len(raw[name]) || raw[name][i] == notServed {
+		return notServed
 	}
 	return raw[name][i] * scale
 }
@@ -80,8 +88,9 @@ func (raw rawTable) at(name string, i int, scale int64) int64 {
 func (raw rawTable) total(names ...string) (sum, n int64) {
 	for _, name := range names {
 		for _, v := range raw[name] {
-			if v != lacking {
-				sum, n = sum+v, n+1
+			if v != notServed {
+				sum += v
+				n++
 			}
 		}
 	}
@@ -92,11 +101,11 @@ func (raw rawTable) mean(names ...string) int64 {
 	if sum, n := raw.total(names...); n > 0 {
 		return sum / n
 	}
-	return lacking
+	return notServed
 }
 
-// plainReading turns a table's raw numbers into fields by the units in the kernel's header.
-func (raw rawTable) plainReading() integers {
+// expectedFields turns a table's raw numbers into fields by the units in the kernel's header.
+func (raw rawTable) expectedFields() integers {
 	want := integers{
 		field.EdgeTemperature:     max(raw.first(1, 1e3, "temperature_edge"), raw.first(1, 10, "temperature_gfx")),
 		field.JunctionTemperature: raw.first(1, 1e3, "temperature_hotspot"),
@@ -105,7 +114,7 @@ func (raw rawTable) plainReading() integers {
 		field.RegulatorTemp[1]:    raw.first(1, 1e3, "temperature_vrsoc"),
 		field.RegulatorTemp[2]:    raw.first(1, 1e3, "temperature_vrmem"),
 		field.Power:               raw.first(1, 1e6, "average_socket_power", "curr_socket_power"),
-		field.Energy:              lacking,
+		field.Energy:              notServed,
 		field.GPUClock:            raw.first(0, 1e6, "current_gfxclk", "average_gfxclk_frequency"),
 		field.MemoryClock:         raw.first(1, 1e6, "current_uclk", "average_uclk_frequency"),
 		field.SOCClock:            raw.first(1, 1e6, "current_socclk", "average_socclk_frequency"),
@@ -136,7 +145,7 @@ func (raw rawTable) plainReading() integers {
 	} {
 		want[id] = raw.at(name, 0, 1)
 	}
-	if counts := raw.first(1, 1, "energy_accumulator"); counts != lacking {
+	if counts := raw.first(1, 1, "energy_accumulator"); counts != notServed {
 		want[field.Energy] = counts * 15625 / 1024 // 2^-16 J in µJ
 	}
 	raw.addRows(want)
@@ -146,7 +155,8 @@ func (raw rawTable) plainReading() integers {
 func (raw rawTable) addRows(want integers) {
 	rows := func(ids []field.ID, name string, scale int64) {
 		for i, id := range ids {
-			if want[id] = lacking; len(raw[name]) > 1 {
+			want[id] = notServed
+			if len(raw[name]) > 1 {
 				want[id] = raw.at(name, i, scale)
 			}
 		}
@@ -161,16 +171,19 @@ func (raw rawTable) addRows(want integers) {
 	rows(field.XGMIWritten, "xgmi_write_data_acc", 1)
 	rows(field.XGMIUp, "xgmi_link_status", 1)
 	for id, name := range map[field.ID]string{field.XGMIAllRead: "xgmi_read_data_acc", field.XGMIAllWritten: "xgmi_write_data_acc"} {
-		if want[id], _ = raw.total(name); want[id] == 0 {
-			want[id] = lacking
+		want[id], _ = raw.total(name)
+		if want[id] == 0 {
+			want[id] = notServed
 		}
 	}
 }
 
 // Each table is the only sensor file of a GPU of its own.
 func TestEveryCapturedTableIsServedAsExpected(t *testing.T) {
-	paths := slices.Concat(sharedFiles(t, "gpu_metrics", "*.bin"), sharedFiles(t, "gpu_metrics", "constructed/*.bin"))
-	host, wants, fields := amdgputest.NewHost(t), make([]integers, len(paths)), map[string]bool{}
+	paths := slices.Concat(sharedFiles(t, "gpu_metrics", "*.bin"), sharedFiles(t, "gpu_metrics", "*/*.bin"))
+	host := amdgputest.NewHost(t)
+	wants := make([]integers, len(paths))
+	fields := map[string]bool{}
 	address := func(i int) string { return fmt.Sprintf("0000:%02x:00.0", i+1) }
 	for i, path := range paths {
 		table, err := os.ReadFile(path)
@@ -182,7 +195,7 @@ func TestEveryCapturedTableIsServedAsExpected(t *testing.T) {
 			chip.deviceID = "0x74a1"
 		}
 		host.AddGPU(address(i), amdgputest.Files{"device": chip.deviceID, "gpu_metrics": string(table)})
-		wants[i] = readRawTable(t, strings.TrimSuffix(path, "bin")+"expected.json").plainReading()
+		wants[i] = readRawTable(t, strings.TrimSuffix(path, "bin")+"expected.json").expectedFields()
 		maps.Copy(wants[i], chip.quirks)
 		for id := range wants[i] {
 			fields[id.String()] = true
@@ -193,7 +206,7 @@ func TestEveryCapturedTableIsServedAsExpected(t *testing.T) {
 	for i, path := range paths {
 		for id, want := range wants[i] {
 			got, present := served[address(i)][id]
-			if present == (want == lacking) || present && got != want {
+			if present == (want == notServed) || present && got != want {
 				t.Errorf("%s: %s is %d (present: %v), want %d", filepath.Base(path), id, got, present, want)
 			}
 		}

@@ -167,11 +167,12 @@ var (
 		offAPU(tableClock(gpumetrics.UClock, megahertz)),
 		hwmon("mclk", "input", megahertz.scaled(mega)),
 		clockLevel("pp_dpm_mclk", currentLevel, megahertz),
-		times(mega, averageMemoryClock),
+		times(mega, fallbackMemoryClock),
 	)
 
 	averageGfxClock, currentGfxClock = member(gpumetrics.AverageGfxClock, gatedMHz), member(gpumetrics.GfxClock, gatedMHz)
 	averageUClock                    = member(gpumetrics.AverageUClock, megahertz)
+	currentUClock                    = member(gpumetrics.UClock, megahertz)
 )
 
 // stuckGfxClock is what the RX 7600 class gives as its current clock, always.
@@ -185,10 +186,16 @@ func tableGraphicsClock(r *reader) source.Value {
 	return current
 }
 
-// averageMemoryClock leaves out RDNA3 and later, where the member is something else.
-func averageMemoryClock(r *reader) source.Value {
-	if r.facts.family == rdna3 {
+// fallbackMemoryClock reads the table when no text file has the memory clock.
+func fallbackMemoryClock(r *reader) source.Value {
+	switch r.facts.family {
+	case rdna3: // the average is some other quantity
 		return notInTable
+	case vanGogh: // the averages can be 0, and unlike on Cezanne the current clock is right
+		if current := currentUClock(r); current.Present() {
+			return current
+		}
+	default:
 	}
 	return averageUClock(r)
 }

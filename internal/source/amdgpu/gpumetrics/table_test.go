@@ -74,11 +74,11 @@ func TestLayoutsEqualTheCompilers(t *testing.T) {
 func TestEveryCapturedTableGivesItsRawNumbers(t *testing.T) {
 	folder := testenv.Shared(t, "data", "gpu_metrics")
 	captured, _ := filepath.Glob(filepath.Join(folder, "*.bin"))
-	constructed, _ := filepath.Glob(filepath.Join(folder, "constructed", "*.bin"))
-	if len(captured) == 0 || len(constructed) == 0 {
+	nested, _ := filepath.Glob(filepath.Join(folder, "*", "*.bin"))
+	if len(captured) == 0 || len(nested) == 0 {
 		t.Fatal("no tables in", folder)
 	}
-	for _, path := range append(captured, constructed...) {
+	for _, path := range append(captured, nested...) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			data, _ := os.ReadFile(path)
 			table := decode(t, data)
