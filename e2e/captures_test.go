@@ -13,6 +13,7 @@ import (
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/server/metrics/metricstest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
@@ -72,11 +73,11 @@ func readJSON[T any](t *testing.T, path string) (parsed T) {
 }
 
 // sharedFiles lists the captures that match a pattern, of which there must be some.
-func sharedFiles(t *testing.T, folder, pattern string) []string {
+func sharedFiles(t *testing.T, dir, pattern string) []string {
 	t.Helper()
-	paths, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "data", folder), pattern))
+	paths, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "data", dir), pattern))
 	if len(paths) == 0 {
-		t.Fatalf("no %s in %s", pattern, folder)
+		t.Fatalf("no %s in %s", pattern, dir)
 	}
 	return paths
 }
@@ -109,22 +110,53 @@ func (d *daemon) integers(fields string) servedValues {
 }
 
 func TestEveryCapturedHostIsServedAsExpected(t *testing.T) {
+	testenv.Slow(t)
+	for _, path := range sharedFiles(t, "hosts", "*.tar.gz") {
+		name := strings.TrimSuffix(filepath.Base(path), ".tar.gz")
+		t.Run(name, func(t *testing.T) {
+			checkCapturedHost(start(t, "--host-root", testenv.Host(t, name)), name)
+		})
+	}
+}
+
+// checkCapturedHost compares what a daemon serves over gRPC and /metrics with
+// the expected values of the named capture.
+func checkCapturedHost(d *daemon, name string) {
+	expected := readJSON[struct{ Devices []capturedDevice }](d.t, testenv.Shared(d.t, "data", "hosts", name+".expected.json")).Devices
+	checkIdentities(d, expected)
 	var fields []string
 	for _, key := range captureKeys {
 		fields = append(fields, key.id.String())
 	}
-	for _, path := range sharedFiles(t, "hosts", "*.expected.json") {
-		name := strings.TrimSuffix(filepath.Base(path), ".expected.json")
-		t.Run(name, func(t *testing.T) {
-			expected := readJSON[struct{ Devices []capturedDevice }](t, path).Devices
-			d := start(t, "--host-root", testenv.Host(t, name))
-			checkIdentities(d, expected)
-			served := d.integers(strings.Join(fields, ","))
-			for _, want := range expected {
-				checkCapturedValues(t, want, served[deviceName(want.PCI, want.Partition)])
-			}
-		})
+	served := d.integers(strings.Join(fields, ","))
+	for _, want := range expected {
+		checkCapturedValues(d.t, want, served[deviceName(want.PCI, want.Partition)])
 	}
+	d.eventually(func() error { return checkCapturedMetrics(d.scrape(), expected) })
+}
+
+// captureMetrics gives the metric behind some keys. Both are in base units.
+var captureMetrics = map[string]string{
+	"power_watts":      "rdcd_gpu_power_watts",
+	"vram_used_bytes":  "rdcd_gpu_memory_used_bytes",
+	"vram_total_bytes": "rdcd_gpu_memory_size_bytes",
+	"energy_joules":    "rdcd_gpu_energy_joules_total",
+}
+
+func checkCapturedMetrics(scrape metricstest.Scrape, expected []capturedDevice) error {
+	for _, want := range expected {
+		for key, metric := range captureMetrics {
+			value, ok := want.Values[key]
+			if !ok || value.Optional || want.Partition != nil {
+				continue
+			}
+			isServed := func(v capturedValue) bool { return scrape.Check(v.Value, metric, "pci", want.PCI) == nil }
+			if !slices.ContainsFunc(append(value.Or, value), isServed) {
+				return fmt.Errorf("%s of %s is %v, want %+v", metric, want.PCI, scrape.Find(metric, "pci", want.PCI), value)
+			}
+		}
+	}
+	return nil
 }
 
 func checkIdentities(d *daemon, expected []capturedDevice) {
@@ -143,7 +175,7 @@ func checkIdentities(d *daemon, expected []capturedDevice) {
 	for i, g := range devices {
 		name := deviceName(g.GetId().GetPci(), g.GetId().Partition)
 		if want := deviceName(expected[i].PCI, expected[i].Partition); name != want || g.GetProblem() != "" || g.GetName() == "" {
-			d.t.Fatalf("device %d is %v, want a sound and named %s", i, g, want)
+			d.t.Fatalf("device %d is %v, want %s with a name and no problem", i, g, want)
 		}
 		identity := map[string]string{
 			"device_id": fmt.Sprintf("0x%04x", g.GetPciDeviceId()), "vbios_version": g.GetVbios(), "unique_id": g.GetUuid(),
