@@ -35,14 +35,14 @@ func host(t testing.TB, functions ...function) (root string) {
 	t.Helper()
 	root = t.TempDir()
 	for _, d := range functions {
-		folder := filepath.Join(root, pci.Folder, d.address)
-		err := os.MkdirAll(folder, 0o755)
+		dir := filepath.Join(root, pci.Folder, d.address)
+		err := os.MkdirAll(dir, 0o755)
 		for name, text := range map[string]string{"vendor": d.vendor, "device": d.id, "class": d.class} {
-			err = errors.Join(err, os.WriteFile(filepath.Join(folder, name), []byte(text+"\n"), 0o644))
+			err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text+"\n"), 0o644))
 		}
 		for name, target := range map[string]string{"driver": d.driver, "physfn": d.physfn} {
 			if target != "" {
-				err = errors.Join(err, os.Symlink("../"+target, filepath.Join(folder, name)))
+				err = errors.Join(err, os.Symlink("../"+target, filepath.Join(dir, name)))
 			}
 		}
 		if err != nil {

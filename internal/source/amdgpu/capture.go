@@ -58,8 +58,8 @@ func CaptureSets(root string) ([]CaptureSet, error) {
 }
 
 // Asleep reports whether the PCI device in a folder is suspended, or will not say.
-func Asleep(_ context.Context, folder string) bool {
-	t := sysfs.NewTree(folder)
+func Asleep(_ context.Context, dir string) bool {
+	t := sysfs.NewTree(dir)
 	defer t.Close()
 	t.Begin()
 	return isAsleep(t.Root().Sub("power"), true)

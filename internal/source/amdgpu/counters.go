@@ -16,8 +16,8 @@ const (
 	tickRate = 2000
 )
 
-// widener extends a 32-bit counter to 64 bits.
-type widener struct {
+// wideCounter extends a 32-bit counter to 64 bits.
+type wideCounter struct {
 	raw, base int64
 	at        time.Time
 }
@@ -32,7 +32,7 @@ func (r *reader) widen(m gpumetrics.Member, raw int64, rate float64) int64 {
 			w.base = 0
 		}
 	}
-	r.counts[m] = widener{raw: raw, base: w.base, at: now}
+	r.counts[m] = wideCounter{raw: raw, base: w.base, at: now}
 	return w.base + raw
 }
 
@@ -65,7 +65,7 @@ var energyMeters = map[family]energyMeter{
 const highestWatts = 1000
 
 func energy(r *reader) source.Value {
-	t, chip := r.metrics(), r.facts.family
+	t, chip := r.metrics(), r.info.family
 	if t.hasDies() {
 		chip = mi300
 	}
@@ -128,8 +128,8 @@ type shareState struct {
 	value      source.Value
 }
 
-// repeatFor is how long a share stands while the firmware's tick count does.
-const repeatFor = time.Second
+// shareLifetime is how long a share stands while the firmware's tick count does.
+const shareLifetime = time.Second
 
 var needsTwoSamples = source.Absent(source.Pending, "a share needs two samples with firmware ticks between them")
 
@@ -146,7 +146,7 @@ func share(m gpumetrics.Member) reading {
 		was, seen := r.shares[key]
 		now := shareState{sum: sum(values), ticks: ticks, engines: len(values), at: r.tree.Now(), value: needsTwoSamples}
 		switch {
-		case seen && ticks == was.ticks && now.at.Sub(was.at) < repeatFor:
+		case seen && ticks == was.ticks && now.at.Sub(was.at) < shareLifetime:
 			return was.value
 		case seen && ticks == was.ticks:
 			return source.Absent(source.Stale, "the firmware's tick count stands still")

@@ -18,7 +18,7 @@ type step struct {
 
 func follow(t *testing.T, id string, content uint8, steps ...step) {
 	t.Helper()
-	withGPU(t, chip(id, ""), func(r *rig, g *amdgputest.GPU) {
+	withGPU(t, chip(id, ""), func(r *fixture, g *amdgputest.GPU) {
 		for _, s := range steps {
 			time.Sleep(time.Second)
 			g.Rewrite("gpu_metrics", table(1, content, s.members))
@@ -79,7 +79,7 @@ func TestSharesComeFromTheChangeSinceThePreviousSample(t *testing.T) {
 }
 
 func TestAShareSurvivesARepeatedTableButNotAnUnwatch(t *testing.T) {
-	withGPU(t, chip("0x74a1", ""), func(r *rig, g *amdgputest.GPU) {
+	withGPU(t, chip("0x74a1", ""), func(r *fixture, g *amdgputest.GPU) {
 		expect := func(ticks uint64, want any) {
 			g.Rewrite("gpu_metrics", table(1, 9, members{gm.Ticks: {ticks}, gm.PPTResidency: {ticks / 10}}))
 			r.expect(g.Key(), values{field.PowerShare: want})

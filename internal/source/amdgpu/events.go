@@ -46,9 +46,9 @@ type errorPoller struct {
 	key    device.Key
 	tree   *sysfs.Tree
 	notify func(source.Event)
-	// held waits one poll, so that the kernel log, which knows the GPU, tells first.
-	held []source.Event
-	last [len(errorCounters)]struct {
+	// delayed waits one poll, so that the kernel log, which knows the GPU, tells first.
+	delayed []source.Event
+	last    [len(errorCounters)]struct {
 		count int64
 		known bool
 	}
@@ -63,10 +63,10 @@ func (p *errorPoller) run(ctx context.Context) {
 
 // poll keeps a count through failed reads, which are likeliest just when it rises.
 func (p *errorPoller) poll() {
-	for _, event := range p.held {
+	for _, event := range p.delayed {
 		p.notify(event)
 	}
-	p.held = nil
+	p.delayed = nil
 	p.tree.Begin()
 	for i, c := range errorCounters {
 		dir := p.tree.Root()
@@ -83,21 +83,21 @@ func (p *errorPoller) poll() {
 		}
 		last := &p.last[i]
 		if last.known && n > last.count {
-			p.tell(c, n-last.count, n)
+			p.report(c, n-last.count, n)
 		}
 		last.count, last.known = n, true
 	}
 }
 
-func (p *errorPoller) tell(c errorCounter, rise, total int64) {
+func (p *errorPoller) report(c errorCounter, rise, total int64) {
 	event := source.Event{
 		Device: p.key, Kind: c.kind, Count: uint64(rise), Source: Name, Time: time.Now(),
 		Message: fmt.Sprintf("%s (%d in all)", c.what, total),
 	}
-	if f := p.gpu.facts.Load(); c.ras && f != nil && f.parts[0].HiveID != "" {
+	if f := p.gpu.info.Load(); c.ras && f != nil && f.parts[0].HiveID != "" {
 		event.HiveWide = true
 		event.Message += ", on this or another GPU of its XGMI hive"
-		p.held = append(p.held, event)
+		p.delayed = append(p.delayed, event)
 		return
 	}
 	p.notify(event)

@@ -15,7 +15,7 @@ func eventState(fatal, created, consumed int) string {
 }
 
 // startWithEvents returns a check of the events that the next poll brings.
-func (r *rig) startWithEvents() func(want string) {
+func (r *fixture) startWithEvents() func(want string) {
 	events := make(chan source.Event, 100)
 	r.SendEventsTo(func(e source.Event) { events <- e })
 	r.start()
@@ -35,7 +35,7 @@ func (r *rig) startWithEvents() func(want string) {
 }
 
 func TestOnlyARiseOfAnErrorCountIsAnEvent(t *testing.T) {
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		g := r.AddGPU(slot, mi300x, files{
 			"ras/event_state": eventState(1, 4, 0), "aer_dev_correctable": "RxErr 7\nTOTAL_ERR_COR 7\n",
 			"aer_dev_nonfatal": "TOTAL_ERR_NONFATAL 0\n", "aer_dev_fatal": "TOTAL_ERR_FATAL 0\n",
@@ -62,7 +62,7 @@ func TestOnlyARiseOfAnErrorCountIsAnEvent(t *testing.T) {
 }
 
 func TestARASCountOfAHiveBlamesNoSingleGPU(t *testing.T) {
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		g := r.AddGPU(slot, mi300x, files{"ras/event_state": eventState(0, 0, 0), "xgmi_hive_info/xgmi_hive_id": "77\n"})
 		expect := r.startWithEvents()
 		g.Write("ras/event_state", eventState(1, 0, 0))
@@ -72,7 +72,7 @@ func TestARASCountOfAHiveBlamesNoSingleGPU(t *testing.T) {
 }
 
 func TestAProcessOnTwoPartitionsCountsOnceOnItsGPU(t *testing.T) {
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		g := r.AddGPU(slot, mi300x)
 		g.Repartition("QPX")
 		r.start()

@@ -64,14 +64,14 @@ func (r *reader) readFailure(f *sysfs.File) (absence source.Value, failed bool) 
 }
 
 // number returns the file's decimal number, if it is in the valid range.
-func (r *reader) number(f *sysfs.File, valid span) source.Value {
+func (r *reader) number(f *sysfs.File, valid valueRange) source.Value {
 	if absence, failed := r.readFailure(f); failed {
 		return absence
 	}
 	switch n, ok := parseInt(f.Data); {
 	case !ok:
 		return r.absent(f, source.Invalid, "not a number")
-	case valid.holds(n):
+	case valid.contains(n):
 		return source.Int(n)
 	case n == 0:
 		return r.absent(f, source.Unsupported, "0 means no reading")
@@ -80,10 +80,10 @@ func (r *reader) number(f *sysfs.File, valid span) source.Value {
 	}
 }
 
-// span is an inclusive range of plausible readings.
-type span struct{ lowest, highest int64 }
+// valueRange is an inclusive range of plausible readings.
+type valueRange struct{ lowest, highest int64 }
 
-func (s span) holds(n int64) bool { return s.lowest <= n && n <= s.highest }
+func (s valueRange) contains(n int64) bool { return s.lowest <= n && n <= s.highest }
 
 // scaled gives the same range in a unit that is factor times smaller.
-func (s span) scaled(factor int64) span { return span{s.lowest, s.highest * factor} }
+func (s valueRange) scaled(factor int64) valueRange { return valueRange{s.lowest, s.highest * factor} }

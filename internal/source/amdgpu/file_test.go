@@ -21,13 +21,13 @@ import (
 )
 
 // settle reads until the tree's timestamps are old enough to be trusted.
-func (r *rig) settle() {
+func (r *fixture) settle() {
 	time.Sleep(100 * time.Millisecond)
 	_, _ = r.Read(r.t.Context(), r.everything(field.Extra), nil)
 }
 
 func TestChangesToPlainFilesShowInTheNextPass(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	g := r.AddGPU(slot, radeon)
 	r.start()
 	const name = hw + "power1_average"
@@ -73,7 +73,7 @@ func TestAGPUInResetIsNotReadFromAWorseSource(t *testing.T) {
 }
 
 func TestAFailingFileIsLoggedOnceAndTriedAgain(t *testing.T) {
-	withGPU(t, []files{mi300x, {"mem_busy_percent/a folder": ""}}, func(r *rig, g *amdgputest.GPU) {
+	withGPU(t, []files{mi300x, {"mem_busy_percent/a folder": ""}}, func(r *fixture, g *amdgputest.GPU) {
 		for range 5 {
 			r.expect(g.Key(), values{field.MemoryActivity: source.Failed, field.Power: 140_000_000})
 			rescan()
@@ -100,9 +100,9 @@ func openFilesBelow(root string) (open []string) {
 	return open
 }
 
-func TestABlockedFileDelaysOnlyItsLaneAndNotShutdown(t *testing.T) {
+func TestABlockedFileDelaysOnlyItsQueueAndNotShutdown(t *testing.T) {
 	testenv.Slow(t)
-	r := newRig(t)
+	r := newFixture(t)
 	stuck, mute := r.AddGPU("0000:01:00.0", mi300x), r.AddGPU("0000:02:00.0", mi300x)
 	stuck.Block("pcie_bw")
 	mute.Block("vbios_version")
@@ -112,12 +112,12 @@ func TestABlockedFileDelaysOnlyItsLaneAndNotShutdown(t *testing.T) {
 	}
 
 	slow := source.Pair{Device: stuck.Key(), Field: field.PCIeTx}
-	lanes := map[source.Queue]bool{}
+	seen := map[source.Queue]bool{}
 	for _, p := range []source.Pair{slow, {Device: stuck.Key(), Field: field.Power}, {Device: stuck.Key(), Field: field.ECCCorrectable}, {Device: mute.Key(), Field: field.Power}} {
-		lanes[r.Describe().Queues.Of(p)] = true
+		seen[r.Describe().Queues.Of(p)] = true
 	}
-	if len(lanes) != 4 {
-		t.Errorf("lanes are shared: %v", lanes)
+	if len(seen) != 4 {
+		t.Errorf("lanes are shared: %v", seen)
 	}
 	result := make(chan []source.Sample)
 	go func() {
@@ -157,7 +157,7 @@ func TestABlockedFileDelaysOnlyItsLaneAndNotShutdown(t *testing.T) {
 }
 
 // fullMI300X is a GPU in CPX with a table and error counts.
-func fullMI300X(r *rig, address string) {
+func fullMI300X(r *fixture, address string) {
 	r.AddGPU(address, mi300x, files{
 		"ras/umc_err_count": "ue: 0\nce: 1\nde: 0\n", "ras/gfx_err_count": "ue: 0\nce: 0\n", "ras/gpu_vram_bad_pages": "0x1 : 0x1000 : R\n",
 		"pp_dpm_sclk": "0: 500Mhz\n1: 2100Mhz *\n", "mem_busy_percent": "junk",
@@ -169,7 +169,7 @@ func fullMI300X(r *rig, address string) {
 }
 
 func TestASteadyPassAllocatesNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	fullMI300X(r, slot)
 	r.AddGPU("0000:0d:00.0", radeon)
 	r.start()
@@ -186,7 +186,7 @@ func TestASteadyPassAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkDefaultFieldsOfEightGPUs(b *testing.B) {
-	r := newRig(b)
+	r := newFixture(b)
 	for bus := range 8 {
 		fullMI300X(r, fmt.Sprintf("0000:%02x:00.0", bus+1))
 	}
@@ -201,13 +201,13 @@ func BenchmarkDefaultFieldsOfEightGPUs(b *testing.B) {
 	b.ReportMetric(float64(len(pairs)), "pairs")
 }
 
-func TestATextCutShortIsNoReading(t *testing.T) {
+func TestATruncatedTextIsNoReading(t *testing.T) {
 	for id, f := range map[field.ID]struct{ name, text string }{
 		field.Power:          {hw + "power1_input", "140000000\n"},
 		field.Utilization:    {"gpu_busy_percent", "100\n"},
 		field.ECCCorrectable: {"ras/umc_err_count", "ue: 0\nce: 1234\n"},
 	} {
-		withGPU(t, []files{mi300x}, func(r *rig, g *amdgputest.GPU) {
+		withGPU(t, []files{mi300x}, func(r *fixture, g *amdgputest.GPU) {
 			for length := range len(f.text) - 1 {
 				g.Write(f.name, f.text)
 				r.get(g.Key(), id)
@@ -225,7 +225,7 @@ func TestATextCutShortIsNoReading(t *testing.T) {
 
 func TestAnErrorTotalIsAbsentWhileOneOfItsBlocksIsGone(t *testing.T) {
 	const memory = "ue: 1\nce: 20\n"
-	withGPU(t, []files{mi300x, {"ras/umc_err_count": memory, "ras/gfx_err_count": "ue: 2\nce: 5\n"}}, func(r *rig, g *amdgputest.GPU) {
+	withGPU(t, []files{mi300x, {"ras/umc_err_count": memory, "ras/gfx_err_count": "ue: 2\nce: 5\n"}}, func(r *fixture, g *amdgputest.GPU) {
 		whole := values{field.ECCCorrectable: 25, field.ECCUncorrectable: 3}
 		r.expect(g.Key(), whole)
 		g.Delete("ras/umc_err_count")

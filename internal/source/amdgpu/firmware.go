@@ -16,7 +16,7 @@ func readFirmware(dir *sysfs.Dir) string {
 		if !ok || strings.ContainsAny(component, ",=") || component != printable([]byte(component)) {
 			continue
 		}
-		if f := dir.Read(name, sysfs.Text); numberIn(f, span{1, 1<<32 - 1}) != unknown {
+		if f := dir.Read(name, sysfs.Text); numberIn(f, valueRange{1, 1<<32 - 1}) != unknown {
 			versions = append(versions, component+"="+string(f.Data))
 		}
 	}

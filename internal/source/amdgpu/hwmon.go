@@ -54,7 +54,7 @@ func (h *hwmonIndex) label(sensor string) string {
 }
 
 // hwmon reads a sensor's file, in the file's unit.
-func hwmon(label, item string, valid span) reading {
+func hwmon(label, item string, valid valueRange) reading {
 	key, missing := sensorFile{label, item}, source.Absent(source.Unsupported, strings.TrimSpace("hwmon has no "+label+" "+item))
 	return func(r *reader) source.Value {
 		if r.hwmon.pass != r.tree.Pass() {

@@ -9,27 +9,27 @@ import (
 // describe the link behind the switch, not the slot.
 var (
 	pcieSpeed = first(
-		times(100, member(gpumetrics.PCIeSpeed, span{linkSpeed.lowest / 100, linkSpeed.highest / 100})),
+		times(100, member(gpumetrics.PCIeSpeed, valueRange{linkSpeed.lowest / 100, linkSpeed.highest / 100})),
 		level("pp_dpm_pcie", parseLinkSpeed, currentLevel, linkSpeed),
 		parsed("", "current_link_speed", linkSpeed, parseLinkSpeed),
 	)
 	pcieWidth = first(
-		member(gpumetrics.PCIeWidth, lanes),
-		level("pp_dpm_pcie", parseLinkWidth, currentLevel, lanes),
-		number("current_link_width", lanes),
+		member(gpumetrics.PCIeWidth, linkWidth),
+		level("pp_dpm_pcie", parseLinkWidth, currentLevel, linkWidth),
+		number("current_link_width", linkWidth),
 	)
 	pcieMaxSpeed = first(
 		level("pp_dpm_pcie", parseLinkSpeed, highestLevel, linkSpeed),
 		parsed("", "max_link_speed", linkSpeed, parseLinkSpeed),
 	)
-	pcieMaxWidth = first(level("pp_dpm_pcie", parseLinkWidth, highestLevel, lanes), number("max_link_width", lanes))
+	pcieMaxWidth = first(level("pp_dpm_pcie", parseLinkWidth, highestLevel, linkWidth), number("max_link_width", linkWidth))
 
 	tableReplays, fileReplays = count(gpumetrics.PCIeReplays, 0), number("pcie_replay_count", anyCount)
 )
 
 // pcieReplays never falls back from one counter to the other, which would look like a reset.
 func pcieReplays(r *reader) source.Value {
-	if r.facts.family == mi300 || r.metrics().hasDies() {
+	if r.info.family == mi300 || r.metrics().hasDies() {
 		return tableReplays(r)
 	}
 	return fileReplays(r)

@@ -41,10 +41,10 @@ type prober struct {
 	tree    *sysfs.Tree
 	known   board
 	version uint64
-	again   bool // a file was busy, or the device id is not known yet
+	retry   bool // a file was busy, or the device id is not known yet
 }
 
-func (p *prober) look() board {
+func (p *prober) poll() board {
 	dir := p.tree.Root()
 	var st unix.Stat_t
 	if unix.Stat(dir.Path(), &st) == nil && st.Ino != p.known.inode {
@@ -52,7 +52,7 @@ func (p *prober) look() board {
 		p.tree.Close()
 	}
 	p.tree.Begin()
-	if dir.Version() != p.version || p.again {
+	if dir.Version() != p.version || p.retry {
 		p.version = dir.Version()
 		p.identify()
 	}
@@ -60,14 +60,14 @@ func (p *prober) look() board {
 	p.known.suspended = isAsleep(power, p.known.suspended)
 	p.known.idleDelay = idleDelay(power)
 	if !p.known.suspended { // the modes can come from registers
-		keepIfBusy(&p.known.computeMode, dir.Read("current_compute_partition", sysfs.Text))
-		keepIfBusy(&p.known.memoryMode, dir.Read("current_memory_partition", sysfs.Text))
+		storeUnlessBusy(&p.known.computeMode, dir.Read("current_compute_partition", sysfs.Text))
+		storeUnlessBusy(&p.known.memoryMode, dir.Read("current_memory_partition", sysfs.Text))
 	}
 	return p.known
 }
 
-// keepIfBusy stores a file's text, except while a reset hides it.
-func keepIfBusy(text *string, f *sysfs.File) (busy bool) {
+// storeUnlessBusy stores a file's text, except while a reset hides it.
+func storeUnlessBusy(text *string, f *sysfs.File) (busy bool) {
 	if f.Errno != 0 && reasonFor(f.Errno) != source.Unsupported {
 		return true
 	}
@@ -82,21 +82,21 @@ func (p *prober) identify() {
 	defer t.Close()
 	t.Begin()
 	dir, id := t.Root(), &p.known.identity
-	p.again = false
+	p.retry = false
 	for name, text := range map[string]*string{
 		"product_name": &id.name, "unique_id": &id.uuid, "serial_number": &id.serial,
 		"product_number": &id.partNumber, "vbios_version": &id.vbios,
 	} {
-		p.again = keepIfBusy(text, dir.Read(name, sysfs.Text)) || p.again
+		p.retry = storeUnlessBusy(text, dir.Read(name, sysfs.Text)) || p.retry
 	}
 	if strings.Trim(id.uuid, "0") == "" {
 		id.uuid = ""
 	}
 	id.deviceID = deviceID(dir)
-	p.again = p.again || id.deviceID == 0
-	id.revision = numberIn(dir.Read("revision", sysfs.Text), span{0, 0xff})
-	id.numaNode = numberIn(dir.Read("numa_node", sysfs.Text), span{0, 1 << 16})
-	id.oamID = numberIn(dir.Read("xgmi_physical_id", sysfs.Text), span{0, 0xfffe})
+	p.retry = p.retry || id.deviceID == 0
+	id.revision = numberIn(dir.Read("revision", sysfs.Text), valueRange{0, 0xff})
+	id.numaNode = numberIn(dir.Read("numa_node", sysfs.Text), valueRange{0, 1 << 16})
+	id.oamID = numberIn(dir.Read("xgmi_physical_id", sysfs.Text), valueRange{0, 0xfffe})
 	id.hiveID, _ = strconv.ParseUint(string(dir.Sub("xgmi_hive_info").Read("xgmi_hive_id", sysfs.Text).Data), 10, 64)
 	id.firmware = readFirmware(dir.Sub("fw_version"))
 	id.renderMinor = renderMinor(dir.Sub("drm").List())
@@ -117,19 +117,19 @@ func readDriver(root string) (version string, badPageLimit int64) {
 		printable(module.Read("version", sysfs.Text).Data),
 		printable(t.Root().Sub("proc/sys/kernel").Read("osrelease", sysfs.Text).Data),
 	)
-	return version, numberIn(module.Read("parameters/bad_page_threshold", sysfs.Text), span{1, 1 << 32})
+	return version, numberIn(module.Read("parameters/bad_page_threshold", sysfs.Text), valueRange{1, 1 << 32})
 }
 
 // numberIn reads a decimal or 0x number, and gives unknown for anything outside a range.
-func numberIn(f *sysfs.File, valid span) int64 {
-	if n, err := strconv.ParseInt(string(f.Data), 0, 64); err == nil && valid.holds(n) {
+func numberIn(f *sysfs.File, valid valueRange) int64 {
+	if n, err := strconv.ParseInt(string(f.Data), 0, 64); err == nil && valid.contains(n) {
 		return n
 	}
 	return unknown
 }
 
 func deviceID(dir *sysfs.Dir) uint16 {
-	if id := numberIn(dir.Read("device", sysfs.Text), span{1, 0xfffe}); id != unknown {
+	if id := numberIn(dir.Read("device", sysfs.Text), valueRange{1, 0xfffe}); id != unknown {
 		return uint16(id)
 	}
 	_, rest, _ := bytes.Cut(dir.Read("uevent", sysfs.Text).Data, []byte("PCI_ID=1002:"))

@@ -20,20 +20,20 @@ const maxProcesses = 4096
 // device. One that has only opened /dev/kfd is on none. No file that it reads
 // reaches the hardware.
 func (s *Source) Processes(context.Context) ([]source.Process, error) {
-	s.census.mu.Lock()
-	defer s.census.mu.Unlock()
+	s.processScan.mu.Lock()
+	defer s.processScan.mu.Unlock()
 	s.scanProcesses()
-	if errors.Is(s.census.err, fs.ErrNotExist) {
+	if errors.Is(s.processScan.err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return slices.Clone(s.census.processes), s.census.err
+	return slices.Clone(s.processScan.processes), s.processScan.err
 }
 
-func (s *Source) processFolder() string { return filepath.Join(s.root, "sys/class/kfd/kfd/proc") }
+func (s *Source) processDir() string { return filepath.Join(s.root, "sys/class/kfd/kfd/proc") }
 
 func (s *Source) listProcesses() ([]source.Process, error) {
-	folder := s.processFolder()
-	entries, err := sysfs.List(folder)
+	dir := s.processDir()
+	entries, err := sysfs.List(dir)
 	if err != nil || len(entries) == 0 {
 		return nil, err
 	}
@@ -45,22 +45,22 @@ func (s *Source) listProcesses() ([]source.Process, error) {
 	var processes []source.Process
 	for _, entry := range entries[:min(len(entries), maxProcesses)] {
 		if pid, err := strconv.Atoi(entry); err == nil {
-			processes = appendUses(processes, filepath.Join(folder, entry), pid, known)
+			processes = appendUses(processes, filepath.Join(dir, entry), pid, known)
 		}
 	}
 	return processes, nil
 }
 
-func appendUses(dst []source.Process, folder string, pid int, devices []device.Device) []source.Process {
+func appendUses(dst []source.Process, dir string, pid int, devices []device.Device) []source.Process {
 	queued := map[uint64]bool{}
-	queues, _ := sysfs.List(filepath.Join(folder, "queues")) // the process may have ended
+	queues, _ := sysfs.List(filepath.Join(dir, "queues")) // the process may have ended
 	for _, queue := range queues {
-		if id, ok := decimalFile(filepath.Join(folder, "queues", queue, "gpuid")); ok {
+		if id, ok := decimalFile(filepath.Join(dir, "queues", queue, "gpuid")); ok {
 			queued[id] = true
 		}
 	}
 	for _, d := range devices {
-		bytes, known := decimalFile(filepath.Join(folder, fmt.Sprint("vram_", d.KFDGPUID)))
+		bytes, known := decimalFile(filepath.Join(dir, fmt.Sprint("vram_", d.KFDGPUID)))
 		// The driver's count can drop below zero, and then prints as a huge number.
 		known = known && bytes < 1<<50
 		if !known {

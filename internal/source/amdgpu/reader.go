@@ -27,10 +27,10 @@ const maxWarnings = 32
 
 // reader serves one lane of one GPU.
 type reader struct {
-	gpu     *gpu
-	queue   queue
-	log     *zap.Logger
-	retired atomic.Bool
+	gpu    *gpu
+	queue  queue
+	log    *zap.Logger
+	closed atomic.Bool
 
 	mu       sync.Mutex // guards the rest; held for as long as a read blocks
 	tree     *sysfs.Tree
@@ -42,14 +42,14 @@ type reader struct {
 	ras      rasIndex
 	summed   map[string]int // the most blocks that each kind of error total has had
 	table    tableState
-	counts   map[gpumetrics.Member]widener
+	counts   map[gpumetrics.Member]wideCounter
 	shares   map[shareKey]shareState
 	energy   energyCheck
 	values   []int64
 
 	// What is being read.
 	gpuCount int
-	facts    *facts
+	info     *gpuInfo
 	part     *part
 	pair     source.Pair
 }
@@ -57,7 +57,7 @@ type reader struct {
 func newReader(g *gpu, q queue, t *sysfs.Tree, log *zap.Logger) *reader {
 	r := &reader{
 		gpu: g, queue: q, log: log, tree: t, dir: t.Root(), warned: map[string]bool{}, absences: map[string]cachedAbsence{},
-		counts: map[gpumetrics.Member]widener{}, shares: map[shareKey]shareState{}, summed: map[string]int{},
+		counts: map[gpumetrics.Member]wideCounter{}, shares: map[shareKey]shareState{}, summed: map[string]int{},
 	}
 	t.OnError = r.logReadError
 	return r
@@ -67,18 +67,18 @@ func newReader(g *gpu, q queue, t *sysfs.Tree, log *zap.Logger) *reader {
 func (r *reader) read(gpuCount int, pairs []source.Pair, dst []source.Sample) []source.Sample {
 	r.mu.Lock()
 	defer r.unlock()
-	f := r.gpu.facts.Load()
-	if r.facts != nil && !f.sameLayout(r.facts) {
+	f := r.gpu.info.Load()
+	if r.info != nil && !f.sameLayout(r.info) {
 		r.tree.Close()
 		clear(r.shares)
 		clear(r.summed)
 	}
-	r.facts, r.gpuCount = f, gpuCount
+	r.info, r.gpuCount = f, gpuCount
 	r.tree.Begin()
 	for i := range pairs {
 		p := &pairs[i]
-		how := recipes.At(p.Field)
-		if how.queue != r.queue || p.Device.PCI != pairs[0].Device.PCI {
+		spec := fieldSpecs.At(p.Field)
+		if spec.queue != r.queue || p.Device.PCI != pairs[0].Device.PCI {
 			break
 		}
 		if i == 0 || p.Device.Partition != pairs[i-1].Device.Partition {
@@ -86,28 +86,28 @@ func (r *reader) read(gpuCount int, pairs []source.Pair, dst []source.Sample) []
 		}
 		r.pair, dst = *p, append(dst, source.Sample{})
 		sample := &dst[len(dst)-1]
-		sample.Pair, sample.Value = *p, r.value(how)
+		sample.Pair, sample.Value = *p, r.value(spec)
 	}
 	return dst
 }
 
-func (r *reader) value(recipe recipe) source.Value {
+func (r *reader) value(spec fieldSpec) source.Value {
 	switch {
-	case recipe.read == nil:
+	case spec.read == nil:
 		return source.Absent(source.Unsupported, "the amdgpu driver has no such reading")
 	case r.part == nil:
 		return source.Absent(source.Lost, "the GPU has no such partition now")
-	case r.part.IsPartition() && !recipe.perPartition:
+	case r.part.IsPartition() && !spec.perPartition:
 		return wholeOnly
 	case r.dir.Missing():
 		return unbound
-	case recipe.passive:
-		return recipe.read(r)
+	case spec.passive:
+		return spec.read(r)
 	default:
-		if absence, asleep := r.leaveAlone(); asleep {
+		if absence, asleep := r.sleepAbsence(); asleep {
 			return absence
 		}
-		return recipe.read(r)
+		return spec.read(r)
 	}
 }
 
@@ -119,19 +119,19 @@ func (r *reader) forget(p source.Pair) {
 	maps.DeleteFunc(r.shares, func(key shareKey, _ shareState) bool { return key.pair == p })
 }
 
-// retire closes the lane's files: now, or else when the read in flight ends.
-func (r *reader) retire() {
-	r.retired.Store(true)
-	r.closeIfRetired()
+// close closes the lane's files: now, or else when the read in flight ends.
+func (r *reader) close() {
+	r.closed.Store(true)
+	r.releaseIfClosed()
 }
 
 func (r *reader) unlock() {
 	r.mu.Unlock()
-	r.closeIfRetired()
+	r.releaseIfClosed()
 }
 
-func (r *reader) closeIfRetired() {
-	if r.retired.Load() && r.mu.TryLock() {
+func (r *reader) releaseIfClosed() {
+	if r.closed.Load() && r.mu.TryLock() {
 		r.tree.Close()
 		r.mu.Unlock()
 	}

@@ -20,19 +20,19 @@ import (
 
 const (
 	scanInterval = 2 * time.Second
-	// scanPatience is how long a scan waits for a GPU before it goes on without it.
-	scanPatience = time.Second
+	// scanTimeout is how long a scan waits for a GPU before it goes on without it.
+	scanTimeout = time.Second
 	// The first topology is worth a longer wait: partitions that were found late
 	// would get their indexes after all GPUs'.
-	firstTopologyPatience = 10 * time.Second
+	firstTopologyTimeout = 10 * time.Second
 )
 
 // gpu is one PCI device for as long as it stays bound to the driver.
 type gpu struct {
-	facts   atomic.Pointer[facts]
+	info    atomic.Pointer[gpuInfo]
 	readers [queueCount]*reader
-	// restUntil is the end of the time in which no lane touches the hardware.
-	restUntil    atomic.Pointer[time.Time]
+	// quietUntil is the end of the time in which no lane touches the hardware.
+	quietUntil   atomic.Pointer[time.Time]
 	probe        *sysfs.AsyncCall[board]
 	stopEvents   context.CancelFunc
 	processCount func(device.Key) source.Value
@@ -50,14 +50,14 @@ type scanner struct {
 func (s *Source) Run(ctx context.Context, changed func()) {
 	sc := &scanner{Source: s}
 	watcher := newTopologyWatcher(s.root)
-	sc.topology = sysfs.NewAsyncCall(ctx, watcher.look, watcher.tree.Close)
+	sc.topology = sysfs.NewAsyncCall(ctx, watcher.poll, watcher.tree.Close)
 	for range tick.Every(ctx, scanInterval) {
 		if sc.scan(ctx) {
 			changed()
 		}
 	}
 	for _, g := range s.found.Load().gpus {
-		g.retire()
+		g.close()
 	}
 }
 
@@ -75,26 +75,26 @@ func (s *scanner) scan(ctx context.Context) bool {
 		}
 	}
 	if len(addresses) == 0 {
-		next.state, next.detail = source.NotInstalled, s.whyNoGPU(err)
+		next.state, next.detail = source.NotInstalled, s.explainNoGPU(err)
 	} else {
-		next.devices = s.survey(ctx, addresses, next.gpus)
+		next.devices = s.probeAll(ctx, addresses, next.gpus)
 	}
 	s.found.Store(next)
 	for a, g := range old.gpus {
 		if next.gpus[a] == nil {
-			g.retire()
+			g.close()
 		}
 	}
 	return next.state != old.state || next.detail != old.detail || !slices.Equal(next.devices, old.devices)
 }
 
-// survey asks all GPUs at once, and uses what it last knew of any that is slow.
-func (s *scanner) survey(ctx context.Context, addresses []device.Address, gpus map[device.Address]*gpu) []device.Device {
+// probeAll asks all GPUs at once, and uses what it last knew of any that is slow.
+func (s *scanner) probeAll(ctx context.Context, addresses []device.Address, gpus map[device.Address]*gpu) []device.Device {
 	for _, g := range gpus {
 		g.probe.Start()
 	}
 	t := s.currentTopology(ctx)
-	ctx, cancel := context.WithTimeout(ctx, scanPatience)
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	var devices []device.Device
 	for _, a := range addresses {
@@ -102,11 +102,11 @@ func (s *scanner) survey(ctx context.Context, addresses []device.Address, gpus m
 		if !answered {
 			b.identity = unidentified
 		}
-		f := gather(a, b, t.nodesOf(a, addresses), t)
+		f := newGPUInfo(a, b, t.nodesOf(a, addresses), t)
 		if !answered {
 			f.parts[0].Problem = "its files do not answer"
 		}
-		gpus[a].facts.Store(f)
+		gpus[a].info.Store(f)
 		for _, p := range f.parts {
 			devices = append(devices, p.Device)
 		}
@@ -115,15 +115,15 @@ func (s *scanner) survey(ctx context.Context, addresses []device.Address, gpus m
 }
 
 func (s *scanner) currentTopology(ctx context.Context) topology {
-	patience := scanPatience
+	timeout := scanTimeout
 	if !s.topology.HasResult() {
-		patience = firstTopologyPatience
+		timeout = firstTopologyTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	s.topology.Start()
 	t, _ := s.topology.Wait(ctx)
-	if t.lack().Reason() == source.Denied && !s.warnedHidden {
+	if t.kfdAbsence().Reason() == source.Denied && !s.warnedHidden {
 		s.warnedHidden = true
 		s.log.Info("some KFD nodes are hidden, so their GPUs lack architecture, compute units and partitions", zap.Int("nodes", t.unreadable))
 	}
@@ -132,7 +132,7 @@ func (s *scanner) currentTopology(ctx context.Context) topology {
 
 func (s *scanner) devicesPath() string { return filepath.Join(s.root, pci.Folder) }
 
-func (s *scanner) whyNoGPU(listing error) string {
+func (s *scanner) explainNoGPU(listing error) string {
 	if listing != nil {
 		return listing.Error()
 	}
@@ -148,7 +148,7 @@ func (s *scanner) newGPU(ctx context.Context, a device.Address) *gpu {
 		g.readers[i] = newReader(g, queue(i), sysfs.NewTree(path), s.log.With(zap.Stringer("pci", a)))
 	}
 	p := &prober{root: s.root, tree: sysfs.NewTree(path), known: board{identity: unidentified}}
-	g.probe = sysfs.NewAsyncCall(ctx, p.look, p.tree.Close)
+	g.probe = sysfs.NewAsyncCall(ctx, p.poll, p.tree.Close)
 	g.processCount = s.processCount
 	ctx, g.stopEvents = context.WithCancel(ctx)
 	if s.notify != nil {
@@ -157,10 +157,10 @@ func (s *scanner) newGPU(ctx context.Context, a device.Address) *gpu {
 	return g
 }
 
-func (g *gpu) retire() {
+func (g *gpu) close() {
 	g.probe.Stop()
 	g.stopEvents()
 	for _, r := range g.readers {
-		r.retire()
+		r.close()
 	}
 }

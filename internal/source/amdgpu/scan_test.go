@@ -18,7 +18,7 @@ import (
 	gm "github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
-func (r *rig) expectKeys(want ...string) {
+func (r *fixture) expectKeys(want ...string) {
 	r.t.Helper()
 	if got := r.keys(); !slices.Equal(got, want) {
 		r.t.Errorf("devices are %v, want %v", got, want)
@@ -32,7 +32,7 @@ func TestFieldsAreListedBeforeTheFirstScan(t *testing.T) {
 }
 
 func TestGPUsThatComeAndGoAreFollowed(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, r *rig) {
+	onFakeClock(t, func(t *testing.T, r *fixture) {
 		r.start()
 		if d := r.Describe(); d.State != source.NotInstalled || !strings.Contains(d.Detail, r.Root) {
 			t.Errorf("with no GPU: %v, %q", d.State, d.Detail)
@@ -57,7 +57,7 @@ func TestGPUsThatComeAndGoAreFollowed(t *testing.T) {
 }
 
 func TestAReloadedDriverIsReadUnderItsNewNumbers(t *testing.T) {
-	withGPU(t, []files{radeon}, func(r *rig, g *amdgputest.GPU) {
+	withGPU(t, []files{radeon}, func(r *fixture, g *amdgputest.GPU) {
 		r.expect(g.Key(), values{field.Power: 9_000_000})
 		g.Remove()
 		r.AddGPU(slot, files{"device": "0x740f", "hwmon/hwmon9/power1_average": "42000000"})
@@ -67,7 +67,7 @@ func TestAReloadedDriverIsReadUnderItsNewNumbers(t *testing.T) {
 }
 
 func TestOtherDriversAndIdlePartitionStubsAreNoGPUs(t *testing.T) {
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		r.AddDevice("0000:01:00.0", "ast", files{"drm/card0/dev": "226:0"})
 		r.AddDevice("0000:02:00.0", "vfio-pci", mi300x)
 		r.AddGPU(slot, mi300x).Repartition("SPX")
@@ -78,7 +78,7 @@ func TestOtherDriversAndIdlePartitionStubsAreNoGPUs(t *testing.T) {
 }
 
 func TestBoardsWithoutIdentityStayDistinctAndNamed(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, r *rig) {
+	onFakeClock(t, func(t *testing.T, r *fixture) {
 		r.Write("usr/share/libdrm/amdgpu.ids", "1.0.0\n73BF,\tC1,\tAnother\n73BF,\tC3,\tAMD Radeon RX 6800\n")
 		r.AddGPU("0000:01:00.0", files{"device": "0x74b5\n", "product_name": "\n", "unique_id": "0000000000000000\n"})
 		r.AddGPU("0000:02:00.0")
@@ -101,7 +101,7 @@ func TestBoardsWithoutIdentityStayDistinctAndNamed(t *testing.T) {
 }
 
 func TestPartitionsComeAndGoWithTheirOwnValues(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, r *rig) {
+	onFakeClock(t, func(t *testing.T, r *fixture) {
 		var gpus []*amdgputest.GPU
 		for bus := range uint64(8) {
 			g := r.AddGPU(fmt.Sprintf("0000:%02x:00.0", 10+bus), mi300x, files{"gpu_metrics": table(1, 6, members{
@@ -152,7 +152,7 @@ func TestAPartitionGetsItsOwnEnginesOutOfTheWholeGPUs(t *testing.T) {
 		"JPEG goes with its decoder":    {"QPX", 1, members{gm.VCNBusy: {0, 0}, gm.JPEGBusy: {2, 4, 6, 8, unset}}, field.JPEGBusyInstant, []any{3, 3, 7, 7}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeClock(t, func(_ *testing.T, r *rig) {
+			onFakeClock(t, func(_ *testing.T, r *fixture) {
 				g := r.AddGPU(slot, mi300x, files{"gpu_metrics": table(1, 9, c.members), "current_compute_partition": c.mode})
 				g.SetNodes(slices.Repeat([]amdgputest.Node{{ComputeUnits: 20, Dies: c.dies}}, len(c.want))...)
 				r.start()
@@ -165,7 +165,7 @@ func TestAPartitionGetsItsOwnEnginesOutOfTheWholeGPUs(t *testing.T) {
 }
 
 func TestAnAPUShowsItsUsablePoolBesideTheCarveOut(t *testing.T) {
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		g := r.AddGPU(slot, files{"device": "0x1586", "mem_info_vram_total": "536870912"})
 		g.SetNodes(amdgputest.Node{ComputeUnits: 40, GFXTarget: 110501, MemoryBytes: 118111600640})
 		r.start()
@@ -174,7 +174,7 @@ func TestAnAPUShowsItsUsablePoolBesideTheCarveOut(t *testing.T) {
 }
 
 func TestAVirtualFunctionIsNoPartition(t *testing.T) {
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		for _, address := range []string{"0000:0c:02.0", "0000:0c:02.1"} {
 			r.AddGPU(address, files{"device": "0x74b5"}).SetNodes(amdgputest.Node{ComputeUnits: 38})
 		}
@@ -196,7 +196,7 @@ func TestANodeFindsItsGPUAndPartitionUnderEveryConvention(t *testing.T) {
 }
 
 func TestAnUnreadableNodeCostsOnlyWhatDependsOnIt(t *testing.T) {
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		hidden, shared := r.AddGPU("0000:01:00.0", mi300x), r.AddGPU("0000:02:00.0", mi300x)
 		hidden.Repartition("SPX")
 		shared.Repartition("QPX")
@@ -209,13 +209,13 @@ func TestAnUnreadableNodeCostsOnlyWhatDependsOnIt(t *testing.T) {
 		r.expect(shared.Key(), values{field.PartitionCount: 4, field.ComputeUnits: none})
 		r.expect(shared.Partition(2), values{field.ComputeUnits: 76})
 	})
-	if lack := (topology{firstError: unix.EPERM}).lack(); lack.Reason() != source.Denied {
-		t.Errorf("EPERM is explained as %q", lack)
+	if kfdAbsence := (topology{firstError: unix.EPERM}).kfdAbsence(); kfdAbsence.Reason() != source.Denied {
+		t.Errorf("EPERM is explained as %q", kfdAbsence)
 	}
 }
 
 func TestTheKernelsTopologyIsReadAgainOnlyWhenItsGenerationMoves(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, r *rig) {
+	onFakeClock(t, func(t *testing.T, r *fixture) {
 		r.AddGPU(slot, mi300x).Repartition("DPX")
 		w := newTopologyWatcher(r.Root)
 		defer w.tree.Close()
@@ -228,12 +228,12 @@ func TestTheKernelsTopologyIsReadAgainOnlyWhenItsGenerationMoves(t *testing.T) {
 		for wait := (unix.Timespec{Nsec: 100e6}); unix.Nanosleep(&wait, &wait) != nil; {
 			continue // interrupted by a signal
 		}
-		w.look()
-		w.look()
+		w.poll()
+		w.poll()
 		rewrite("nodes/2/properties", "simd_count 0\n")
-		before := len(w.look().nodes)
+		before := len(w.poll().nodes)
 		rewrite("generation_id", "99\n")
-		if after := len(w.look().nodes); before != 2 || after != 1 {
+		if after := len(w.poll().nodes); before != 2 || after != 1 {
 			t.Errorf("%d nodes, then %d; want 2, then 1", before, after)
 		}
 	})

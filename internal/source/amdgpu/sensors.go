@@ -13,16 +13,16 @@ type reading func(*reader) source.Value
 
 // The ranges of true readings. Most sensors give 0 when they have nothing to say.
 var (
-	anyCount   = span{0, math.MaxInt64 / (gpumetrics.MaxPartitions * maxEngines)} // so that sums cannot overflow
-	positive   = span{1, anyCount.highest}
-	percent    = span{0, 100}
-	celsius    = span{1, 250}
-	watts      = span{1, 20_000}
-	millivolts = span{1, 20_000}
-	megahertz  = span{1, 20_000}
-	gatedMHz   = span{0, 20_000} // a sleeping block's clock is truly 0
-	lanes      = span{1, 32}
-	linkSpeed  = span{2500, 256_000}
+	anyCount   = valueRange{0, math.MaxInt64 / (gpumetrics.MaxPartitions * maxEngines)} // so that sums cannot overflow
+	positive   = valueRange{1, anyCount.highest}
+	percent    = valueRange{0, 100}
+	celsius    = valueRange{1, 250}
+	watts      = valueRange{1, 20_000}
+	millivolts = valueRange{1, 20_000}
+	megahertz  = valueRange{1, 20_000}
+	gatedMHz   = valueRange{0, 20_000} // a sleeping block's clock is truly 0
+	linkWidth  = valueRange{1, 32}
+	linkSpeed  = valueRange{2500, 256_000}
 )
 
 const (
@@ -93,22 +93,22 @@ func wholeGPU(read reading) reading {
 }
 
 // number reads a file in the GPU's folder that holds one number.
-func number(name string, valid span) reading {
+func number(name string, valid valueRange) reading {
 	return func(r *reader) source.Value { return r.number(r.dir.Read(name, sysfs.Text), valid) }
 }
 
 // parsed picks a number out of a file in the GPU's folder or, if named, a subfolder.
-func parsed(subfolder, name string, valid span, parse func([]byte) (int64, bool)) reading {
+func parsed(subdir, name string, valid valueRange, parse func([]byte) (int64, bool)) reading {
 	return func(r *reader) source.Value {
 		dir := r.dir
-		if subfolder != "" {
-			dir = dir.Sub(subfolder)
+		if subdir != "" {
+			dir = dir.Sub(subdir)
 		}
 		f := dir.Read(name, sysfs.Text)
 		if absence, faulty := r.readFailure(f); faulty {
 			return absence
 		}
-		if n, ok := parse(f.Data); ok && valid.holds(n) {
+		if n, ok := parse(f.Data); ok && valid.contains(n) {
 			return source.Int(n)
 		}
 		return r.absent(f, source.Unsupported, "does not say")
@@ -119,15 +119,15 @@ func currentLevel(l levels) int64 { return l.current }
 func lowestLevel(l levels) int64  { return l.lowest }
 func highestLevel(l levels) int64 { return l.highest }
 
-func level(name string, parse func([]byte) (int64, bool), pick func(levels) int64, valid span) reading {
+func level(name string, parse func([]byte) (int64, bool), pick func(levels) int64, valid valueRange) reading {
 	return parsed("", name, valid, func(b []byte) (int64, bool) { return pick(parseLevels(b, parse)), true })
 }
 
-func clockLevel(name string, pick func(levels) int64, valid span) reading {
+func clockLevel(name string, pick func(levels) int64, valid valueRange) reading {
 	return times(mega, level(name, parseMegahertz, pick, valid))
 }
 
-func tableClock(m gpumetrics.Member, valid span) reading { return times(mega, member(m, valid)) }
+func tableClock(m gpumetrics.Member, valid valueRange) reading { return times(mega, member(m, valid)) }
 
 func tableTemperature(m gpumetrics.Member, i int) reading { return times(kilo, element(m, i, celsius)) }
 
@@ -144,7 +144,7 @@ var (
 	)
 	junctionTemperature = temperature(gpumetrics.TempHotspot, "junction")
 
-	tableWatts = offAPU(first(member(gpumetrics.AveragePower, watts), member(gpumetrics.CurrentPower, watts)))
+	tableWatts = unlessAPU(first(member(gpumetrics.AveragePower, watts), member(gpumetrics.CurrentPower, watts)))
 	power      = first(
 		times(mega, tableWatts),
 		hwmon("power1", "average", watts.scaled(mega)),
@@ -153,7 +153,7 @@ var (
 	)
 
 	busyPercent    = number("gpu_busy_percent", percent)
-	utilization    = first(offAPU(member(gpumetrics.GfxActivity, percent)), busyPercent, onAPU(apuActivity))
+	utilization    = first(unlessAPU(member(gpumetrics.GfxActivity, percent)), busyPercent, onAPU(apuActivity))
 	memoryActivity = first(member(gpumetrics.UMCActivity, percent), number("mem_busy_percent", percent))
 	videoActivity  = first(mean(gpumetrics.VCNBusy, percent, 1), mean(gpumetrics.VCNActivity, percent, 1))
 
@@ -164,7 +164,7 @@ var (
 		clockLevel("pp_dpm_sclk", currentLevel, gatedMHz),
 	)
 	memoryClock = first(
-		offAPU(tableClock(gpumetrics.UClock, megahertz)),
+		unlessAPU(tableClock(gpumetrics.UClock, megahertz)),
 		hwmon("mclk", "input", megahertz.scaled(mega)),
 		clockLevel("pp_dpm_mclk", currentLevel, megahertz),
 		times(mega, fallbackMemoryClock),
@@ -179,7 +179,7 @@ var (
 const stuckGfxClock = 1200
 
 func tableGraphicsClock(r *reader) source.Value {
-	current, chip := currentGfxClock(r), r.facts.family
+	current, chip := currentGfxClock(r), r.info.family
 	if !current.Present() || chip == rdna3 || chip == otherChip && current.Int() == stuckGfxClock {
 		return averageGfxClock(r)
 	}
@@ -188,7 +188,7 @@ func tableGraphicsClock(r *reader) source.Value {
 
 // fallbackMemoryClock reads the table when no text file has the memory clock.
 func fallbackMemoryClock(r *reader) source.Value {
-	switch r.facts.family {
+	switch r.info.family {
 	case rdna3: // the average is some other quantity
 		return notInTable
 	case vanGogh: // the averages can be 0, and unlike on Cezanne the current clock is right
@@ -207,7 +207,7 @@ func apuPower(r *reader) source.Value {
 	switch {
 	case !ok || socket == 0:
 		return notInTable
-	case socket < 256 && (socket < soc || r.facts.family == renoir):
+	case socket < 256 && (socket < soc || r.info.family == renoir):
 		return source.Int(socket * mega)
 	default:
 		return source.Int(socket * kilo)
@@ -217,7 +217,7 @@ func apuPower(r *reader) source.Value {
 // apuActivity tells percent from hundredths of one, where that can be done.
 func apuActivity(r *reader) source.Value {
 	n, ok := r.table.Array(gpumetrics.GfxActivity).At(0)
-	revision, chip := r.table.Revision(), r.facts.family
+	revision, chip := r.table.Revision(), r.info.family
 	switch {
 	case !ok || n > 100*100:
 		return notInTable

@@ -12,19 +12,19 @@ import (
 // Every sensor read restarts the kernel's idle timer, so a polled GPU suspends
 // only if it is given a rest.
 const (
-	idleBeforeRest = 2 * time.Minute
-	restMargin     = 5 * time.Second
+	idleBeforeQuiet = 2 * time.Minute
+	quietMargin     = 5 * time.Second
 	// Something else keeps a GPU awake that a rest did not put to sleep.
-	shortestBackoff = time.Hour
-	longestBackoff  = 24 * time.Hour
+	minBackoff = time.Hour
+	maxBackoff = 24 * time.Hour
 
 	defaultIdleDelay = 5 * time.Second
-	longestIdleDelay = 10 * time.Minute
+	maxIdleDelay     = 10 * time.Minute
 )
 
 var (
 	suspended = source.Absent(source.Suspended, "reading it would wake the GPU")
-	resting   = source.Absent(source.Suspended, "left alone for a moment, so that the idle GPU can suspend")
+	quiet     = source.Absent(source.Suspended, "left alone for a moment, so that the idle GPU can suspend")
 )
 
 // isAsleep reads the runtime power state, and keeps to the earlier one if that fails.
@@ -49,7 +49,7 @@ func idleDelay(power *sysfs.Dir) time.Duration {
 	switch ms, ok := parseInt(power.Read("autosuspend_delay_ms", sysfs.Text).Data); {
 	case !ok:
 		return defaultIdleDelay
-	case ms < 0 || ms > longestIdleDelay.Milliseconds():
+	case ms < 0 || ms > maxIdleDelay.Milliseconds():
 		return 0
 	default:
 		return time.Duration(max(ms, 1)) * time.Millisecond
@@ -60,55 +60,55 @@ func idleDelay(power *sysfs.Dir) time.Duration {
 type sleepState struct {
 	pass    uint64
 	asleep  bool
-	verdict source.Value // the zero Value lets the pass go on
+	absence source.Value // the zero Value lets the pass go on
 
 	// Only the sensor lane plans rests.
-	lastRead, idleSince, noRestBefore time.Time
-	backoff                           time.Duration
+	lastRead, idleSince, noQuietBefore time.Time
+	backoff                            time.Duration
 }
 
-// leaveAlone says, once a pass, whether the hardware must not be touched.
-func (r *reader) leaveAlone() (absence source.Value, yes bool) {
+// sleepAbsence says, once a pass, whether the hardware must not be touched.
+func (r *reader) sleepAbsence() (absence source.Value, yes bool) {
 	s := &r.sleep
 	if s.pass != r.tree.Pass() {
-		s.pass, s.verdict = r.tree.Pass(), r.judgeSleep()
+		s.pass, s.absence = r.tree.Pass(), r.checkSleep()
 	}
-	return s.verdict, s.verdict.Reason() == source.Suspended
+	return s.absence, s.absence.Reason() == source.Suspended
 }
 
-func (r *reader) judgeSleep() source.Value {
+func (r *reader) checkSleep() source.Value {
 	s := &r.sleep
-	if s.asleep = isAsleep(r.dir.Sub("power"), s.asleep || r.tree.Pass() == 1 && r.facts.board.suspended); s.asleep {
-		s.idleSince, s.noRestBefore, s.backoff = time.Time{}, time.Time{}, 0
-		r.gpu.restUntil.Store(nil)
+	if s.asleep = isAsleep(r.dir.Sub("power"), s.asleep || r.tree.Pass() == 1 && r.info.board.suspended); s.asleep {
+		s.idleSince, s.noQuietBefore, s.backoff = time.Time{}, time.Time{}, 0
+		r.gpu.quietUntil.Store(nil)
 		return suspended
 	}
-	if end := r.gpu.restUntil.Load(); end != nil && r.tree.Now().Before(*end) {
-		return resting
+	if end := r.gpu.quietUntil.Load(); end != nil && r.tree.Now().Before(*end) {
+		return quiet
 	}
-	if delay := r.facts.board.idleDelay; delay > 0 && r.queue == sensorQueue && r.restIsDue(delay+restMargin) {
-		r.gpu.restUntil.Store(new(r.tree.Now().Add(delay + restMargin)))
-		return resting
+	if delay := r.info.board.idleDelay; delay > 0 && r.queue == sensorQueue && r.quietPeriodIsDue(delay+quietMargin) {
+		r.gpu.quietUntil.Store(new(r.tree.Now().Add(delay + quietMargin)))
+		return quiet
 	}
 	return source.Value{}
 }
 
-// restIsDue follows the GPU's load. It assumes that a rest will fail, which
+// quietPeriodIsDue follows the GPU's load. It assumes that a rest will fail, which
 // seeing the GPU asleep undoes.
-func (r *reader) restIsDue(rest time.Duration) bool {
+func (r *reader) quietPeriodIsDue(period time.Duration) bool {
 	s, now := &r.sleep, r.tree.Now()
-	if now.Before(s.noRestBefore) {
+	if now.Before(s.noQuietBefore) {
 		return false
 	}
-	restedAnyway := now.Sub(s.lastRead) >= rest
+	quietAnyway := now.Sub(s.lastRead) >= period
 	s.lastRead = now
-	if utilization(r) != source.Int(0) || restedAnyway || s.idleSince.IsZero() {
+	if utilization(r) != source.Int(0) || quietAnyway || s.idleSince.IsZero() {
 		s.idleSince = now
 	}
-	if now.Sub(s.idleSince) < idleBeforeRest {
+	if now.Sub(s.idleSince) < idleBeforeQuiet {
 		return false
 	}
-	s.backoff = min(max(2*s.backoff, shortestBackoff), longestBackoff)
-	s.noRestBefore = now.Add(s.backoff)
+	s.backoff = min(max(2*s.backoff, minBackoff), maxBackoff)
+	s.noQuietBefore = now.Add(s.backoff)
 	return true
 }

@@ -34,7 +34,7 @@ func watchReads(t testing.TB, g *amdgputest.GPU, names ...string) func() bool {
 func TestASleepingGPUIsNotTouched(t *testing.T) {
 	waking := []string{"gpu_metrics", "pp_dpm_sclk", "current_link_speed", "max_link_width", "pcie_bw", "pcie_replay_count", "ras/umc_err_count"}
 	for _, status := range []string{"suspended", "suspending", "resuming"} {
-		onFakeClock(t, func(t *testing.T, r *rig) {
+		onFakeClock(t, func(t *testing.T, r *fixture) {
 			g := r.AddGPU(slot, radeon, files{"power/runtime_status": status + "\n", hw + "power/runtime_status": "unsupported\n"})
 			for _, name := range waking {
 				g.Write(name, "1\n")
@@ -58,9 +58,9 @@ func TestASleepingGPUIsNotTouched(t *testing.T) {
 }
 
 func TestOnlyTheFilesOfAskedFieldsAreRead(t *testing.T) {
-	withGPU(t, []files{mi300x, {"pcie_bw": "1 2 256", "xgmi_error": "0"}}, func(r *rig, g *amdgputest.GPU) {
-		unasked, slow, clearing := watchReads(r.t, g, hw+"temp2_input", "gpu_busy_percent"), watchReads(r.t, g, "pcie_bw"), watchReads(r.t, g, "xgmi_error")
-		if r.get(g.Key(), field.Power); unasked() {
+	withGPU(t, []files{mi300x, {"pcie_bw": "1 2 256", "xgmi_error": "0"}}, func(r *fixture, g *amdgputest.GPU) {
+		unrequested, slow, clearing := watchReads(r.t, g, hw+"temp2_input", "gpu_busy_percent"), watchReads(r.t, g, "pcie_bw"), watchReads(r.t, g, "xgmi_error")
+		if r.get(g.Key(), field.Power); unrequested() {
 			t.Error("power alone read other sensors")
 		}
 		if _, _ = r.Read(r.t.Context(), r.everything(field.Extra), nil); slow() {
@@ -72,10 +72,10 @@ func TestOnlyTheFilesOfAskedFieldsAreRead(t *testing.T) {
 	})
 }
 
-// rests polls power for a while, and returns the seconds in which it was absent.
-func rests(r *rig, g *amdgputest.GPU, every, span time.Duration) (absent []int) {
-	for at := time.Duration(0); at < span; at += every {
-		if r.get(g.Key(), field.Power) == resting {
+// quietSeconds polls power for a while, and returns the seconds in which it was absent.
+func quietSeconds(r *fixture, g *amdgputest.GPU, every, duration time.Duration) (absent []int) {
+	for at := time.Duration(0); at < duration; at += every {
+		if r.get(g.Key(), field.Power) == quiet {
 			absent = append(absent, int(at.Seconds()))
 		}
 		time.Sleep(every)
@@ -83,21 +83,21 @@ func rests(r *rig, g *amdgputest.GPU, every, span time.Duration) (absent []int) 
 	return absent
 }
 
-func TestAnIdleGPUGetsOneRestAndThenALongWait(t *testing.T) {
-	withGPU(t, []files{radeon}, func(r *rig, g *amdgputest.GPU) {
-		if got, want := rests(r, g, 5*time.Second, 70*time.Minute), []int{120, 125, 3840, 3845}; !slices.Equal(got, want) {
+func TestAnIdleGPUGetsOneQuietPeriodAndThenABackoff(t *testing.T) {
+	withGPU(t, []files{radeon}, func(r *fixture, g *amdgputest.GPU) {
+		if got, want := quietSeconds(r, g, 5*time.Second, 70*time.Minute), []int{120, 125, 3840, 3845}; !slices.Equal(got, want) {
 			t.Errorf("rested at %v s, want %v", got, want)
 		}
 		g.Rewrite("power/runtime_status", "suspended\n")
 		r.expect(g.Key(), values{field.Power: source.Suspended})
 		g.Rewrite("power/runtime_status", "active\n")
-		if got, want := rests(r, g, 5*time.Second, 3*time.Minute), []int{120, 125}; !slices.Equal(got, want) {
+		if got, want := quietSeconds(r, g, 5*time.Second, 3*time.Minute), []int{120, 125}; !slices.Equal(got, want) {
 			t.Errorf("after a sleep it rested at %v s, want %v", got, want)
 		}
 	})
 }
 
-func TestNoRestIsTakenThatCannotHelp(t *testing.T) {
+func TestNoQuietPeriodIsTakenThatCannotHelp(t *testing.T) {
 	for name, c := range map[string]struct {
 		files files
 		every time.Duration
@@ -108,8 +108,8 @@ func TestNoRestIsTakenThatCannotHelp(t *testing.T) {
 		"no runtime PM":   {files{"power/runtime_status": "unsupported"}, time.Second},
 		"polled too slow": {nil, 30 * time.Second},
 	} {
-		withGPU(t, []files{radeon, c.files}, func(r *rig, g *amdgputest.GPU) {
-			if got := rests(r, g, c.every, 3*time.Minute); got != nil {
+		withGPU(t, []files{radeon, c.files}, func(r *fixture, g *amdgputest.GPU) {
+			if got := quietSeconds(r, g, c.every, 3*time.Minute); got != nil {
 				t.Errorf("%s: rested at %v s", name, got)
 			}
 		})

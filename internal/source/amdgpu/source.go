@@ -20,11 +20,11 @@ const Name = "amdgpu"
 
 // Source serves the amdgpu driver's readings. It finds GPUs only while Run runs.
 type Source struct {
-	root   string
-	log    *zap.Logger
-	found  atomic.Pointer[inventory]
-	notify func(source.Event)
-	census census
+	root        string
+	log         *zap.Logger
+	found       atomic.Pointer[inventory]
+	notify      func(source.Event)
+	processScan processScan
 }
 
 // inventory is the outcome of one scan. It never changes once published.
@@ -47,7 +47,7 @@ func (s *Source) Describe() source.Description {
 	found := s.found.Load()
 	return source.Description{
 		Name: Name, State: found.state, Detail: found.detail,
-		Vendor: device.AMD, Fields: offered, MinIntervals: dear, Queues: queues, Events: eventKinds, Devices: found.devices,
+		Vendor: device.AMD, Fields: offered, MinIntervals: minIntervals, Queues: queues, Events: eventKinds, Devices: found.devices,
 	}
 }
 
@@ -55,7 +55,7 @@ func (s *Source) Describe() source.Description {
 var queues = func() source.Queues {
 	q := source.Queues{PerGPU: true, Numbers: map[field.ID]uint8{}}
 	for _, id := range offered {
-		if number := recipes.At(id).queue; number != sensorQueue {
+		if number := fieldSpecs.At(id).queue; number != sensorQueue {
 			q.Numbers[id] = uint8(number)
 		}
 	}
@@ -97,7 +97,7 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 	gpus := s.found.Load().gpus
 	for _, p := range pairs {
 		if g := gpus[p.Device.PCI]; g != nil {
-			g.readers[recipes.At(p.Field).queue].forget(p)
+			g.readers[fieldSpecs.At(p.Field).queue].forget(p)
 		}
 	}
 	return nil
@@ -108,9 +108,9 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	found := s.found.Load()
 	for len(pairs) > 0 {
-		lane, before := queues.Of(pairs[0]), len(dst)
-		if g := found.gpus[lane.GPU]; g != nil {
-			dst = g.readers[lane.Number].read(len(found.gpus), pairs, dst)
+		queueID, before := queues.Of(pairs[0]), len(dst)
+		if g := found.gpus[queueID.GPU]; g != nil {
+			dst = g.readers[queueID.Number].read(len(found.gpus), pairs, dst)
 		} else {
 			dst = append(dst, source.Sample{Pair: pairs[0], Value: found.missing()})
 		}

@@ -16,9 +16,9 @@ type tableState struct {
 	gpumetrics.Table
 	pass uint64
 	// absence explains a table that could not be had.
-	absence source.Value
-	defect  gpumetrics.Defect
-	refusal source.Value
+	absence       source.Value
+	decodeErr     gpumetrics.DecodeError
+	decodeFailure source.Value
 }
 
 var notInTable = source.Absent(source.Unsupported, "not in this GPU's gpu_metrics")
@@ -33,16 +33,16 @@ func (r *reader) metrics() *tableState {
 
 func (r *reader) readMetrics() {
 	t, f := &r.table, r.dir.Read("gpu_metrics", sysfs.Binary)
-	defect, decoded := t.Decode(f.Data)
+	decodeErr, decoded := t.Decode(f.Data)
 	t.pass, t.absence = r.tree.Pass(), notInTable
 	if absence, faulty := r.readFailure(f); faulty {
 		t.absence = absence
 	} else if !decoded {
-		if defect != t.defect {
-			t.defect, t.refusal = defect, source.Absent(source.Unsupported, "gpu_metrics: "+defect.Error())
-			r.warnOnce("cannot decode gpu_metrics; using the driver's text files alone", defect.Error())
+		if decodeErr != t.decodeErr {
+			t.decodeErr, t.decodeFailure = decodeErr, source.Absent(source.Unsupported, "gpu_metrics: "+decodeErr.Error())
+			r.warnOnce("cannot decode gpu_metrics; using the driver's text files alone", decodeErr.Error())
 		}
-		t.absence = t.refusal
+		t.absence = t.decodeFailure
 	}
 }
 
@@ -53,10 +53,10 @@ func (t *tableState) isAPU() bool { return t.Revision().Format > 1 }
 func (t *tableState) hasDies() bool { return t.Revision().Format == 1 && t.Revision().Content >= 4 }
 
 // element reads one element of a member.
-func element(m gpumetrics.Member, i int, valid span) reading {
+func element(m gpumetrics.Member, i int, valid valueRange) reading {
 	return func(r *reader) source.Value {
 		t := r.metrics()
-		if n, ok := t.Array(m).At(i); ok && valid.holds(n) {
+		if n, ok := t.Array(m).At(i); ok && valid.contains(n) {
 			return source.Int(n)
 		}
 		return t.absence
@@ -64,11 +64,11 @@ func element(m gpumetrics.Member, i int, valid span) reading {
 }
 
 // member reads the first valid element of a member.
-func member(m gpumetrics.Member, valid span) reading {
+func member(m gpumetrics.Member, valid valueRange) reading {
 	return func(r *reader) source.Value {
 		t := r.metrics()
 		for a, i := t.Array(m), 0; i < a.Len(); i++ {
-			if n, ok := a.At(i); ok && valid.holds(n) {
+			if n, ok := a.At(i); ok && valid.contains(n) {
 				return source.Int(n)
 			}
 		}
@@ -88,14 +88,14 @@ func when(condition func(*tableState) bool, read reading) reading {
 
 func onAPU(read reading) reading { return when((*tableState).isAPU, read) }
 
-func offAPU(read reading) reading {
+func unlessAPU(read reading) reading {
 	return when(func(t *tableState) bool { return !t.isAPU() }, read)
 }
 
 // engines returns the valid elements of a member that has one for each die or
 // engine: all of them for a GPU, and its own for a partition. The result lasts
 // until the next call.
-func (r *reader) engines(m gpumetrics.Member, valid span) []int64 {
+func (r *reader) engines(m gpumetrics.Member, valid valueRange) []int64 {
 	t, partition := r.metrics(), int(r.part.Partition)
 	r.values = r.values[:0]
 	switch {
@@ -113,9 +113,9 @@ func (r *reader) engines(m gpumetrics.Member, valid span) []int64 {
 	return r.values
 }
 
-func (r *reader) collect(a gpumetrics.Array, from, to int, valid span) {
+func (r *reader) collect(a gpumetrics.Array, from, to int, valid valueRange) {
 	for i := from; i < min(to, a.Len()); i++ {
-		if n, ok := a.At(i); ok && valid.holds(n) {
+		if n, ok := a.At(i); ok && valid.contains(n) {
 			r.values = append(r.values, n)
 		}
 	}
@@ -124,8 +124,8 @@ func (r *reader) collect(a gpumetrics.Array, from, to int, valid span) {
 var mediaMembers = []gpumetrics.Member{gpumetrics.VCNActivity, gpumetrics.VCNBusy, gpumetrics.JPEGActivity, gpumetrics.JPEGBusy}
 
 // ownEngines picks a partition's share out of an array for the whole GPU.
-func (r *reader) ownEngines(m gpumetrics.Member, valid span) []int64 {
-	a, p, partitions, dies := r.table.Array(m), int(r.part.Partition), r.facts.partitions, r.part.dies
+func (r *reader) ownEngines(m gpumetrics.Member, valid valueRange) []int64 {
+	a, p, partitions, dies := r.table.Array(m), int(r.part.Partition), r.info.partitions, r.part.dies
 	r.collect(a, 0, maxEngines, valid)
 	n := len(r.values)
 	switch {
@@ -162,7 +162,7 @@ func (r *reader) ownMediaEngines(p, partitions int) []int64 {
 }
 
 // mean averages the engines of a GPU or partition, in a unit that is factor times smaller.
-func mean(m gpumetrics.Member, valid span, factor int64) reading {
+func mean(m gpumetrics.Member, valid valueRange, factor int64) reading {
 	return func(r *reader) source.Value {
 		values := r.engines(m, valid)
 		if len(values) == 0 {
@@ -176,10 +176,10 @@ func mean(m gpumetrics.Member, valid span, factor int64) reading {
 func dieBusy(die int) reading {
 	unpartitioned := element(gpumetrics.GfxBusy, die, percent)
 	return func(r *reader) source.Value {
-		if r.metrics().Slot(gpumetrics.GfxBusy).Stride == 0 || r.facts.partitions == 1 {
+		if r.metrics().Slot(gpumetrics.GfxBusy).Stride == 0 || r.info.partitions == 1 {
 			return unpartitioned(r)
 		}
-		if values := r.engines(gpumetrics.GfxBusy, anyCount); die < len(values) && percent.holds(values[die]) {
+		if values := r.engines(gpumetrics.GfxBusy, anyCount); die < len(values) && percent.contains(values[die]) {
 			return source.Int(values[die])
 		}
 		return notInTable

@@ -70,7 +70,7 @@ func FuzzAnyTableGivesValuesOfTheCataloguesTypeAndRange(f *testing.F) {
 	f.Add(table(1, 9, members{gm.XGMIRead: huge, gm.BelowLimitPower: huge, gm.Ticks: {5}, gm.GfxBusy: {101, 7}}))
 	f.Add(table(1, 8, members{gm.GfxClock: {1, 2, 3}, gm.VCNBusy: {1, 2, 3}}))
 	f.Add(table(2, 2, members{gm.AveragePower: {22}, gm.GfxActivity: {10001}}))
-	r := newRig(f)
+	r := newFixture(f)
 	g := r.AddGPU(slot, mi300x)
 	g.Repartition("QPX")
 	r.start()

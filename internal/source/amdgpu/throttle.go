@@ -29,26 +29,26 @@ func throttled(mask int64, residencies ...gpumetrics.Member) reading {
 		if status, ok := t.Array(gpumetrics.IndepThrottleStatus).At(0); ok {
 			return source.Int(min(r.withoutFalseAlarm(status)&mask, 1))
 		}
-		verdict := t.absence
+		result := t.absence
 		for _, read := range shares { // all of them, so that each keeps its earlier sample
 			v := read(r)
 			switch part, known := v.Number(); {
 			case part > 0:
-				verdict = source.Int(1)
-			case known && verdict == t.absence:
-				verdict = source.Int(0)
-			case !known && v != t.absence && verdict != source.Int(1):
-				verdict = v
+				result = source.Int(1)
+			case known && result == t.absence:
+				result = source.Int(0)
+			case !known && v != t.absence && result != source.Int(1):
+				result = v
 			}
 		}
-		return verdict
+		return result
 	}
 }
 
 // withoutFalseAlarm drops the hotspot bit that RDNA3 cards raise while cool.
 func (r *reader) withoutFalseAlarm(status int64) int64 {
 	hotspot, ok := r.table.Array(gpumetrics.TempHotspot).At(0)
-	if chip := r.facts.family; ok && hotspot < warmHotspot && (chip == rdna3 || chip == otherChip) {
+	if chip := r.info.family; ok && hotspot < warmHotspot && (chip == rdna3 || chip == otherChip) {
 		return status &^ hotspotBit
 	}
 	return status

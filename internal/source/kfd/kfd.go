@@ -95,7 +95,7 @@ func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sampl
 			dst = append(dst, source.Sample{Pair: p, Value: needsAdmin})
 			continue
 		}
-		messages, err := s.take(p)
+		messages, err := s.drain(p)
 		for _, text := range messages {
 			dst = append(dst, source.Sample{Pair: p, Value: source.Text(text)})
 		}
@@ -123,8 +123,8 @@ func absence(err error) source.Value {
 	}
 }
 
-// take forgets a listener that has failed, so that the next Read makes another.
-func (s *Source) take(p source.Pair) ([]string, error) {
+// drain forgets a listener that has failed, so that the next Read makes another.
+func (s *Source) drain(p source.Pair) ([]string, error) {
 	gpu := p.Device.PCI
 	if s.gpus[gpu] == nil {
 		l, err := s.listen(gpu)
@@ -133,7 +133,7 @@ func (s *Source) take(p source.Pair) ([]string, error) {
 		}
 		s.gpus[gpu] = l
 	}
-	messages, err := s.gpus[gpu].take(p.Field)
+	messages, err := s.gpus[gpu].drain(p.Field)
 	if err != nil {
 		s.gpus[gpu].close()
 		delete(s.gpus, gpu)

@@ -54,21 +54,21 @@ func FuzzParseMessage(f *testing.F) {
 func TestAFloodIsBoundedAndPaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := &listener{queues: map[field.ID]*queue{}}
-		_, _ = l.take(field.EventVMFault)
+		_, _ = l.drain(field.EventVMFault)
 		l.receive(iotest.OneByteReader(strings.NewReader(strings.Repeat("1 3e8:a\n3 1\n", 5000))))
 		for _, step := range []struct {
 			wait time.Duration
 			want int
 		}{{100 * time.Millisecond, 100}, {time.Minute, maxQueued - 100}, {time.Minute, 0}} {
 			time.Sleep(step.wait)
-			if got, err := l.take(field.EventVMFault); len(got) != step.want || err == nil {
+			if got, err := l.drain(field.EventVMFault); len(got) != step.want || err == nil {
 				t.Errorf("%d messages, want %d and the stream's end: %v", len(got), step.want, err)
 			}
 		}
 	})
 }
 
-func TestWhatAnOrdinaryUserCannotHearIsDeniedAndNotSilent(t *testing.T) {
+func TestPrivateEventsAreDeniedWithoutCapSysAdmin(t *testing.T) {
 	got, _ := new(Source).Read(t.Context(), []source.Pair{{Field: field.EventQueueEviction}, {Field: field.EventVMFault}}, nil)
 	if len(got) != 2 || got[0].Value != needsAdmin || got[1].Value.Reason() != source.Unsupported {
 		t.Errorf("got %v", got)

@@ -28,9 +28,9 @@ type listener struct {
 }
 
 type queue struct {
-	messages []string
-	dropped  int
-	taken    time.Time
+	messages  []string
+	dropped   int
+	drainedAt time.Time
 }
 
 func (l *listener) receive(stream io.Reader) {
@@ -58,13 +58,13 @@ func (l *listener) push(id field.ID, text string) {
 	}
 }
 
-// take returns a field's waiting messages, and subscribes to it if need be.
-func (l *listener) take(id field.ID) ([]string, error) {
+// drain returns a field's waiting messages, and subscribes to it if need be.
+func (l *listener) drain(id field.ID) ([]string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	q, now := l.queues[id], time.Now()
 	if q == nil {
-		l.queues[id] = &queue{taken: now}
+		l.queues[id] = &queue{drainedAt: now}
 		return nil, l.writeMasks()
 	}
 	if q.dropped > 0 {
@@ -73,9 +73,9 @@ func (l *listener) take(id field.ID) ([]string, error) {
 	}
 	// Each sample needs a millisecond of its own, so a faster pace would push their
 	// times ever further ahead.
-	n := min(len(q.messages), int(now.Sub(q.taken).Milliseconds()))
+	n := min(len(q.messages), int(now.Sub(q.drainedAt).Milliseconds()))
 	messages := q.messages[:n:n]
-	q.messages, q.dropped, q.taken = q.messages[n:], 0, now
+	q.messages, q.dropped, q.drainedAt = q.messages[n:], 0, now
 	return messages, l.failed
 }
 

@@ -173,7 +173,7 @@ func FuzzTheLogGivesTheSameEventsHoweverItIsCut(f *testing.F) {
 			var events []source.Event
 			r := follower{Source: &Source{notify: func(e source.Event) { events = append(events, e) }}, matcher: newMatcher(manyGPUs)}
 			for _, piece := range pieces {
-				r.take([]byte(piece))
+				r.feed([]byte(piece))
 			}
 			return fmt.Sprint(events)
 		}

@@ -15,9 +15,9 @@ var (
 	// amdgpuLine drops the driver's name, repeated by some kernels, and a RAS event's id.
 	amdgpuLine = regexp.MustCompile(`^amdgpu ([0-9a-f]+:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): (?:amdgpu: )?(?:\{\d+\} ?)?(.*)`)
 	// Older kernels do not say on which GPU a ring timed out.
-	namelessTimeout = regexp.MustCompile(`^\[drm:amdgpu_job_timedout[^\]]*\]+ \*ERROR\* (ring \S+ timeout.*)`)
-	xidLine         = regexp.MustCompile(`^NVRM: Xid \(PCI:([0-9a-fA-F:]+)(?:\.0)?(?: [^)]*)?\): (\d{1,9}), (.*)`)
-	resetDone       = regexp.MustCompile(`^GPU reset\(\d+\) succeeded`)
+	timeoutWithoutGPU = regexp.MustCompile(`^\[drm:amdgpu_job_timedout[^\]]*\]+ \*ERROR\* (ring \S+ timeout.*)`)
+	xidLine           = regexp.MustCompile(`^NVRM: Xid \(PCI:([0-9a-fA-F:]+)(?:\.0)?(?: [^)]*)?\): (\d{1,9}), (.*)`)
+	resetDone         = regexp.MustCompile(`^GPU reset\(\d+\) succeeded`)
 )
 
 // rule recognises a message of amdgpu.
@@ -47,7 +47,7 @@ const (
 	maxTracked = 4096
 )
 
-type class struct {
+type eventKey struct {
 	gpu  device.Address
 	kind source.EventKind
 	code uint64
@@ -55,13 +55,13 @@ type class struct {
 
 // matcher makes one event of each happening, however many lines tell of it.
 type matcher struct {
-	onlyGPU  func() (device.Address, bool)
-	lastLine map[class]time.Duration
-	nameless *record
+	onlyGPU      func() (device.Address, bool)
+	lastLine     map[eventKey]time.Duration
+	unattributed *record
 }
 
 func newMatcher(onlyGPU func() (device.Address, bool)) *matcher {
-	return &matcher{onlyGPU: onlyGPU, lastLine: map[class]time.Duration{}}
+	return &matcher{onlyGPU: onlyGPU, lastLine: map[eventKey]time.Duration{}}
 }
 
 func (m *matcher) match(r record) []source.Event {
@@ -74,20 +74,20 @@ func (m *matcher) match(r record) []source.Event {
 		if gpu, err := device.ParseAddress(found[1] + ".0"); err == nil {
 			code, _ := strconv.ParseUint(found[2], 10, 64) // nine digits at most
 			r.text = "Xid " + found[2] + ": " + found[3]
-			return m.unlessRepeated(class{gpu, source.Xid, code}, xidBurst, r)
+			return m.deduplicate(eventKey{gpu, source.Xid, code}, xidBurst, r)
 		}
-	} else if found := namelessTimeout.FindStringSubmatch(r.text); found != nil {
+	} else if found := timeoutWithoutGPU.FindStringSubmatch(r.text); found != nil {
 		r.text = found[1]
 		if gpu, ok := m.onlyGPU(); ok {
 			return m.matchAMD(gpu, r)
 		}
-		m.nameless = &r
+		m.unattributed = &r
 	}
 	return nil
 }
 
 func (m *matcher) matchAMD(gpu device.Address, r record) (events []source.Event) {
-	reset := class{gpu: gpu, kind: source.Reset}
+	reset := eventKey{gpu: gpu, kind: source.Reset}
 	if resetDone.MatchString(r.text) {
 		// A whole hive is reset together, and only one of its GPUs logs the beginning.
 		if _, begun := m.lastLine[reset]; !begun {
@@ -101,18 +101,18 @@ func (m *matcher) matchAMD(gpu device.Address, r record) (events []source.Event)
 			continue
 		}
 		if rule.kind == source.Reset {
-			if m.nameless != nil && r.uptime-m.nameless.uptime <= timeoutToReset {
-				events = append(events, class{gpu: gpu, kind: source.RingTimeout}.event(*m.nameless))
+			if m.unattributed != nil && r.uptime-m.unattributed.uptime <= timeoutToReset {
+				events = append(events, eventKey{gpu: gpu, kind: source.RingTimeout}.event(*m.unattributed))
 			}
-			m.nameless = nil
-			delete(m.lastLine, class{gpu: gpu, kind: source.ResetFailed})
+			m.unattributed = nil
+			delete(m.lastLine, eventKey{gpu: gpu, kind: source.ResetFailed})
 		}
-		return append(events, m.unlessRepeated(class{gpu: gpu, kind: rule.kind}, rule.burst, r)...)
+		return append(events, m.deduplicate(eventKey{gpu: gpu, kind: rule.kind}, rule.burst, r)...)
 	}
 	return nil
 }
 
-func (m *matcher) unlessRepeated(c class, burst time.Duration, r record) []source.Event {
+func (m *matcher) deduplicate(c eventKey, burst time.Duration, r record) []source.Event {
 	last, seen := m.lastLine[c]
 	if len(m.lastLine) >= maxTracked {
 		clear(m.lastLine)
@@ -124,6 +124,6 @@ func (m *matcher) unlessRepeated(c class, burst time.Duration, r record) []sourc
 	return []source.Event{c.event(r)}
 }
 
-func (c class) event(r record) source.Event {
+func (c eventKey) event(r record) source.Event {
 	return source.Event{Device: device.GPU(c.gpu), Kind: c.kind, Code: c.code, Message: r.text}
 }

@@ -36,21 +36,21 @@ const (
 
 // Source follows the kernel log while Run runs. It has no fields.
 type Source struct {
-	root   string
-	log    *zap.Logger
-	notify func(source.Event)
-	shown  atomic.Pointer[source.Description]
+	root        string
+	log         *zap.Logger
+	notify      func(source.Event)
+	description atomic.Pointer[source.Description]
 }
 
 // New returns a source for the host whose dev folder lies in hostRoot.
 func New(hostRoot string, log *zap.Logger) *Source {
 	s := &Source{root: cmp.Or(hostRoot, "/"), log: log.With(zap.String("source", Name)), notify: func(source.Event) {}}
-	s.shown.Store(&source.Description{Name: Name})
+	s.description.Store(&source.Description{Name: Name})
 	return s
 }
 
 // Describe says whether the log is read and, if not, how to permit it.
-func (s *Source) Describe() source.Description { return *s.shown.Load() }
+func (s *Source) Describe() source.Description { return *s.description.Load() }
 
 // SendEventsTo sets where events go. It comes before Run.
 func (s *Source) SendEventsTo(notify func(source.Event)) { s.notify = notify }
@@ -66,7 +66,7 @@ func (s *Source) Run(ctx context.Context, changed func()) {
 	path := filepath.Join(s.root, "dev/kmsg")
 	for range tick.Every(ctx, retryInterval) {
 		if err := f.follow(ctx, path); err != nil {
-			f.show(explain(path, err))
+			f.setState(explain(path, err))
 		}
 	}
 }
@@ -104,7 +104,7 @@ type follower struct {
 	// after the log was opened again.
 	next, resume uint64
 	lost         uint64
-	unfinished   []byte
+	partialLine  []byte
 }
 
 func (f *follower) follow(ctx context.Context, path string) error {
@@ -113,7 +113,7 @@ func (f *follower) follow(ctx context.Context, path string) error {
 		return err
 	}
 	defer unix.Close(fd)
-	f.resume, f.unfinished = f.next, nil
+	f.resume, f.partialLine = f.next, nil
 	buffer := make([]byte, maxRecord)
 	for range tick.Every(ctx, pollInterval) {
 		if err := f.drain(ctx, fd, buffer); err != nil {
@@ -121,9 +121,9 @@ func (f *follower) follow(ctx context.Context, path string) error {
 		}
 		f.past = false
 		if f.lost == 0 {
-			f.show(source.Ready, "")
+			f.setState(source.Ready, "")
 		} else {
-			f.show(source.Ready, fmt.Sprintf("the kernel overwrote %d records before they were read; log_buf_len makes its buffer larger", f.lost))
+			f.setState(source.Ready, fmt.Sprintf("the kernel overwrote %d records before they were read; log_buf_len makes its buffer larger", f.lost))
 		}
 	}
 	return nil
@@ -139,24 +139,24 @@ func (f *follower) drain(ctx context.Context, fd int, buffer []byte) error {
 		case err != nil:
 			return err
 		default:
-			f.take(buffer[:n])
+			f.feed(buffer[:n])
 		}
 	}
 	return nil
 }
 
-// take accepts any piece of the log. The device gives whole records, but a copy
+// feed accepts any piece of the log. The device gives whole records, but a copy
 // of the log in a file or a pipe does not.
-func (f *follower) take(data []byte) {
+func (f *follower) feed(data []byte) {
 	for line := range bytes.Lines(data) {
-		f.unfinished = append(f.unfinished, line[:min(len(line), maxRecord-len(f.unfinished))]...)
+		f.partialLine = append(f.partialLine, line[:min(len(line), maxRecord-len(f.partialLine))]...)
 		if line[len(line)-1] != '\n' {
 			return
 		}
-		if r, ok := parseRecord(string(f.unfinished)); ok && r.sequence >= f.resume {
+		if r, ok := parseRecord(string(f.partialLine)); ok && r.sequence >= f.resume {
 			f.handle(r)
 		}
-		f.unfinished = f.unfinished[:0]
+		f.partialLine = f.partialLine[:0]
 	}
 }
 
@@ -183,12 +183,12 @@ func wallTime(uptime time.Duration) time.Time {
 	return time.Now().Add(min(uptime-time.Duration(now.Nano()), 0))
 }
 
-func (f *follower) show(state source.State, detail string) {
+func (f *follower) setState(state source.State, detail string) {
 	before := f.Describe()
 	if before.State == state && before.Detail == detail {
 		return
 	}
-	f.shown.Store(&source.Description{Name: Name, State: state, Detail: detail})
+	f.description.Store(&source.Description{Name: Name, State: state, Detail: detail})
 	f.changed()
 	if before.State != state || before.Detail == "" { // not for each rise of the loss
 		f.log.Info("source state", zap.Stringer("state", state), zap.String("detail", detail))

@@ -57,11 +57,11 @@ func (h *Host) must(err error) {
 // Write replaces a file below the root in one step, making its folders.
 func (h *Host) Write(name, content string) {
 	h.t.Helper()
-	path, draft := h.path(name), h.path("draft")
+	path, temp := h.path(name), h.path("draft")
 	h.must(os.MkdirAll(filepath.Dir(path), 0o755))
-	h.must(os.WriteFile(draft, []byte(content), 0o644))
+	h.must(os.WriteFile(temp, []byte(content), 0o644))
 	h.unblock(path)
-	h.must(os.Rename(draft, path))
+	h.must(os.Rename(temp, path))
 }
 
 // GPU is a PCI device of a Host. File names are relative to its folder.
@@ -111,8 +111,8 @@ func (g *GPU) relative(name string) string {
 // Path returns the full path of one of the GPU's files.
 func (g *GPU) Path(name string) string { return g.host.path(g.relative(name)) }
 
-// whole ends a text with a newline, as the driver does.
-func whole(name, content string) string {
+// withNewline ends a text with a newline, as the driver does.
+func withNewline(name, content string) string {
 	if name == "gpu_metrics" || content == "" || strings.HasSuffix(strings.TrimRight(content, "\x00"), "\n") {
 		return content
 	}
@@ -122,7 +122,7 @@ func whole(name, content string) string {
 // Write replaces a file by renaming another over it.
 func (g *GPU) Write(name, content string) {
 	g.host.t.Helper()
-	g.WriteRaw(name, whole(name, content))
+	g.WriteRaw(name, withNewline(name, content))
 }
 
 // WriteRaw is Write without the closing newline that a text would be given.
@@ -134,7 +134,7 @@ func (g *GPU) WriteRaw(name, content string) {
 // Rewrite changes an existing file in place, as sysfs appears to.
 func (g *GPU) Rewrite(name, content string) {
 	g.host.t.Helper()
-	content = whole(name, content)
+	content = withNewline(name, content)
 	f, err := os.OpenFile(g.Path(name), os.O_WRONLY, 0)
 	g.host.must(err)
 	defer f.Close()
@@ -154,10 +154,10 @@ func (g *GPU) Delete(name string) {
 // and the end of the test release a blocked read, which then fails.
 func (g *GPU) Block(name string) {
 	g.host.t.Helper()
-	draft := g.host.path("draft")
-	g.host.must(unix.Mkfifo(draft, 0o644))
+	temp := g.host.path("draft")
+	g.host.must(unix.Mkfifo(temp, 0o644))
 	g.host.unblock(g.Path(name))
-	g.host.must(os.Rename(draft, g.Path(name)))
+	g.host.must(os.Rename(temp, g.Path(name)))
 	g.host.blocked[g.Path(name)] = true
 }
 

@@ -88,26 +88,26 @@ func partitionTail(jpegEngines int, counters ...Member) []decl {
 }
 
 var layouts = map[Revision]*layout{
-	{1, 0}: lay([]decl{
+	{1, 0}: newLayout([]decl{
 		u64(SystemClock), dgpuSensors, u32(Energy), dgpuClocks, u32(ThrottleStatus), u16(FanSpeed), u8(PCIeWidth, PCIeSpeed),
 	}),
-	{1, 1}: lay(v11),
-	{1, 2}: lay(v11, []decl{u64(FirmwareTime)}),
-	{1, 3}: lay(v11, []decl{u64(FirmwareTime), u16(VoltageSoC, VoltageGfx, VoltageMem), u64(IndepThrottleStatus)}),
-	{1, 4}: lay([]decl{socketSensors, u16(VCNActivity).array(4), u64(Energy, SystemClock), u32(ThrottleStatus)},
+	{1, 1}: newLayout(v11),
+	{1, 2}: newLayout(v11, []decl{u64(FirmwareTime)}),
+	{1, 3}: newLayout(v11, []decl{u64(FirmwareTime), u16(VoltageSoC, VoltageGfx, VoltageMem), u64(IndepThrottleStatus)}),
+	{1, 4}: newLayout([]decl{socketSensors, u16(VCNActivity).array(4), u64(Energy, SystemClock), u32(ThrottleStatus)},
 		socketLinks, []decl{xgmiTraffic}, socketClocks),
-	{1, 5}: lay([]decl{socketSensors, u16(VCNActivity).array(4), u16(JPEGActivity).array(32), u64(Energy, SystemClock), u32(ThrottleStatus)},
+	{1, 5}: newLayout([]decl{socketSensors, u16(VCNActivity).array(4), u16(JPEGActivity).array(32), u64(Energy, SystemClock), u32(ThrottleStatus)},
 		socketLinks, []decl{naks, xgmiTraffic}, socketClocks),
-	{1, 6}: lay([]decl{socketSensors, u64(Energy, SystemClock), residencies},
+	{1, 6}: newLayout([]decl{socketSensors, u64(Energy, SystemClock), residencies},
 		socketLinks, []decl{naks, xgmiTraffic}, socketClocks, partitionTail(32, GfxBusyAcc)),
-	{1, 7}: lay(v17Head, partitionTail(32, GfxBusyAcc, BelowLimit)),
-	{1, 8}: lay(v17Head, partitionTail(40, GfxBusyAcc, BelowLimitPower, BelowLimitThermal, LowUtilization, BelowLimitTotal)),
-	{2, 0}: lay([]decl{u64(SystemClock)}, apuSensors, apuRest),
-	{2, 1}: lay(v21),
-	{2, 2}: lay(v21, []decl{u64(IndepThrottleStatus)}),
-	{2, 3}: lay(v23),
-	{2, 4}: lay(v23, []decl{u16(unused, AverageSoCVoltage, AverageGfxVoltage), u16(unused).array(3)}),
-	{3, 0}: lay([]decl{
+	{1, 7}: newLayout(v17Head, partitionTail(32, GfxBusyAcc, BelowLimit)),
+	{1, 8}: newLayout(v17Head, partitionTail(40, GfxBusyAcc, BelowLimitPower, BelowLimitThermal, LowUtilization, BelowLimitTotal)),
+	{2, 0}: newLayout([]decl{u64(SystemClock)}, apuSensors, apuRest),
+	{2, 1}: newLayout(v21),
+	{2, 2}: newLayout(v21, []decl{u64(IndepThrottleStatus)}),
+	{2, 3}: newLayout(v23),
+	{2, 4}: newLayout(v23, []decl{u16(unused, AverageSoCVoltage, AverageGfxVoltage), u16(unused).array(3)}),
+	{3, 0}: newLayout([]decl{
 		u16(TempGfx, TempSoC), u16(unused).array(17), u16(GfxActivity, AverageVCNActivity), u16(unused).array(28),
 		u64(SystemClock), u32(AveragePower), u32(unused).array(5), u16(unused).array(19),
 		u16(AverageGfxClock, AverageSoCClock, unused, unused, AverageFClock, AverageVClock, AverageUClock),
@@ -115,8 +115,8 @@ var layouts = map[Revision]*layout{
 	}),
 }
 
-// lay places members behind the header as a C compiler does.
-func lay(parts ...[]decl) *layout {
+// newLayout places members behind the header as a C compiler does.
+func newLayout(parts ...[]decl) *layout {
 	l := new(layout)
 	l.size = align(l.place(headerSize, slices.Concat(parts...)), 8)
 	return l

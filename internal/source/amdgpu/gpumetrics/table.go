@@ -29,15 +29,15 @@ func (r Revision) Size() int {
 	return 0
 }
 
-// Defect says why a table cannot be decoded. Defects can be compared with ==.
-type Defect struct {
+// DecodeError says why a table cannot be decoded. Defects can be compared with ==.
+type DecodeError struct {
 	Revision Revision
 	// Declared is the size in the header, and Length that of the data.
 	Declared, Length int
 }
 
 // Error names the revision and what is wrong with the table.
-func (d Defect) Error() string {
+func (d DecodeError) Error() string {
 	switch want := d.Revision.Size(); {
 	case d.Length < headerSize:
 		return fmt.Sprintf("%d bytes are too few for a header", d.Length)
@@ -50,7 +50,7 @@ func (d Defect) Error() string {
 	}
 }
 
-var nowhere Slot
+var emptySlot Slot
 
 // Table is a view of one reading. The zero Table has no members.
 type Table struct {
@@ -61,26 +61,26 @@ type Table struct {
 
 // Decode makes the table a view of data, without copying or allocating. If it
 // fails, the table has no members.
-func (t *Table) Decode(data []byte) (defect Defect, ok bool) {
+func (t *Table) Decode(data []byte) (decodeErr DecodeError, ok bool) {
 	*t = Table{}
-	defect.Length = len(data)
+	decodeErr.Length = len(data)
 	if len(data) < headerSize {
-		return defect, false
+		return decodeErr, false
 	}
 	size, revision := int(binary.LittleEndian.Uint16(data)), Revision{data[2], data[3]}
-	defect.Revision, defect.Declared = revision, size
+	decodeErr.Revision, decodeErr.Declared = revision, size
 	switch fixed := layouts[revision]; {
 	case size > len(data):
-		return defect, false
+		return decodeErr, false
 	case revision == SelfDescribing && size >= firstEntry:
 		t.walk(data[:size])
 	case fixed != nil && size == fixed.size:
 		t.slots = fixed.slots
 	default:
-		return defect, false
+		return decodeErr, false
 	}
 	t.data, t.revision = data[:size], revision
-	return Defect{}, true
+	return DecodeError{}, true
 }
 
 const (
@@ -124,7 +124,7 @@ func (t *Table) Array(m Member) Array { return t.PartitionArray(m, 0) }
 func (t *Table) PartitionArray(m Member, partition int) Array {
 	s := &t.slots[m]
 	if uint(partition) >= MaxPartitions || partition > 0 && s.Stride == 0 {
-		return Array{t, &nowhere, 0}
+		return Array{t, &emptySlot, 0}
 	}
 	return Array{t, s, int(s.Offset) + partition*int(s.Stride)}
 }

@@ -72,11 +72,11 @@ func TestLayoutsEqualTheCompilers(t *testing.T) {
 }
 
 func TestEveryCapturedTableGivesItsRawNumbers(t *testing.T) {
-	folder := testenv.Shared(t, "data", "gpu_metrics")
-	captured, _ := filepath.Glob(filepath.Join(folder, "*.bin"))
-	nested, _ := filepath.Glob(filepath.Join(folder, "*", "*.bin"))
+	dir := testenv.Shared(t, "data", "gpu_metrics")
+	captured, _ := filepath.Glob(filepath.Join(dir, "*.bin"))
+	nested, _ := filepath.Glob(filepath.Join(dir, "*", "*.bin"))
 	if len(captured) == 0 || len(nested) == 0 {
-		t.Fatal("no tables in", folder)
+		t.Fatal("no tables in", dir)
 	}
 	for _, path := range append(captured, nested...) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
@@ -107,8 +107,8 @@ func TestEveryCapturedTableGivesItsRawNumbers(t *testing.T) {
 func decode(t *testing.T, data []byte) *Table {
 	t.Helper()
 	table := new(Table)
-	if defect, ok := table.Decode(data); !ok {
-		t.Fatal(defect)
+	if decodeErr, ok := table.Decode(data); !ok {
+		t.Fatal(decodeErr)
 	}
 	return table
 }
@@ -137,8 +137,8 @@ func TestALayoutIsNeverGuessed(t *testing.T) {
 		"revision 1.9 cannot be 6 bytes":             header(SelfDescribing, 6, 100),
 	} {
 		table := decode(t, header(Revision{1, 3}, 120, 120))
-		if defect, ok := table.Decode(data); ok || !strings.Contains(defect.Error(), want) {
-			t.Errorf("got %v, %q; want %q", ok, defect, want)
+		if decodeErr, ok := table.Decode(data); ok || !strings.Contains(decodeErr.Error(), want) {
+			t.Errorf("got %v, %q; want %q", ok, decodeErr, want)
 		}
 		if table.Array(TempEdge).Len() != 0 {
 			t.Errorf("%s: the previous table still shows", want)

@@ -33,8 +33,8 @@ var (
 	table          = amdgputest.Table
 )
 
-// rig is a running source over a made-up host.
-type rig struct {
+// fixture is a running source over a made-up host.
+type fixture struct {
 	*amdgputest.Host
 	*Source
 	t       testing.TB
@@ -43,14 +43,14 @@ type rig struct {
 	stop    func()
 }
 
-func newRig(t testing.TB) *rig {
+func newFixture(t testing.TB) *fixture {
 	core, logs := observer.New(zap.InfoLevel)
 	host := amdgputest.NewHost(t)
-	return &rig{Host: host, Source: New(host.Root, zap.New(core)), t: t, logs: logs, changes: make(chan struct{}, 100)}
+	return &fixture{Host: host, Source: New(host.Root, zap.New(core)), t: t, logs: logs, changes: make(chan struct{}, 100)}
 }
 
 // start returns after the first scan.
-func (r *rig) start() {
+func (r *fixture) start() {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	ended := make(chan struct{})
 	go func() {
@@ -63,15 +63,15 @@ func (r *rig) start() {
 }
 
 // onFakeClock runs a test in which sleeping takes no time.
-func onFakeClock(t *testing.T, test func(*testing.T, *rig)) {
+func onFakeClock(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, newRig(t)) })
+	synctest.Test(t, func(t *testing.T) { test(t, newFixture(t)) })
 }
 
 // withGPU runs a test on a started source with one GPU, on the fake clock.
-func withGPU(t *testing.T, board []files, test func(*rig, *amdgputest.GPU)) {
+func withGPU(t *testing.T, board []files, test func(*fixture, *amdgputest.GPU)) {
 	t.Helper()
-	onFakeClock(t, func(_ *testing.T, r *rig) {
+	onFakeClock(t, func(_ *testing.T, r *fixture) {
 		g := r.AddGPU(slot, board...)
 		r.start()
 		test(r, g)
@@ -83,12 +83,12 @@ func rescan() {
 	synctest.Wait()
 }
 
-func (r *rig) get(key device.Key, id field.ID) source.Value {
+func (r *fixture) get(key device.Key, id field.ID) source.Value {
 	samples, _ := r.Read(r.t.Context(), []source.Pair{{Device: key, Field: id}}, nil)
 	return samples[0].Value
 }
 
-func (r *rig) expect(key device.Key, want values) {
+func (r *fixture) expect(key device.Key, want values) {
 	r.t.Helper()
 	for id, w := range want {
 		got, ok := r.get(key, id), false
@@ -108,7 +108,7 @@ func (r *rig) expect(key device.Key, want values) {
 	}
 }
 
-func (r *rig) keys() (keys []string) {
+func (r *fixture) keys() (keys []string) {
 	for _, d := range r.Describe().Devices {
 		keys = append(keys, d.String())
 	}
@@ -116,11 +116,11 @@ func (r *rig) keys() (keys []string) {
 }
 
 // everything pairs each offered field that a set includes with each device.
-func (r *rig) everything(upTo field.Set) (pairs []source.Pair) {
+func (r *fixture) everything(upTo field.Set) (pairs []source.Pair) {
 	for _, d := range r.Describe().Devices {
 		for q := range queueCount {
 			for _, id := range offered {
-				if f, _ := field.ByID(id); recipes.At(id).queue == q && f.Set <= upTo && (f.PerPartition || !d.IsPartition()) {
+				if f, _ := field.ByID(id); fieldSpecs.At(id).queue == q && f.Set <= upTo && (f.PerPartition || !d.IsPartition()) {
 					pairs = append(pairs, source.Pair{Device: d.Key, Field: id})
 				}
 			}

@@ -16,13 +16,13 @@ import (
 const maxProcessScanAge = 2 * time.Second
 
 // A process scan reads a file for each queue of each process.
-var dear = map[field.ID]time.Duration{field.ProcessCount: 10 * time.Second}
+var minIntervals = map[field.ID]time.Duration{field.ProcessCount: 10 * time.Second}
 
 var noProcessList = source.Absent(source.Unsupported, "KFD lists no processes on this node")
 
-// census is the latest walk of KFD's process directory. Processes and the
+// processScan is the latest walk of KFD's process directory. Processes and the
 // process count of every device share it.
-type census struct {
+type processScan struct {
 	mu        sync.Mutex
 	at        time.Time
 	processes []source.Process
@@ -31,13 +31,13 @@ type census struct {
 
 // scanProcesses walks the directory. The caller holds the scan's lock.
 func (s *Source) scanProcesses() {
-	s.census.processes, s.census.err = s.listProcesses()
-	s.census.at = time.Now()
+	s.processScan.processes, s.processScan.err = s.listProcesses()
+	s.processScan.at = time.Now()
 }
 
 // processCount counts a process once on a GPU, however many partitions it uses.
 func (s *Source) processCount(key device.Key) source.Value {
-	scan := &s.census
+	scan := &s.processScan
 	scan.mu.Lock()
 	defer scan.mu.Unlock()
 	if time.Since(scan.at) >= maxProcessScanAge {

@@ -40,23 +40,23 @@ type topologyWatcher struct {
 	known      topology
 	generation string
 	version    uint64
-	// again is set after a change, which may have been seen half done.
-	again bool
+	// retry is set after a change, which may have been seen half done.
+	retry bool
 }
 
 func newTopologyWatcher(root string) *topologyWatcher {
 	return &topologyWatcher{tree: sysfs.NewTree(filepath.Join(root, "sys/class/kfd/kfd/topology"))}
 }
 
-func (w *topologyWatcher) look() topology {
+func (w *topologyWatcher) poll() topology {
 	w.tree.Begin()
 	generation, nodes := w.tree.Root().Read("generation_id", sysfs.Text).Data, w.tree.Root().Sub("nodes")
-	if string(generation) == w.generation && nodes.Version() == w.version && !w.again {
+	if string(generation) == w.generation && nodes.Version() == w.version && !w.retry {
 		return w.known
 	}
 	w.generation, w.version = string(generation), nodes.Version()
 	fresh := readTopology(nodes.Path())
-	w.again = !slices.Equal(fresh.nodes, w.known.nodes) ||
+	w.retry = !slices.Equal(fresh.nodes, w.known.nodes) ||
 		fresh.unreadable > 0 && fresh.firstError != unix.EPERM && fresh.firstError != unix.EACCES
 	w.known = fresh
 	return fresh
@@ -143,8 +143,8 @@ func (t topology) nodesOf(gpu device.Address, gpus []device.Address) []node {
 	return own
 }
 
-// lack explains why something that only KFD knows is absent.
-func (t topology) lack() source.Value {
+// kfdAbsence explains why something that only KFD knows is absent.
+func (t topology) kfdAbsence() source.Value {
 	if t.firstError == unix.EPERM || t.firstError == unix.EACCES {
 		return source.Absent(source.Denied, "the KFD topology is hidden; give the container this GPU's render node")
 	}

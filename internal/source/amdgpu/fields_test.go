@@ -23,7 +23,7 @@ type staticCase struct {
 func checkStatic(t *testing.T, cases map[string]staticCase) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			withGPU(t, c.board, func(r *rig, g *amdgputest.GPU) { r.expect(g.Key(), c.want) })
+			withGPU(t, c.board, func(r *fixture, g *amdgputest.GPU) { r.expect(g.Key(), c.want) })
 		})
 	}
 }
@@ -172,7 +172,7 @@ func TestErrorCountsAreTrueOrAbsent(t *testing.T) {
 }
 
 func TestXGMIErrorFollowsTheRASCount(t *testing.T) {
-	withGPU(t, []files{mi300x, {"xgmi_error": "2\n", "ras/xgmi_wafl_err_count": "ue: 0\nce: 9\n"}}, func(r *rig, g *amdgputest.GPU) {
+	withGPU(t, []files{mi300x, {"xgmi_error": "2\n", "ras/xgmi_wafl_err_count": "ue: 0\nce: 9\n"}}, func(r *fixture, g *amdgputest.GPU) {
 		r.expect(g.Key(), values{field.XGMIError: 0})
 		g.Rewrite("ras/xgmi_wafl_err_count", "ue: 1\nce: 9\n")
 		r.expect(g.Key(), values{field.XGMIError: 1})
@@ -181,8 +181,8 @@ func TestXGMIErrorFollowsTheRASCount(t *testing.T) {
 	})
 }
 
-func TestAFirstBadReadingDecidesNothing(t *testing.T) {
-	withGPU(t, []files{radeon}, func(r *rig, g *amdgputest.GPU) {
+func TestAFieldRecoversFromABadFirstReading(t *testing.T) {
+	withGPU(t, []files{radeon}, func(r *fixture, g *amdgputest.GPU) {
 		for _, bad := range []string{"0\n", "", "junk"} {
 			g.Rewrite(hw+"power1_average", bad)
 			if v := r.get(g.Key(), field.Power); v.Present() {
@@ -197,7 +197,7 @@ func TestAFirstBadReadingDecidesNothing(t *testing.T) {
 func TestAnUnknownTableCostsOnlyItselfAndIsNamedOnce(t *testing.T) {
 	known := table(1, 5, members{gm.CurrentPower: {700}})
 	for want, metrics := range map[string]string{"1.42": known[:3] + "\x2a" + known[4:], "declares 360": known[:100]} {
-		withGPU(t, []files{mi300x, {"gpu_metrics": metrics}}, func(r *rig, g *amdgputest.GPU) {
+		withGPU(t, []files{mi300x, {"gpu_metrics": metrics}}, func(r *fixture, g *amdgputest.GPU) {
 			for range 3 {
 				r.expect(g.Key(), values{field.Power: 140_000_000, field.Temperature: 43000, field.Utilization: 0})
 			}

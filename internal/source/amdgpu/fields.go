@@ -8,8 +8,8 @@ import (
 	gm "github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
-// recipe says how to get a field.
-type recipe struct {
+// fieldSpec says how to get a field.
+type fieldSpec struct {
 	read  reading
 	queue queue
 	// passive is set if the reading does not touch the hardware, and so goes on while it sleeps.
@@ -19,24 +19,24 @@ type recipe struct {
 
 type readings = map[field.ID]reading
 
-var recipes, offered = allRecipes()
+var fieldSpecs, offered = buildFieldSpecs()
 
-func allRecipes() (all field.Table[recipe], ids []field.ID) {
-	add := func(kind recipe, groups ...readings) {
+func buildFieldSpecs() (all field.Table[fieldSpec], ids []field.ID) {
+	add := func(spec fieldSpec, groups ...readings) {
 		for _, group := range groups {
 			for id, read := range group {
 				f, _ := field.ByID(id)
-				kind.read, kind.perPartition = read, f.PerPartition
-				all.Set(id, kind)
+				spec.read, spec.perPartition = read, f.PerPartition
+				all.Set(id, spec)
 				ids = append(ids, id)
 			}
 		}
 	}
-	add(recipe{passive: true}, identityReadings(), memoryReadings())
-	add(recipe{}, clockReadings(), thermalReadings(), powerReadings(), loadReadings(), linkReadings(), throttleReadings())
-	add(recipe{queue: rasQueue}, rasReadings())
-	add(recipe{queue: rasQueue, passive: true}, readings{field.ProcessCount: func(r *reader) source.Value { return r.gpu.processCount(r.pair.Device) }})
-	add(recipe{queue: pcieQueue}, readings{field.PCIeRx: packets(packetsReceived), field.PCIeTx: packets(packetsSent)})
+	add(fieldSpec{passive: true}, identityReadings(), memoryReadings())
+	add(fieldSpec{}, clockReadings(), thermalReadings(), powerReadings(), loadReadings(), linkReadings(), throttleReadings())
+	add(fieldSpec{queue: rasQueue}, rasReadings())
+	add(fieldSpec{queue: rasQueue, passive: true}, readings{field.ProcessCount: func(r *reader) source.Value { return r.gpu.processCount(r.pair.Device) }})
+	add(fieldSpec{queue: pcieQueue}, readings{field.PCIeRx: packets(packetsReceived), field.PCIeTx: packets(packetsSent)})
 	slices.Sort(ids)
 	return all, ids
 }
@@ -64,7 +64,7 @@ func identityReadings() readings {
 		field.DeviceID:         kfdNumber(func(r *reader) int64 { return int64(r.part.PCIDeviceID) }),
 		field.ComputeUnits:     kfdNumber(func(r *reader) int64 { return int64(r.part.ComputeUnits) }),
 		field.KFDID:            kfdNumber(func(r *reader) int64 { return int64(r.part.KFDGPUID) }),
-		field.PartitionCount:   kfdNumber(func(r *reader) int64 { return int64(r.facts.partitions) }),
+		field.PartitionCount:   kfdNumber(func(r *reader) int64 { return int64(r.info.partitions) }),
 		field.GraphicsVersion:  kfdNumber(graphicsVersion),
 	}
 }
@@ -116,8 +116,8 @@ func thermalReadings() readings {
 		field.JunctionTemperature: junctionTemperature,
 		field.MemoryTemperature:   temperature(gm.TempMem, "mem"),
 		// 0 rpm is true only of a card that has a fan, which hwmon knows and the table does not.
-		field.FanSpeed: first(hwmon("fan1", "input", span{0, 50_000}), member(gm.FanSpeed, span{1, 50_000})),
-		field.FanDuty:  convert(hwmon("pwm1", "", span{0, 255}), func(n int64) int64 { return (100*n + 127) / 255 }),
+		field.FanSpeed: first(hwmon("fan1", "input", valueRange{0, 50_000}), member(gm.FanSpeed, valueRange{1, 50_000})),
+		field.FanDuty:  convert(hwmon("pwm1", "", valueRange{0, 255}), func(n int64) int64 { return (100*n + 127) / 255 }),
 	}
 	labels, rails := []string{"edge", "junction", "mem"}, []gm.Member{gm.TempVRGfx, gm.TempVRSoC, gm.TempVRMem}
 	addRows(all, field.CriticalTemperature, func(i int) reading { return hwmon(labels[i], "crit", celsius.scaled(kilo)) })
@@ -139,7 +139,7 @@ func powerReadings() readings {
 		field.PowerCapDefault: hwmon("power1", "cap_default", limit),
 		field.PowerCapMax:     hwmon("power1", "cap_max", limit),
 		// A lowest cap of 0 is true, but only where there is a highest.
-		field.PowerCapMin: combine(hwmon("power1", "cap_max", limit), hwmon("power1", "cap_min", span{0, limit.highest}),
+		field.PowerCapMin: combine(hwmon("power1", "cap_max", limit), hwmon("power1", "cap_min", valueRange{0, limit.highest}),
 			func(_, lowest int64) int64 { return lowest }),
 		field.GFXVoltage:    first(member(gm.VoltageGfx, millivolts), hwmon("vddgfx", "input", millivolts), member(gm.AverageGfxVoltage, millivolts)),
 		field.SOCVoltage:    first(member(gm.VoltageSoC, millivolts), hwmon("vddnb", "input", millivolts), member(gm.AverageSoCVoltage, millivolts)),
@@ -148,12 +148,12 @@ func powerReadings() readings {
 }
 
 func loadReadings() readings {
-	dies, peak := mean(gm.GfxBusy, percent, 1), member(gm.MemMaxBandwidth, span{1, mega})
+	dies, peak := mean(gm.GfxBusy, percent, 1), member(gm.MemMaxBandwidth, valueRange{1, mega})
 	all := readings{
 		field.Utilization: byScope(utilization, dies),
 		field.BusyPercent: busyPercent,
 		field.DecoderUtilization: first(videoActivity,
-			wholeGPU(first(number("vcn_busy_percent", percent), offAPU(member(gm.MMActivity, percent))))),
+			wholeGPU(first(number("vcn_busy_percent", percent), unlessAPU(member(gm.MMActivity, percent))))),
 		field.MemoryActivity:      memoryActivity,
 		field.MemoryMaxBandwidth:  peak,
 		field.MemoryBandwidth:     combine(peak, memoryActivity, func(peak, activity int64) int64 { return peak * activity / 100 }),
@@ -189,7 +189,7 @@ func linkReadings() readings {
 	}
 	addRows(all, field.XGMIRead, func(i int) reading { return linkTraffic(gm.XGMIRead, i) })
 	addRows(all, field.XGMIWritten, func(i int) reading { return linkTraffic(gm.XGMIWrite, i) })
-	addRows(all, field.XGMIUp, func(i int) reading { return element(gm.XGMIStatus, i, span{0, 1}) })
+	addRows(all, field.XGMIUp, func(i int) reading { return element(gm.XGMIStatus, i, valueRange{0, 1}) })
 	return all
 }
 

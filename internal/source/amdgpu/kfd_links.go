@@ -44,9 +44,9 @@ type endpoint struct {
 // Topology reads KFD's links. It reads the nodes afresh too, since a change of
 // partitions renumbers them.
 func (s *Source) Topology(_ context.Context) source.Topology {
-	gpus, folder := s.found.Load().gpus, filepath.Join(s.root, "sys/class/kfd/kfd/topology/nodes")
-	addresses, kfd := slices.Collect(maps.Keys(gpus)), readTopology(folder)
-	f := fabric{folder: folder, cpus: map[uint32]map[uint32]kfdLink{}}
+	gpus, dir := s.found.Load().gpus, filepath.Join(s.root, "sys/class/kfd/kfd/topology/nodes")
+	addresses, kfd := slices.Collect(maps.Keys(gpus)), readTopology(dir)
+	f := linkReader{dir: dir, cpus: map[uint32]map[uint32]kfdLink{}}
 	ends := map[device.Address]endpoint{}
 	for _, a := range addresses {
 		ends[a] = f.endpoint(kfd.nodesOf(a, addresses))
@@ -54,7 +54,7 @@ func (s *Source) Topology(_ context.Context) source.Topology {
 	all := source.Topology{}
 	for a, from := range ends {
 		place := source.Place{NUMANode: from.cpu, Links: map[device.Address]source.Link{}}
-		if n := gpus[a].facts.Load().board.numaNode; n >= 0 {
+		if n := gpus[a].info.Load().board.numaNode; n >= 0 {
 			place.NUMANode = device.Some(uint32(n))
 		}
 		for peer, to := range ends {
@@ -67,18 +67,18 @@ func (s *Source) Topology(_ context.Context) source.Topology {
 	return all
 }
 
-// fabric reads the links below KFD's folder of nodes.
-type fabric struct {
-	folder string
+// linkReader reads the links below KFD's folder of nodes.
+type linkReader struct {
+	dir string
 	// cpus has the direct links of each node that was asked about: nil unless it is a CPU.
 	cpus map[uint32]map[uint32]kfdLink
 }
 
-func (f fabric) path(node uint32, name string) string {
-	return filepath.Join(f.folder, strconv.Itoa(int(node)), name)
+func (f linkReader) path(node uint32, name string) string {
+	return filepath.Join(f.dir, strconv.Itoa(int(node)), name)
 }
 
-func (f fabric) endpoint(nodes []node) endpoint {
+func (f linkReader) endpoint(nodes []node) endpoint {
 	e := endpoint{nodes: nodes}
 	if len(nodes) == 0 {
 		return e
@@ -96,9 +96,9 @@ func (f fabric) endpoint(nodes []node) endpoint {
 	return e
 }
 
-func (f fabric) cpuLinks(node uint32) map[uint32]kfdLink {
-	links, asked := f.cpus[node]
-	if !asked {
+func (f linkReader) cpuLinks(node uint32) map[uint32]kfdLink {
+	links, cached := f.cpus[node]
+	if !cached {
 		if units, ok := readProperties(f.path(node, "properties"))["simd_count"]; ok && units == 0 {
 			links, _ = readLinks(f.path(node, "io_links"))
 		}
@@ -112,11 +112,11 @@ func readProperties(path string) map[string]uint64 {
 	return parseProperties([]byte(text))
 }
 
-func readLinks(folder string) (links map[uint32]kfdLink, complete bool) {
-	names, err := sysfs.List(folder)
+func readLinks(dir string) (links map[uint32]kfdLink, complete bool) {
+	names, err := sysfs.List(dir)
 	links, complete = map[uint32]kfdLink{}, err == nil || os.IsNotExist(err)
 	for _, name := range names {
-		link := readProperties(filepath.Join(folder, name, "properties"))
+		link := readProperties(filepath.Join(dir, name, "properties"))
 		if to, ok := link["node_to"]; ok {
 			links[uint32(to)] = link
 		} else {

@@ -19,18 +19,18 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-func (s *Source) folderOf(a device.Address) string {
+func (s *Source) dirOf(a device.Address) string {
 	return filepath.Join(s.root, pci.Folder, a.String())
 }
 
 // Asleep also counts the rest that an idle GPU is given, which one read would spoil.
 func (s *Source) Asleep(a device.Address) bool {
 	if g := s.found.Load().gpus[a]; g != nil {
-		if end := g.restUntil.Load(); end != nil && time.Now().Before(*end) {
+		if end := g.quietUntil.Load(); end != nil && time.Now().Before(*end) {
 			return true
 		}
 	}
-	return Asleep(context.Background(), s.folderOf(a))
+	return Asleep(context.Background(), s.dirOf(a))
 }
 
 // capFile finds power1_cap, whose folder is renamed by a driver reload.
@@ -38,7 +38,7 @@ func (s *Source) capFile(a device.Address) (string, error) {
 	if s.found.Load().gpus[a] == nil {
 		return "", fmt.Errorf("%w: only GPUs of the amdgpu driver can be capped", errors.ErrUnsupported)
 	}
-	parent := filepath.Join(s.folderOf(a), "hwmon")
+	parent := filepath.Join(s.dirOf(a), "hwmon")
 	names, _ := sysfs.List(parent) // a guest may have none
 	for _, name := range names {
 		if strings.HasPrefix(name, "hwmon") {
@@ -58,8 +58,8 @@ func (s *Source) PowerCap(a device.Address) (limit source.PowerCap, _ error) {
 	for _, f := range []struct {
 		suffix string
 		into   *int64
-		// mayLack is set where 0 is a real value.
-		mayLack bool
+		// zeroIsValid is set where 0 is a real value.
+		zeroIsValid bool
 	}{{"", &limit.Current, true}, {"_max", &limit.Max, false}, {"_default", &limit.Default, false}, {"_min", &limit.Min, true}} {
 		text, err := sysfs.ReadText(path + f.suffix)
 		switch reason := reasonFor(sysfs.Errno(err)); {
@@ -70,7 +70,7 @@ func (s *Source) PowerCap(a device.Address) (limit source.PowerCap, _ error) {
 			return limit, err
 		}
 		*f.into, _ = parseInt([]byte(text))
-		if *f.into <= 0 && !f.mayLack {
+		if *f.into <= 0 && !f.zeroIsValid {
 			return limit, fmt.Errorf("%w: %s gives no value", errors.ErrUnsupported, path+f.suffix)
 		}
 	}

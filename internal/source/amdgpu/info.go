@@ -11,16 +11,16 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// facts joins a GPU's board and its KFD nodes. It never changes once published.
-type facts struct {
+// gpuInfo joins a GPU's board and its KFD nodes. It never changes once published.
+type gpuInfo struct {
 	board  board
 	family family
 	// parts holds the whole GPU, and then its partitions if it has any.
 	parts []part
 	// partitions is 1 for an undivided GPU, and 0 if the count is not known.
 	partitions int
-	// lack stands in for what only KFD could tell.
-	lack source.Value
+	// kfdAbsence stands in for what only KFD could tell.
+	kfdAbsence source.Value
 }
 
 // part is a GPU or one of its partitions.
@@ -32,7 +32,7 @@ type part struct {
 // partitionsInMode lacks CPX, which has as many partitions as the chip has dies.
 var partitionsInMode = map[string]int{"SPX": 1, "DPX": 2, "TPX": 3, "QPX": 4}
 
-func gather(address device.Address, b board, nodes []node, t topology) *facts {
+func newGPUInfo(address device.Address, b board, nodes []node, t topology) *gpuInfo {
 	whole := part{Device: device.Device{
 		Key: device.GPU(address), Vendor: device.AMD, Traits: Traits(), Name: b.name, UUID: b.uuid, Serial: b.serial,
 		PartNumber: b.partNumber, VBIOS: b.vbios, Driver: b.driver, HiveID: hexID(b.hiveID), PCIDeviceID: b.deviceID,
@@ -40,12 +40,12 @@ func gather(address device.Address, b board, nodes []node, t topology) *facts {
 		ComputePartition: b.computeMode, MemoryPartition: b.memoryMode, Suspended: b.suspended, Firmware: b.firmware,
 	}}
 	if len(nodes) > 0 {
-		whole.learnChip(nodes[0])
+		whole.setChip(nodes[0])
 	}
 	if whole.PCIDeviceID == 0 {
 		whole.Problem = "its PCI device id cannot be read"
 	}
-	f := &facts{board: b, lack: t.lack(), partitions: countPartitions(b.computeMode, nodes, t)}
+	f := &gpuInfo{board: b, kfdAbsence: t.kfdAbsence(), partitions: countPartitions(b.computeMode, nodes, t)}
 	model := chipOf(whole.PCIDeviceID)
 	f.family = model.family
 	whole.Traits.ComputeDies = model.dies
@@ -55,7 +55,7 @@ func gather(address device.Address, b board, nodes []node, t topology) *facts {
 			whole.RenderMinor = device.Some(uint32(b.renderMinor))
 		}
 		if len(nodes) > 0 {
-			whole.learnNode(nodes[0])
+			whole.setNode(nodes[0])
 		}
 		f.parts = []part{whole}
 		return f
@@ -65,7 +65,7 @@ func gather(address device.Address, b board, nodes []node, t topology) *facts {
 		p := whole
 		p.Partition, p.UUID = n.partition, cmp.Or(hexID(n.uniqueID), whole.UUID)
 		p.Firmware = ""
-		p.learnNode(n)
+		p.setNode(n)
 		f.parts = append(f.parts, p)
 		if len(nodes) == f.partitions {
 			f.parts[0].ComputeUnits += n.computeUnits
@@ -96,7 +96,7 @@ func countPartitions(mode string, nodes []node, t topology) int {
 
 const maxPartitions = 8
 
-func (p *part) learnChip(n node) {
+func (p *part) setChip(n node) {
 	p.Architecture = n.architecture()
 	p.HiveID = cmp.Or(hexID(n.hiveID), p.HiveID)
 	if n.partition == 0 {
@@ -108,7 +108,7 @@ func (p *part) learnChip(n node) {
 	}
 }
 
-func (p *part) learnNode(n node) {
+func (p *part) setNode(n node) {
 	p.KFDNode, p.KFDGPUID = device.Some(n.number), n.gpuID
 	p.ComputeUnits, p.MemoryBytes, p.dies = n.computeUnits, n.memory, int(n.dies)
 	if n.renderMinor != 0 {
@@ -123,7 +123,7 @@ func hexID(id uint64) string {
 	return fmt.Sprintf("%016x", id)
 }
 
-func (f *facts) part(key device.Key) *part {
+func (f *gpuInfo) part(key device.Key) *part {
 	for i := range f.parts {
 		if f.parts[i].Key == key {
 			return &f.parts[i]
@@ -133,28 +133,28 @@ func (f *facts) part(key device.Key) *part {
 }
 
 // sameLayout reports whether the GPU's files and counters are still the same ones.
-func (f *facts) sameLayout(o *facts) bool {
+func (f *gpuInfo) sameLayout(o *gpuInfo) bool {
 	return f.board.inode == o.board.inode && f.board.computeMode == o.board.computeMode &&
 		slices.EqualFunc(f.parts, o.parts, func(a, b part) bool { return a.Key == b.Key })
 }
 
-var notGiven = source.Absent(source.Unsupported, "the driver does not give it for this board")
+var notProvided = source.Absent(source.Unsupported, "the driver does not give it for this board")
 
 func boardText(get func(*part) string) reading {
 	return func(r *reader) source.Value {
 		if text := get(r.part); text != "" {
 			return source.Text(text)
 		}
-		return notGiven
+		return notProvided
 	}
 }
 
 func boardNumber(get func(*board) int64) reading {
 	return func(r *reader) source.Value {
-		if n := get(&r.facts.board); n != unknown {
+		if n := get(&r.info.board); n != unknown {
 			return source.Int(n)
 		}
-		return notGiven
+		return notProvided
 	}
 }
 
@@ -164,10 +164,10 @@ func kfdNumber(get func(*reader) int64) reading {
 		switch n := get(r); {
 		case n > 0:
 			return source.Int(n)
-		case len(r.facts.parts) > r.facts.partitions && r.facts.partitions > 1 && !r.part.IsPartition():
+		case len(r.info.parts) > r.info.partitions && r.info.partitions > 1 && !r.part.IsPartition():
 			return source.Absent(source.Unsupported, "each partition has its own")
 		default:
-			return r.facts.lack
+			return r.info.kfdAbsence
 		}
 	}
 }
