@@ -10,9 +10,11 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestEventsOfTheLogAndTheFilesReachTheMetricAndTheCommand(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	host := amdgputest.NewHost(t)
 	const fatalErrors = "current seqno: 1\nFatal Error: count:%d, last_seqno:1\n"
@@ -55,7 +57,8 @@ func TestEventsOfTheLogAndTheFilesReachTheMetricAndTheCommand(t *testing.T) {
 		d.awaitMetric(float64(3+i), "rdcd_gpu_events_total", "gpu", "1", "kind", "aer_correctable")
 	}
 	d.awaitMetric(1, "rdcd_gpu_events_total", "gpu", "1", "kind", "ras_fatal")
-	if _ = follow.Process.Signal(os.Interrupt); follow.Wait() != nil {
+	_ = follow.Process.Signal(os.Interrupt) // Wait reports an early end
+	if follow.Wait() != nil {
 		t.Errorf("an interrupt ends --follow with %v", follow.ProcessState)
 	}
 	t.Log("\n" + followed.String())

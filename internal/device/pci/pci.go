@@ -1,5 +1,5 @@
 // Package pci lists the GPUs on the PCI bus, whether or not a driver has taken
-// them. It reads only what the kernel noted at enumeration, so it wakes nothing.
+// them. It reads only what the kernel cached at enumeration, so it wakes nothing.
 package pci
 
 import (

@@ -9,7 +9,7 @@ import (
 )
 
 // A capture lists its files by name, never by a bare wildcard in a GPU's own
-// folder: reading xgmi_error clears it, and reading pcie_bw takes a second.
+// directory: reading xgmi_error clears it, and reading pcie_bw takes a second.
 var (
 	hostFiles = []string{
 		"sys/bus/pci/devices", "proc/sys/kernel/osrelease", "usr/share/libdrm/amdgpu.ids",
@@ -35,12 +35,12 @@ var (
 )
 
 // CaptureSet names files that one goroutine can copy in turn, by patterns as
-// path.Match takes them. A folder that matches is wanted without its contents.
+// path.Match takes them. A directory that matches is wanted without its contents.
 type CaptureSet struct {
 	// Folder is relative to the host root, and the patterns are relative to it.
 	Folder  string
 	Passive []string
-	// Waking files touch the hardware. Each may be read only if Asleep has just denied it.
+	// Waking files touch the hardware. Read each only if Asleep has just returned false.
 	Waking []string
 }
 
@@ -57,7 +57,8 @@ func CaptureSets(root string) ([]CaptureSet, error) {
 	return sets, err
 }
 
-// Asleep reports whether the PCI device in a folder is suspended, or will not say.
+// Asleep reports whether the PCI device in a directory is suspended. It is also true
+// if the power state cannot be read.
 func Asleep(_ context.Context, dir string) bool {
 	t := sysfs.NewTree(dir)
 	defer t.Close()

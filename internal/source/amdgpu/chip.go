@@ -70,7 +70,7 @@ func chipOf(id uint16) chipModel {
 	return chipModel{family: otherChip}
 }
 
-// nameFromID names a board that does not name itself.
+// nameFromID names a board that has no product_name.
 func nameFromID(root string, id uint16, revision int64) string {
 	return cmp.Or(chipOf(id).name, libdrmName(root, id, revision), chipName(id))
 }

@@ -10,7 +10,7 @@ import (
 
 const (
 	wrap32 = 1 << 32
-	// wrapSlack is a step that is believed however little time has passed.
+	// wrapSlack is the largest step that counts as a wrap even if no time has passed.
 	wrapSlack = 1 << 24
 	// tickRate is twice the firmware's nominal ticks in a second.
 	tickRate = 2000
@@ -22,10 +22,11 @@ type wideCounter struct {
 	at        time.Time
 }
 
-// widen takes a fall for a wrap if the counter could have got that far at its
-// highest rate a second, and otherwise for a restart from 0.
+// widen returns a 32-bit counter as 64 bits. A decrease is a wrap if the counter
+// could have got that far at rate counts a second, and otherwise a restart from 0.
 func (r *reader) widen(m gpumetrics.Member, raw int64, rate float64) int64 {
-	w, now := r.counts[m], r.tree.Now()
+	w := r.counts[m]
+	now := r.tree.Now()
 	if raw < w.raw {
 		w.base += wrap32
 		if float64(raw+wrap32-w.raw) > wrapSlack+rate*now.Sub(w.at).Seconds() {
@@ -65,7 +66,8 @@ var energyMeters = map[family]energyMeter{
 const highestWatts = 1000
 
 func energy(r *reader) source.Value {
-	t, chip := r.metrics(), r.info.family
+	t := r.metrics()
+	chip := r.info.family
 	if t.hasDies() {
 		chip = mi300
 	}
@@ -91,7 +93,7 @@ func energy(r *reader) source.Value {
 	return source.Int(int64(microjoules))
 }
 
-// energyCheck notices an accumulator that stands still while power is drawn.
+// energyCheck detects an accumulator that does not advance while power is drawn.
 type energyCheck struct {
 	since       time.Duration // on the table's own clock
 	microjoules int64
@@ -103,7 +105,8 @@ func (c *energyCheck) advances(microjoules int64, clock time.Duration, power sou
 	const window, leastShare = 5 * time.Second, 0.02
 	watts, _ := power.Number()
 	c.lowestWatts = min(c.lowestWatts, watts)
-	elapsed, joules := clock-c.since, float64(microjoules-c.microjoules)/1e6
+	elapsed := clock - c.since
+	joules := float64(microjoules-c.microjoules) / 1e6
 	switch {
 	case c.since == 0 || elapsed < 0 || joules < 0:
 	case elapsed < window:
@@ -111,7 +114,9 @@ func (c *energyCheck) advances(microjoules int64, clock time.Duration, power sou
 	default:
 		c.stuck = joules < leastShare*c.lowestWatts*elapsed.Seconds()
 	}
-	c.since, c.microjoules, c.lowestWatts = clock, microjoules, watts
+	c.since = clock
+	c.microjoules = microjoules
+	c.lowestWatts = watts
 	return !c.stuck
 }
 
@@ -128,7 +133,7 @@ type shareState struct {
 	value      source.Value
 }
 
-// shareLifetime is how long a share stands while the firmware's tick count does.
+// shareLifetime is how long a share is repeated while the firmware's tick count does not advance.
 const shareLifetime = time.Second
 
 var needsTwoSamples = source.Absent(source.Pending, "a share needs two samples with firmware ticks between them")
@@ -149,7 +154,7 @@ func share(m gpumetrics.Member) reading {
 		case seen && ticks == was.ticks && now.at.Sub(was.at) < shareLifetime:
 			return was.value
 		case seen && ticks == was.ticks:
-			return source.Absent(source.Stale, "the firmware's tick count stands still")
+			return source.Absent(source.Stale, "the firmware's tick count does not advance")
 		case seen && now.engines == was.engines:
 			now.value = r.shareBetween(m, was, now)
 		}

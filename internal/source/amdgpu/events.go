@@ -18,7 +18,7 @@ const errorPollInterval = 2 * time.Second
 type errorCounter struct {
 	kind source.EventKind
 	what string
-	// ras is set for a file in the ras folder.
+	// ras is set for a file in the ras directory.
 	ras   bool
 	file  string
 	parse func([]byte) (int64, bool)
@@ -46,7 +46,8 @@ type errorPoller struct {
 	key    device.Key
 	tree   *sysfs.Tree
 	notify func(source.Event)
-	// delayed waits one poll, so that the kernel log, which knows the GPU, tells first.
+	// delayed holds hive-wide events for one poll, so that the kernel log, which
+	// names the GPU, reports them first.
 	delayed []source.Event
 	last    [len(errorCounters)]struct {
 		count int64
@@ -61,7 +62,8 @@ func (p *errorPoller) run(ctx context.Context) {
 	}
 }
 
-// poll keeps a count through failed reads, which are likeliest just when it rises.
+// poll reports the counters that rose. A failed read keeps the previous count,
+// because reads tend to fail just when errors happen.
 func (p *errorPoller) poll() {
 	for _, event := range p.delayed {
 		p.notify(event)
@@ -85,7 +87,8 @@ func (p *errorPoller) poll() {
 		if last.known && n > last.count {
 			p.report(c, n-last.count, n)
 		}
-		last.count, last.known = n, true
+		last.count = n
+		last.known = true
 	}
 }
 

@@ -44,7 +44,7 @@ func TestOnlyARiseOfAnErrorCountIsAnEvent(t *testing.T) {
 		expect("")
 		for _, step := range [][3]string{
 			{"aer_dev_correctable", "RxErr 7\nBadTLP 900\nTOTAL_ERR_COR 507\n", "aer_correctable 500"},
-			{"aer_dev_correctable", "RxErr 7\nBadTLP 900\nTOTAL_ERR_COR 5", ""}, // cut short
+			{"aer_dev_correctable", "RxErr 7\nBadTLP 900\nTOTAL_ERR_COR 5", ""}, // truncated
 			{"aer_dev_correctable", "RxErr 7\nBadTLP 900\nTOTAL_ERR_COR 507\n", ""},
 			{"aer_dev_nonfatal", "TOTAL_ERR_NONFATAL 1\n", "aer_nonfatal 1"},
 			{"aer_dev_fatal", "TOTAL_ERR_FATAL 1\n", "aer_fatal 1"},

@@ -26,7 +26,8 @@ func buildFieldSpecs() (all field.Table[fieldSpec], ids []field.ID) {
 		for _, group := range groups {
 			for id, read := range group {
 				f, _ := field.ByID(id)
-				spec.read, spec.perPartition = read, f.PerPartition
+				spec.read = read
+				spec.perPartition = f.PerPartition
 				all.Set(id, spec)
 				ids = append(ids, id)
 			}
@@ -119,7 +120,8 @@ func thermalReadings() readings {
 		field.FanSpeed: first(hwmon("fan1", "input", valueRange{0, 50_000}), member(gm.FanSpeed, valueRange{1, 50_000})),
 		field.FanDuty:  convert(hwmon("pwm1", "", valueRange{0, 255}), func(n int64) int64 { return (100*n + 127) / 255 }),
 	}
-	labels, rails := []string{"edge", "junction", "mem"}, []gm.Member{gm.TempVRGfx, gm.TempVRSoC, gm.TempVRMem}
+	labels := []string{"edge", "junction", "mem"}
+	rails := []gm.Member{gm.TempVRGfx, gm.TempVRSoC, gm.TempVRMem}
 	addRows(all, field.CriticalTemperature, func(i int) reading { return hwmon(labels[i], "crit", celsius.scaled(kilo)) })
 	addRows(all, field.ShutdownTemperature, func(i int) reading { return hwmon(labels[i], "emergency", celsius.scaled(kilo)) })
 	addRows(all, field.RegulatorTemp, func(i int) reading { return tableTemperature(rails[i], 0) })
@@ -148,7 +150,8 @@ func powerReadings() readings {
 }
 
 func loadReadings() readings {
-	dies, peak := mean(gm.GfxBusy, percent, 1), member(gm.MemMaxBandwidth, valueRange{1, mega})
+	dies := mean(gm.GfxBusy, percent, 1)
+	peak := member(gm.MemMaxBandwidth, valueRange{1, mega})
 	all := readings{
 		field.Utilization: byScope(utilization, dies),
 		field.BusyPercent: busyPercent,
@@ -213,14 +216,16 @@ func throttleReadings() readings {
 		gm.VRThermalResidency:     {field.RegulatorResidency, field.RegulatorShare},
 		gm.HBMThermalResidency:    {field.HBMResidency, field.HBMShare},
 	} {
-		all[ids[0]], all[ids[1]] = count(m, tickRate), share(m)
+		all[ids[0]] = count(m, tickRate)
+		all[ids[1]] = share(m)
 	}
 	for m, ids := range map[gm.Member][2]field.ID{
 		gm.BelowLimitPower:   {field.LimitedByPower, field.LimitedByPowerShare},
 		gm.BelowLimitThermal: {field.LimitedByHeat, field.LimitedByHeatShare},
 		gm.LowUtilization:    {field.LimitedByLowLoad, field.LimitedByLowLoadShare},
 	} {
-		all[ids[0]], all[ids[1]] = mean(m, anyCount, 1), share(m)
+		all[ids[0]] = mean(m, anyCount, 1)
+		all[ids[1]] = share(m)
 	}
 	return all
 }

@@ -138,7 +138,7 @@ func TestLinksAndThrottlingAreTrueOrAbsent(t *testing.T) {
 func TestErrorCountsAreTrueOrAbsent(t *testing.T) {
 	umc, gfx := slices.Index(field.ECCBlocks, "umc"), slices.Index(field.ECCBlocks, "gfx")
 	checkStatic(t, map[string]staticCase{
-		"no RAS folder is not zero errors": {
+		"no RAS directory is not zero errors": {
 			[]files{radeon},
 			values{field.ECCCorrectable: none, field.ECCUncorrectable: none, field.RetiredPages: none, field.XGMIError: none},
 		},
@@ -215,8 +215,8 @@ func TestEveryFieldOfTheDriverIsOffered(t *testing.T) {
 	// These need a profiler, an open device node, or root.
 	others := []field.ID{field.EncoderUtilization, field.EEPROMValid, field.AFID}
 	for _, f := range field.All() {
-		stock := f.ID < field.FirstOwn && !strings.HasPrefix(f.Name, "RDC_EVNT_") && !strings.HasPrefix(f.Name, "RDC_FI_PROF_")
-		if stock && slices.Contains(offered, f.ID) == slices.Contains(others, f.ID) {
+		fromRDC := f.ID < field.FirstOwn && !strings.HasPrefix(f.Name, "RDC_EVNT_") && !strings.HasPrefix(f.Name, "RDC_FI_PROF_")
+		if fromRDC && slices.Contains(offered, f.ID) == slices.Contains(others, f.ID) {
 			t.Errorf("%s: offered is %v", f.Name, slices.Contains(offered, f.ID))
 		}
 	}

@@ -73,7 +73,7 @@ func TestAGPUInResetIsNotReadFromAWorseSource(t *testing.T) {
 }
 
 func TestAFailingFileIsLoggedOnceAndTriedAgain(t *testing.T) {
-	withGPU(t, []files{mi300x, {"mem_busy_percent/a folder": ""}}, func(r *fixture, g *amdgputest.GPU) {
+	withGPU(t, []files{mi300x, {"mem_busy_percent/a directory": ""}}, func(r *fixture, g *amdgputest.GPU) {
 		for range 5 {
 			r.expect(g.Key(), values{field.MemoryActivity: source.Failed, field.Power: 140_000_000})
 			rescan()
@@ -117,7 +117,7 @@ func TestABlockedFileDelaysOnlyItsQueueAndNotShutdown(t *testing.T) {
 		seen[r.Describe().Queues.Of(p)] = true
 	}
 	if len(seen) != 4 {
-		t.Errorf("lanes are shared: %v", seen)
+		t.Errorf("queues are shared: %v", seen)
 	}
 	result := make(chan []source.Sample)
 	go func() {
@@ -135,7 +135,7 @@ func TestABlockedFileDelaysOnlyItsQueueAndNotShutdown(t *testing.T) {
 	r.AddGPU("0000:03:00.0", radeon)
 	testenv.Eventually(t, func() error {
 		if len(r.keys()) != 3 || !isReading() {
-			return errors.New("the newcomer is not found, or the slow read has not begun")
+			return errors.New("the new GPU is not found, or the slow read has not begun")
 		}
 		return nil
 	})
@@ -216,7 +216,8 @@ func TestATruncatedTextIsNoReading(t *testing.T) {
 					t.Errorf("%q in %s gave %v", f.text[:length], f.name, v)
 				}
 			}
-			if g.WriteRaw(f.name, strings.TrimSpace(f.text)); !r.get(g.Key(), id).Present() {
+			g.WriteRaw(f.name, strings.TrimSpace(f.text))
+			if !r.get(g.Key(), id).Present() {
 				t.Errorf("%s gave nothing for want of a newline", f.name)
 			}
 		})

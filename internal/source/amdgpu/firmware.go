@@ -7,7 +7,7 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// readFirmware lists the versions in a GPU's fw_version folder. The driver
+// readFirmware lists the versions in a GPU's fw_version directory. The driver
 // keeps them in memory, and gives 0 for a component that the chip lacks.
 func readFirmware(dir *sysfs.Dir) string {
 	var versions []string

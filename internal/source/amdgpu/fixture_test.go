@@ -33,7 +33,7 @@ var (
 	table          = amdgputest.Table
 )
 
-// fixture is a running source over a made-up host.
+// fixture is a running source over a synthetic host.
 type fixture struct {
 	*amdgputest.Host
 	*Source

@@ -14,7 +14,7 @@ type sensorFile struct{ label, item string }
 // unlabelled gives the meaning of sensors that have no label, as on old kernels.
 var unlabelled = map[string]string{"temp1": "edge", "freq1": "sclk", "freq2": "mclk", "in0": "vddgfx"}
 
-// hwmonIndex knows the files of a GPU's hwmon folder.
+// hwmonIndex knows the files of a GPU's hwmon directory.
 type hwmonIndex struct {
 	dir                    *sysfs.Dir
 	pass                   uint64 // the last that refreshed it
@@ -24,7 +24,9 @@ type hwmonIndex struct {
 
 func (h *hwmonIndex) refresh(parent *sysfs.Dir) {
 	if names := parent.List(); parent.Version() != h.parentVersion {
-		h.parentVersion, h.dir, h.version = parent.Version(), nil, 0
+		h.parentVersion = parent.Version()
+		h.dir = nil
+		h.version = 0
 		parent.Prune() // each driver reload gives the directory a new number
 		for _, name := range names {
 			if strings.HasPrefix(name, "hwmon") {
@@ -35,7 +37,8 @@ func (h *hwmonIndex) refresh(parent *sysfs.Dir) {
 	if h.dir == nil {
 		h.files = nil
 	} else if names := h.dir.List(); h.dir.Version() != h.version {
-		h.version, h.files = h.dir.Version(), map[sensorFile]string{}
+		h.version = h.dir.Version()
+		h.files = map[sensorFile]string{}
 		for _, name := range names {
 			sensor, item, _ := strings.Cut(name, "_")
 			h.files[sensorFile{h.label(sensor), item}] = name
@@ -55,7 +58,8 @@ func (h *hwmonIndex) label(sensor string) string {
 
 // hwmon reads a sensor's file, in the file's unit.
 func hwmon(label, item string, valid valueRange) reading {
-	key, missing := sensorFile{label, item}, source.Absent(source.Unsupported, strings.TrimSpace("hwmon has no "+label+" "+item))
+	key := sensorFile{label, item}
+	missing := source.Absent(source.Unsupported, strings.TrimSpace("hwmon has no "+label+" "+item))
 	return func(r *reader) source.Value {
 		if r.hwmon.pass != r.tree.Pass() {
 			r.hwmon.pass = r.tree.Pass()

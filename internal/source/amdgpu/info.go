@@ -19,7 +19,7 @@ type gpuInfo struct {
 	parts []part
 	// partitions is 1 for an undivided GPU, and 0 if the count is not known.
 	partitions int
-	// kfdAbsence stands in for what only KFD could tell.
+	// kfdAbsence is the value of the fields that need KFD, when KFD does not give them.
 	kfdAbsence source.Value
 }
 
@@ -63,7 +63,8 @@ func newGPUInfo(address device.Address, b board, nodes []node, t topology) *gpuI
 	f.parts = []part{whole}
 	for _, n := range nodes {
 		p := whole
-		p.Partition, p.UUID = n.partition, cmp.Or(hexID(n.uniqueID), whole.UUID)
+		p.Partition = n.partition
+		p.UUID = cmp.Or(hexID(n.uniqueID), whole.UUID)
 		p.Firmware = ""
 		p.setNode(n)
 		f.parts = append(f.parts, p)
@@ -74,7 +75,8 @@ func newGPUInfo(address device.Address, b board, nodes []node, t topology) *gpuI
 	return f
 }
 
-// countPartitions trusts the nodes if none can be missing, and else the mode.
+// countPartitions counts the KFD nodes if all are readable, and otherwise goes by
+// the partition mode. It gives 0 if the count is unknown.
 func countPartitions(mode string, nodes []node, t topology) int {
 	highest := 0
 	if len(nodes) > 0 {
@@ -109,8 +111,11 @@ func (p *part) setChip(n node) {
 }
 
 func (p *part) setNode(n node) {
-	p.KFDNode, p.KFDGPUID = device.Some(n.number), n.gpuID
-	p.ComputeUnits, p.MemoryBytes, p.dies = n.computeUnits, n.memory, int(n.dies)
+	p.KFDNode = device.Some(n.number)
+	p.KFDGPUID = n.gpuID
+	p.ComputeUnits = n.computeUnits
+	p.MemoryBytes = n.memory
+	p.dies = int(n.dies)
 	if n.renderMinor != 0 {
 		p.RenderMinor = device.Some(n.renderMinor)
 	}
@@ -172,7 +177,7 @@ func kfdNumber(get func(*reader) int64) reading {
 	}
 }
 
-// graphicsVersion reads the architecture's name as hex, as stock RDC does.
+// graphicsVersion reads the architecture's name as hex, as AMD's RDC does.
 func graphicsVersion(r *reader) int64 {
 	if r.part.Architecture == "" {
 		return 0

@@ -16,7 +16,7 @@ import (
 var linkTypes = map[uint64]source.LinkType{2: source.LinkPCIe, 11: source.LinkXGMI}
 
 const (
-	// xgmiHopWeight is what KFD charges for each XGMI link on a path.
+	// xgmiHopWeight is the weight that KFD gives each XGMI link on a path.
 	xgmiHopWeight = 15
 	noPeerDMA     = 1 << 4 // in a link's flags
 )
@@ -32,11 +32,11 @@ type kfdLinks struct {
 }
 
 // endpoint is a GPU as KFD links it. Partitions share their GPU's paths, so the
-// first that is visible speaks for all.
+// first visible one represents them all.
 type endpoint struct {
 	kfdLinks
 	nodes []node
-	// cpu is the node that the GPU hangs on, and cpuLinks are that node's.
+	// cpu is the CPU node that the GPU is attached to, and cpuLinks are that node's.
 	cpu      device.Optional
 	cpuLinks map[uint32]kfdLink
 }
@@ -44,8 +44,10 @@ type endpoint struct {
 // Topology reads KFD's links. It reads the nodes afresh too, since a change of
 // partitions renumbers them.
 func (s *Source) Topology(_ context.Context) source.Topology {
-	gpus, dir := s.found.Load().gpus, filepath.Join(s.root, "sys/class/kfd/kfd/topology/nodes")
-	addresses, kfd := slices.Collect(maps.Keys(gpus)), readTopology(dir)
+	gpus := s.found.Load().gpus
+	dir := filepath.Join(s.root, "sys/class/kfd/kfd/topology/nodes")
+	addresses := slices.Collect(maps.Keys(gpus))
+	kfd := readTopology(dir)
 	f := linkReader{dir: dir, cpus: map[uint32]map[uint32]kfdLink{}}
 	ends := map[device.Address]endpoint{}
 	for _, a := range addresses {
@@ -67,7 +69,7 @@ func (s *Source) Topology(_ context.Context) source.Topology {
 	return all
 }
 
-// linkReader reads the links below KFD's folder of nodes.
+// linkReader reads the links below KFD's directory of nodes.
 type linkReader struct {
 	dir string
 	// cpus has the direct links of each node that was asked about: nil unless it is a CPU.
@@ -88,7 +90,8 @@ func (f linkReader) endpoint(nodes []node) endpoint {
 	e.indirect, indirect = readLinks(f.path(nodes[0].number, "p2p_links"))
 	e.partial = !direct || !indirect
 	for _, to := range slices.Sorted(maps.Keys(e.direct)) {
-		if e.cpuLinks = f.cpuLinks(to); e.cpuLinks != nil {
+		e.cpuLinks = f.cpuLinks(to)
+		if e.cpuLinks != nil {
 			e.cpu = device.Some(to)
 			break
 		}
@@ -114,7 +117,8 @@ func readProperties(path string) map[string]uint64 {
 
 func readLinks(dir string) (links map[uint32]kfdLink, complete bool) {
 	names, err := sysfs.List(dir)
-	links, complete = map[uint32]kfdLink{}, err == nil || os.IsNotExist(err)
+	links = map[uint32]kfdLink{}
+	complete = err == nil || os.IsNotExist(err)
 	for _, name := range names {
 		link := readProperties(filepath.Join(dir, name, "properties"))
 		if to, ok := link["node_to"]; ok {
@@ -163,7 +167,8 @@ func (e endpoint) throughHost(peer endpoint) source.Link {
 	if !e.cpu.Known || !peer.cpu.Known {
 		return source.Link{}
 	}
-	link, legs := source.Link{Type: source.LinkPCIe}, []kfdLink{e.direct[e.cpu.Value], peer.direct[peer.cpu.Value]}
+	link := source.Link{Type: source.LinkPCIe}
+	legs := []kfdLink{e.direct[e.cpu.Value], peer.direct[peer.cpu.Value]}
 	if e.cpu != peer.cpu {
 		between, ok := e.cpuLinks[peer.cpu.Value]
 		if !ok {
@@ -172,7 +177,8 @@ func (e endpoint) throughHost(peer endpoint) source.Link {
 		legs = append(legs, between)
 	}
 	for _, leg := range legs {
-		link.Hops, link.Weight = link.Hops+1, link.Weight+uint32(leg["weight"])
+		link.Hops = link.Hops + 1
+		link.Weight = link.Weight + uint32(leg["weight"])
 	}
 	return link
 }

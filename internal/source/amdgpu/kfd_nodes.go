@@ -40,7 +40,7 @@ type topologyWatcher struct {
 	known      topology
 	generation string
 	version    uint64
-	// retry is set after a change, which may have been seen half done.
+	// retry is set after a change, which may have been read while in progress.
 	retry bool
 }
 
@@ -50,11 +50,13 @@ func newTopologyWatcher(root string) *topologyWatcher {
 
 func (w *topologyWatcher) poll() topology {
 	w.tree.Begin()
-	generation, nodes := w.tree.Root().Read("generation_id", sysfs.Text).Data, w.tree.Root().Sub("nodes")
+	generation := w.tree.Root().Read("generation_id", sysfs.Text).Data
+	nodes := w.tree.Root().Sub("nodes")
 	if string(generation) == w.generation && nodes.Version() == w.version && !w.retry {
 		return w.known
 	}
-	w.generation, w.version = string(generation), nodes.Version()
+	w.generation = string(generation)
+	w.version = nodes.Version()
 	fresh := readTopology(nodes.Path())
 	w.retry = !slices.Equal(fresh.nodes, w.known.nodes) ||
 		fresh.unreadable > 0 && fresh.firstError != unix.EPERM && fresh.firstError != unix.EACCES
@@ -78,7 +80,8 @@ func readTopology(path string) topology {
 			found.firstError = cmp.Or(found.firstError, properties.Errno, unix.ENODATA)
 		} else if n, isGPU := parseNode(properties.Data); isGPU {
 			id, _ := parseInt(dir.Read("gpu_id", sysfs.Text).Data)
-			n.number, n.gpuID = uint32(number), uint32(id)
+			n.number = uint32(number)
+			n.gpuID = uint32(id)
 			n.memory = parseProperties(dir.Sub("mem_banks/0").Read("properties", sysfs.Text).Data)["size_in_bytes"]
 			found.nodes = append(found.nodes, n)
 		}
@@ -112,7 +115,7 @@ func parseNode(text []byte) (n node, isGPU bool) {
 	return n, p["simd_count"] > 0
 }
 
-// owner gives the node's GPU and partition. The partition number hides in the
+// owner gives the node's GPU and partition. The partition number is in the
 // function bits, unless they name a real device, or else in the top four bits.
 func (n node) owner(gpus []device.Address) (device.Address, int32) {
 	a := device.Address{Domain: n.domain, Bus: uint8(n.location >> 8), Device: uint8(n.location >> 3 & 31), Function: uint8(n.location & 7)}
@@ -151,7 +154,7 @@ func (t topology) kfdAbsence() source.Value {
 	return source.Absent(source.Unsupported, "not in the KFD topology")
 }
 
-// architecture spells 90010 as gfx90a.
+// architecture formats 90010 as gfx90a.
 func (n node) architecture() string {
 	if n.gfxTarget == 0 {
 		return ""

@@ -23,7 +23,7 @@ func (s *Source) dirOf(a device.Address) string {
 	return filepath.Join(s.root, pci.Folder, a.String())
 }
 
-// Asleep also counts the rest that an idle GPU is given, which one read would spoil.
+// Asleep is also true during a quiet period (see sleep.go), which one read would spoil.
 func (s *Source) Asleep(a device.Address) bool {
 	if g := s.found.Load().gpus[a]; g != nil {
 		if end := g.quietUntil.Load(); end != nil && time.Now().Before(*end) {
@@ -33,7 +33,7 @@ func (s *Source) Asleep(a device.Address) bool {
 	return Asleep(context.Background(), s.dirOf(a))
 }
 
-// capFile finds power1_cap, whose folder is renamed by a driver reload.
+// capFile finds power1_cap, whose directory is renamed by a driver reload.
 func (s *Source) capFile(a device.Address) (string, error) {
 	if s.found.Load().gpus[a] == nil {
 		return "", fmt.Errorf("%w: only GPUs of the amdgpu driver can be capped", errors.ErrUnsupported)
@@ -45,7 +45,7 @@ func (s *Source) capFile(a device.Address) (string, error) {
 			return filepath.Join(parent, name, "power1_cap"), nil
 		}
 	}
-	return "", fmt.Errorf("%w: the GPU has no hwmon folder", errors.ErrUnsupported)
+	return "", fmt.Errorf("%w: the GPU has no hwmon directory", errors.ErrUnsupported)
 }
 
 // PowerCap reads the cap and its bounds. A GPU that hides its default is not
@@ -94,7 +94,7 @@ func (s *Source) SetPowerCap(a device.Address, microwatts int64) error {
 	return explainWrite(err)
 }
 
-// explainWrite reads the driver's refusal. Its EPERM is no matter of permission.
+// explainWrite translates the driver's error. Its EPERM means a reset, not missing permission.
 func explainWrite(err error) error {
 	cause, ok := map[unix.Errno]error{
 		unix.EINVAL: source.ErrOutOfRange, unix.EOPNOTSUPP: errors.ErrUnsupported, unix.EPERM: source.ErrBusy, unix.EBUSY: source.ErrBusy,

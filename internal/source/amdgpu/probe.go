@@ -13,7 +13,7 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// board is what a GPU's own folder says about it. None of its files wakes the GPU.
+// board is what a GPU's own directory says about it. None of its files wakes the GPU.
 type board struct {
 	identity
 	inode                   uint64
@@ -35,7 +35,7 @@ type identity struct {
 
 var unidentified = identity{revision: unknown, numaNode: unknown, oamID: unknown, renderMinor: unknown, badPageLimit: unknown}
 
-// prober follows one GPU's board.
+// prober polls one GPU's board, and reads its identity again when its directory changes.
 type prober struct {
 	root    string
 	tree    *sysfs.Tree
@@ -78,10 +78,11 @@ func storeUnlessBusy(text *string, f *sysfs.File) (busy bool) {
 }
 
 func (p *prober) identify() {
-	t := sysfs.NewTree(p.tree.Root().Path()) // its own, so that no descriptor is kept
+	t := sysfs.NewTree(p.tree.Root().Path()) // temporary, so that no descriptor stays open
 	defer t.Close()
 	t.Begin()
-	dir, id := t.Root(), &p.known.identity
+	dir := t.Root()
+	id := &p.known.identity
 	p.retry = false
 	for name, text := range map[string]*string{
 		"product_name": &id.name, "unique_id": &id.uuid, "serial_number": &id.serial,
@@ -106,8 +107,8 @@ func (p *prober) identify() {
 	id.driver, id.badPageLimit = readDriver(p.root)
 }
 
-// readDriver returns the driver's version, which is the kernel's unless it was
-// built apart, and the limit on bad pages if the operator set one.
+// readDriver returns the driver's version, which is the kernel's for an in-tree
+// driver, and the limit on bad pages if the operator set one.
 func readDriver(root string) (version string, badPageLimit int64) {
 	t := sysfs.NewTree(root)
 	defer t.Close()

@@ -94,10 +94,12 @@ func blockErrors(block, key string) reading {
 // because a smaller one would look like a reset.
 func totalErrors(key string) reading {
 	return func(r *reader) source.Value {
-		total, counted := int64(0), 0
+		total := int64(0)
+		counted := 0
 		for block := range r.rasBlocks() {
 			if v := r.errorCount(block, key); v.Present() {
-				total, counted = total+v.Int(), counted+1
+				total = total + v.Int()
+				counted = counted + 1
 			} else if v.Reason() != source.Unsupported {
 				return v
 			}
@@ -113,7 +115,7 @@ func totalErrors(key string) reading {
 	}
 }
 
-// xgmiError stands in for the file xgmi_error, which a read would clear.
+// xgmiError uses the RAS count, because reading the file xgmi_error would clear it.
 func xgmiError(r *reader) source.Value {
 	v := r.errorCount("xgmi_wafl", uncorrected)
 	if v.Present() {

@@ -12,7 +12,8 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// queue is one of a GPU's lanes.
+// queue names a group of a GPU's fields that are read in turn. Slow files have
+// queues of their own, so that they do not delay the sensors.
 type queue uint8
 
 const (
@@ -22,10 +23,10 @@ const (
 	queueCount
 )
 
-// maxWarnings bounds what one lane logs in its life.
+// maxWarnings bounds what one queue logs in its life.
 const maxWarnings = 32
 
-// reader serves one lane of one GPU.
+// reader serves one queue of one GPU.
 type reader struct {
 	gpu    *gpu
 	queue  queue
@@ -63,7 +64,7 @@ func newReader(g *gpu, q queue, t *sysfs.Tree, log *zap.Logger) *reader {
 	return r
 }
 
-// read appends a sample for each of the leading pairs that are of its lane.
+// read appends a sample for each of the leading pairs that are of its queue.
 func (r *reader) read(gpuCount int, pairs []source.Pair, dst []source.Sample) []source.Sample {
 	r.mu.Lock()
 	defer r.unlock()
@@ -73,7 +74,8 @@ func (r *reader) read(gpuCount int, pairs []source.Pair, dst []source.Sample) []
 		clear(r.shares)
 		clear(r.summed)
 	}
-	r.info, r.gpuCount = f, gpuCount
+	r.info = f
+	r.gpuCount = gpuCount
 	r.tree.Begin()
 	for i := range pairs {
 		p := &pairs[i]
@@ -84,9 +86,11 @@ func (r *reader) read(gpuCount int, pairs []source.Pair, dst []source.Sample) []
 		if i == 0 || p.Device.Partition != pairs[i-1].Device.Partition {
 			r.part = f.part(p.Device)
 		}
-		r.pair, dst = *p, append(dst, source.Sample{})
+		r.pair = *p
+		dst = append(dst, source.Sample{})
 		sample := &dst[len(dst)-1]
-		sample.Pair, sample.Value = *p, r.value(spec)
+		sample.Pair = *p
+		sample.Value = r.value(spec)
 	}
 	return dst
 }
@@ -119,7 +123,7 @@ func (r *reader) forget(p source.Pair) {
 	maps.DeleteFunc(r.shares, func(key shareKey, _ shareState) bool { return key.pair == p })
 }
 
-// close closes the lane's files: now, or else when the read in flight ends.
+// close closes the queue's files: now, or else when the read in flight ends.
 func (r *reader) close() {
 	r.closed.Store(true)
 	r.releaseIfClosed()

@@ -22,7 +22,7 @@ const (
 	scanInterval = 2 * time.Second
 	// scanTimeout is how long a scan waits for a GPU before it goes on without it.
 	scanTimeout = time.Second
-	// The first topology is worth a longer wait: partitions that were found late
+	// The first topology gets a longer timeout: partitions that were found late
 	// would get their indexes after all GPUs'.
 	firstTopologyTimeout = 10 * time.Second
 )
@@ -31,7 +31,7 @@ const (
 type gpu struct {
 	info    atomic.Pointer[gpuInfo]
 	readers [queueCount]*reader
-	// quietUntil is the end of the time in which no lane touches the hardware.
+	// quietUntil is the end of the time in which no queue touches the hardware.
 	quietUntil   atomic.Pointer[time.Time]
 	probe        *sysfs.AsyncCall[board]
 	stopEvents   context.CancelFunc
@@ -61,21 +61,23 @@ func (s *Source) Run(ctx context.Context, changed func()) {
 	}
 }
 
-// scan publishes a new inventory, and reports whether it describes anything new.
+// scan publishes a new inventory, and reports whether it differs from the last.
 func (s *scanner) scan(ctx context.Context) bool {
 	old := s.found.Load()
 	addresses, err := pci.BoundTo(s.root, Name)
 	if err != nil && len(old.gpus) > 0 {
-		return false // running out of descriptors, say, loses no GPU
+		return false // a failed listing, such as EMFILE, must not drop the GPUs
 	}
 	next := &inventory{state: source.Ready, gpus: make(map[device.Address]*gpu, len(addresses))}
 	for _, a := range addresses {
-		if next.gpus[a] = old.gpus[a]; next.gpus[a] == nil {
+		next.gpus[a] = old.gpus[a]
+		if next.gpus[a] == nil {
 			next.gpus[a] = s.newGPU(ctx, a)
 		}
 	}
 	if len(addresses) == 0 {
-		next.state, next.detail = source.NotInstalled, s.explainNoGPU(err)
+		next.state = source.NotInstalled
+		next.detail = s.explainNoGPU(err)
 	} else {
 		next.devices = s.probeAll(ctx, addresses, next.gpus)
 	}
@@ -88,7 +90,7 @@ func (s *scanner) scan(ctx context.Context) bool {
 	return next.state != old.state || next.detail != old.detail || !slices.Equal(next.devices, old.devices)
 }
 
-// probeAll asks all GPUs at once, and uses what it last knew of any that is slow.
+// probeAll probes all GPUs concurrently. A GPU that is slow keeps its previous result.
 func (s *scanner) probeAll(ctx context.Context, addresses []device.Address, gpus map[device.Address]*gpu) []device.Device {
 	for _, g := range gpus {
 		g.probe.Start()
@@ -143,7 +145,8 @@ func (s *scanner) explainNoGPU(listing error) string {
 }
 
 func (s *scanner) newGPU(ctx context.Context, a device.Address) *gpu {
-	path, g := filepath.Join(s.devicesPath(), a.String()), new(gpu)
+	path := filepath.Join(s.devicesPath(), a.String())
+	g := new(gpu)
 	for i := range g.readers {
 		g.readers[i] = newReader(g, queue(i), sysfs.NewTree(path), s.log.With(zap.Stringer("pci", a)))
 	}

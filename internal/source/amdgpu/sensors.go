@@ -8,10 +8,10 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// A reading gets one value of the device that the reader is at.
+// A reading gets one value of the reader's current device.
 type reading func(*reader) source.Value
 
-// The ranges of true readings. Most sensors give 0 when they have nothing to say.
+// The plausible range of each quantity. Most sensors give 0 when they have no reading.
 var (
 	anyCount   = valueRange{0, math.MaxInt64 / (gpumetrics.MaxPartitions * maxEngines)} // so that sums cannot overflow
 	positive   = valueRange{1, anyCount.highest}
@@ -31,7 +31,7 @@ const (
 )
 
 // first gives the first reading that is present. Failing that it gives the
-// first trouble, which tells more than the mere lack of a file. A GPU in reset
+// first error, which is more useful than a missing file. A GPU in reset
 // ends the search, since only a worse source could still answer.
 func first(readings ...reading) reading {
 	return func(r *reader) source.Value {
@@ -92,12 +92,12 @@ func wholeGPU(read reading) reading {
 	return byScope(read, func(*reader) source.Value { return wholeOnly })
 }
 
-// number reads a file in the GPU's folder that holds one number.
+// number reads a file in the GPU's directory that holds one number.
 func number(name string, valid valueRange) reading {
 	return func(r *reader) source.Value { return r.number(r.dir.Read(name, sysfs.Text), valid) }
 }
 
-// parsed picks a number out of a file in the GPU's folder or, if named, a subfolder.
+// parsed picks a number out of a file in the GPU's directory or, if named, a subdirectory.
 func parsed(subdir, name string, valid valueRange, parse func([]byte) (int64, bool)) reading {
 	return func(r *reader) source.Value {
 		dir := r.dir
@@ -111,7 +111,7 @@ func parsed(subdir, name string, valid valueRange, parse func([]byte) (int64, bo
 		if n, ok := parse(f.Data); ok && valid.contains(n) {
 			return source.Int(n)
 		}
-		return r.absent(f, source.Unsupported, "does not say")
+		return r.absent(f, source.Unsupported, "has no such value")
 	}
 }
 
@@ -178,8 +178,10 @@ var (
 // stuckGfxClock is what the RX 7600 class gives as its current clock, always.
 const stuckGfxClock = 1200
 
+// tableGraphicsClock uses the average on chips whose current clock is not reliable.
 func tableGraphicsClock(r *reader) source.Value {
-	current, chip := currentGfxClock(r), r.info.family
+	current := currentGfxClock(r)
+	chip := r.info.family
 	if !current.Present() || chip == rdna3 || chip == otherChip && current.Int() == stuckGfxClock {
 		return averageGfxClock(r)
 	}
@@ -200,7 +202,8 @@ func fallbackMemoryClock(r *reader) source.Value {
 	return averageUClock(r)
 }
 
-// apuPower tells whole watts from milliwatts: a socket draws no less than a part of it.
+// apuPower works out whether the table is in watts or milliwatts. The socket
+// includes the SoC, so a socket figure below the SoC's milliwatts is in watts.
 func apuPower(r *reader) source.Value {
 	socket, ok := r.table.Array(gpumetrics.AveragePower).At(0)
 	soc, _ := r.table.Array(gpumetrics.AverageSoCPower).At(0)
@@ -214,10 +217,12 @@ func apuPower(r *reader) source.Value {
 	}
 }
 
-// apuActivity tells percent from hundredths of one, where that can be done.
+// apuActivity works out whether the table is in percent or in 0.01 %. Where the
+// value and the chip do not settle that, it is absent.
 func apuActivity(r *reader) source.Value {
 	n, ok := r.table.Array(gpumetrics.GfxActivity).At(0)
-	revision, chip := r.table.Revision(), r.info.family
+	revision := r.table.Revision()
+	chip := r.info.family
 	switch {
 	case !ok || n > 100*100:
 		return notInTable

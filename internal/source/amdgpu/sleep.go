@@ -9,12 +9,13 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// Every sensor read restarts the kernel's idle timer, so a polled GPU suspends
-// only if it is given a rest.
+// Every sensor read restarts the kernel's idle timer, so polling would keep an
+// idle GPU awake for ever. A GPU that has been idle for a while therefore gets a
+// quiet period: nothing touches its hardware for its autosuspend delay plus a margin.
 const (
 	idleBeforeQuiet = 2 * time.Minute
 	quietMargin     = 5 * time.Second
-	// Something else keeps a GPU awake that a rest did not put to sleep.
+	// If the GPU stays awake, something else is using it, and the next try backs off.
 	minBackoff = time.Hour
 	maxBackoff = 24 * time.Hour
 
@@ -24,10 +25,10 @@ const (
 
 var (
 	suspended = source.Absent(source.Suspended, "reading it would wake the GPU")
-	quiet     = source.Absent(source.Suspended, "left alone for a moment, so that the idle GPU can suspend")
+	quiet     = source.Absent(source.Suspended, "not read for a moment, so that the idle GPU can suspend")
 )
 
-// isAsleep reads the runtime power state, and keeps to the earlier one if that fails.
+// isAsleep reads the runtime power state, and returns the previous one if that fails.
 func isAsleep(power *sysfs.Dir, was bool) bool {
 	status := power.Read("runtime_status", sysfs.Text)
 	switch string(status.Data) {
@@ -56,30 +57,34 @@ func idleDelay(power *sysfs.Dir) time.Duration {
 	}
 }
 
-// sleepState is one lane's knowledge of the GPU's power state.
+// sleepState is one queue's knowledge of the GPU's power state.
 type sleepState struct {
 	pass    uint64
 	asleep  bool
 	absence source.Value // the zero Value lets the pass go on
 
-	// Only the sensor lane plans rests.
+	// Only the sensor queue starts quiet periods.
 	lastRead, idleSince, noQuietBefore time.Time
 	backoff                            time.Duration
 }
 
-// sleepAbsence says, once a pass, whether the hardware must not be touched.
+// sleepAbsence returns an absent value if the hardware must not be touched in this pass.
 func (r *reader) sleepAbsence() (absence source.Value, yes bool) {
 	s := &r.sleep
 	if s.pass != r.tree.Pass() {
-		s.pass, s.absence = r.tree.Pass(), r.checkSleep()
+		s.pass = r.tree.Pass()
+		s.absence = r.checkSleep()
 	}
 	return s.absence, s.absence.Reason() == source.Suspended
 }
 
 func (r *reader) checkSleep() source.Value {
 	s := &r.sleep
-	if s.asleep = isAsleep(r.dir.Sub("power"), s.asleep || r.tree.Pass() == 1 && r.info.board.suspended); s.asleep {
-		s.idleSince, s.noQuietBefore, s.backoff = time.Time{}, time.Time{}, 0
+	s.asleep = isAsleep(r.dir.Sub("power"), s.asleep || r.tree.Pass() == 1 && r.info.board.suspended)
+	if s.asleep {
+		s.idleSince = time.Time{}
+		s.noQuietBefore = time.Time{}
+		s.backoff = 0
 		r.gpu.quietUntil.Store(nil)
 		return suspended
 	}
@@ -93,10 +98,11 @@ func (r *reader) checkSleep() source.Value {
 	return source.Value{}
 }
 
-// quietPeriodIsDue follows the GPU's load. It assumes that a rest will fail, which
-// seeing the GPU asleep undoes.
+// quietPeriodIsDue reports whether the GPU has been idle long enough. It then
+// raises the backoff, which checkSleep resets if the GPU does suspend.
 func (r *reader) quietPeriodIsDue(period time.Duration) bool {
-	s, now := &r.sleep, r.tree.Now()
+	s := &r.sleep
+	now := r.tree.Now()
 	if now.Before(s.noQuietBefore) {
 		return false
 	}

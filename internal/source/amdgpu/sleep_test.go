@@ -50,7 +50,8 @@ func TestASleepingGPUIsNotTouched(t *testing.T) {
 
 			g.Rewrite("power/runtime_status", "active\n")
 			r.expect(g.Key(), values{field.Power: 9_000_000})
-			if rescan(); !touched() || r.Describe().Devices[0].Suspended {
+			rescan()
+			if !touched() || r.Describe().Devices[0].Suspended {
 				t.Error("an active GPU was not read, or is still marked")
 			}
 		})
@@ -60,13 +61,16 @@ func TestASleepingGPUIsNotTouched(t *testing.T) {
 func TestOnlyTheFilesOfAskedFieldsAreRead(t *testing.T) {
 	withGPU(t, []files{mi300x, {"pcie_bw": "1 2 256", "xgmi_error": "0"}}, func(r *fixture, g *amdgputest.GPU) {
 		unrequested, slow, clearing := watchReads(r.t, g, hw+"temp2_input", "gpu_busy_percent"), watchReads(r.t, g, "pcie_bw"), watchReads(r.t, g, "xgmi_error")
-		if r.get(g.Key(), field.Power); unrequested() {
+		r.get(g.Key(), field.Power)
+		if unrequested() {
 			t.Error("power alone read other sensors")
 		}
-		if _, _ = r.Read(r.t.Context(), r.everything(field.Extra), nil); slow() {
+		_, _ = r.Read(r.t.Context(), r.everything(field.Extra), nil)
+		if slow() {
 			t.Error("pcie_bw was read without being named")
 		}
-		if _, _ = r.Read(r.t.Context(), r.everything(field.ByName), nil); !slow() || clearing() {
+		_, _ = r.Read(r.t.Context(), r.everything(field.ByName), nil)
+		if !slow() || clearing() {
 			t.Error("naming every field did not read pcie_bw, or read xgmi_error")
 		}
 	})
@@ -86,13 +90,13 @@ func quietSeconds(r *fixture, g *amdgputest.GPU, every, duration time.Duration) 
 func TestAnIdleGPUGetsOneQuietPeriodAndThenABackoff(t *testing.T) {
 	withGPU(t, []files{radeon}, func(r *fixture, g *amdgputest.GPU) {
 		if got, want := quietSeconds(r, g, 5*time.Second, 70*time.Minute), []int{120, 125, 3840, 3845}; !slices.Equal(got, want) {
-			t.Errorf("rested at %v s, want %v", got, want)
+			t.Errorf("was quiet at %v s, want %v", got, want)
 		}
 		g.Rewrite("power/runtime_status", "suspended\n")
 		r.expect(g.Key(), values{field.Power: source.Suspended})
 		g.Rewrite("power/runtime_status", "active\n")
 		if got, want := quietSeconds(r, g, 5*time.Second, 3*time.Minute), []int{120, 125}; !slices.Equal(got, want) {
-			t.Errorf("after a sleep it rested at %v s, want %v", got, want)
+			t.Errorf("after a sleep it was quiet at %v s, want %v", got, want)
 		}
 	})
 }
@@ -110,7 +114,7 @@ func TestNoQuietPeriodIsTakenThatCannotHelp(t *testing.T) {
 	} {
 		withGPU(t, []files{radeon, c.files}, func(r *fixture, g *amdgputest.GPU) {
 			if got := quietSeconds(r, g, c.every, 3*time.Minute); got != nil {
-				t.Errorf("%s: rested at %v s", name, got)
+				t.Errorf("%s: was quiet at %v s", name, got)
 			}
 		})
 	}

@@ -1,6 +1,12 @@
 // Package amdgpu reads AMD GPUs through the kernel driver's files: sysfs,
 // hwmon, the gpu_metrics table and the KFD topology. It opens no device node,
 // and needs neither ROCm nor root.
+//
+// Run scans for GPUs every two seconds (scan.go), and joins each one's own files
+// (probe.go) with its KFD nodes (kfd_nodes.go) into a gpuInfo. Read looks a field
+// up in fields.go, which gives a function built from the readings in sensors.go,
+// table.go, hwmon.go and ras.go. That function runs on a reader, which holds the
+// open files and earlier samples of one queue of one GPU.
 package amdgpu
 
 import (
@@ -27,7 +33,7 @@ type Source struct {
 	processScan processScan
 }
 
-// inventory is the outcome of one scan. It never changes once published.
+// inventory is the result of one scan. It never changes once published.
 type inventory struct {
 	state   source.State
 	detail  string
@@ -35,7 +41,7 @@ type inventory struct {
 	gpus    map[device.Address]*gpu
 }
 
-// New returns a source for the host whose sys folder lies in hostRoot.
+// New returns a source for the host whose sys directory lies in hostRoot.
 func New(hostRoot string, log *zap.Logger) *Source {
 	s := &Source{root: cmp.Or(hostRoot, "/"), log: log}
 	s.found.Store(&inventory{state: source.Starting})
@@ -103,12 +109,13 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 	return nil
 }
 
-// Read appends one sample for each pair. Adjacent pairs of one lane share each
+// Read appends one sample for each pair. Adjacent pairs of one queue share each
 // file's reading.
 func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	found := s.found.Load()
 	for len(pairs) > 0 {
-		queueID, before := queues.Of(pairs[0]), len(dst)
+		queueID := queues.Of(pairs[0])
+		before := len(dst)
 		if g := found.gpus[queueID.GPU]; g != nil {
 			dst = g.readers[queueID.Number].read(len(found.gpus), pairs, dst)
 		} else {

@@ -11,11 +11,11 @@ import (
 // maxEngines bounds the dies or engines of one kind.
 const maxEngines = 64
 
-// tableState is a lane's reading of gpu_metrics in the latest pass.
+// tableState is a queue's reading of gpu_metrics in the latest pass.
 type tableState struct {
 	gpumetrics.Table
 	pass uint64
-	// absence explains a table that could not be had.
+	// absence explains a member that is missing, or a table that cannot be read.
 	absence       source.Value
 	decodeErr     gpumetrics.DecodeError
 	decodeFailure source.Value
@@ -32,14 +32,17 @@ func (r *reader) metrics() *tableState {
 }
 
 func (r *reader) readMetrics() {
-	t, f := &r.table, r.dir.Read("gpu_metrics", sysfs.Binary)
+	t := &r.table
+	f := r.dir.Read("gpu_metrics", sysfs.Binary)
 	decodeErr, decoded := t.Decode(f.Data)
-	t.pass, t.absence = r.tree.Pass(), notInTable
+	t.pass = r.tree.Pass()
+	t.absence = notInTable
 	if absence, faulty := r.readFailure(f); faulty {
 		t.absence = absence
 	} else if !decoded {
 		if decodeErr != t.decodeErr {
-			t.decodeErr, t.decodeFailure = decodeErr, source.Absent(source.Unsupported, "gpu_metrics: "+decodeErr.Error())
+			t.decodeErr = decodeErr
+			t.decodeFailure = source.Absent(source.Unsupported, "gpu_metrics: "+decodeErr.Error())
 			r.warnOnce("cannot decode gpu_metrics; using the driver's text files alone", decodeErr.Error())
 		}
 		t.absence = t.decodeFailure
@@ -67,7 +70,8 @@ func element(m gpumetrics.Member, i int, valid valueRange) reading {
 func member(m gpumetrics.Member, valid valueRange) reading {
 	return func(r *reader) source.Value {
 		t := r.metrics()
-		for a, i := t.Array(m), 0; i < a.Len(); i++ {
+		a := t.Array(m)
+		for i := range a.Len() {
 			if n, ok := a.At(i); ok && valid.contains(n) {
 				return source.Int(n)
 			}
@@ -96,7 +100,8 @@ func unlessAPU(read reading) reading {
 // engine: all of them for a GPU, and its own for a partition. The result lasts
 // until the next call.
 func (r *reader) engines(m gpumetrics.Member, valid valueRange) []int64 {
-	t, partition := r.metrics(), int(r.part.Partition)
+	t := r.metrics()
+	partition := int(r.part.Partition)
 	r.values = r.values[:0]
 	switch {
 	case t.Slot(m).Stride == 0 && r.part.IsPartition():
@@ -125,14 +130,17 @@ var mediaMembers = []gpumetrics.Member{gpumetrics.VCNActivity, gpumetrics.VCNBus
 
 // ownEngines picks a partition's share out of an array for the whole GPU.
 func (r *reader) ownEngines(m gpumetrics.Member, valid valueRange) []int64 {
-	a, p, partitions, dies := r.table.Array(m), int(r.part.Partition), r.info.partitions, r.part.dies
+	a := r.table.Array(m)
+	p := int(r.part.Partition)
+	partitions := r.info.partitions
+	dies := r.part.dies
 	r.collect(a, 0, maxEngines, valid)
 	n := len(r.values)
 	switch {
 	case slices.Contains(mediaMembers, m):
 		return r.ownMediaEngines(p, partitions)
 	case dies > 0 && n != dies*partitions:
-		// Some die has no reading, so only a position says whose an element is.
+		// Some die has no reading, so elements are assigned to partitions by position.
 		r.values = r.values[:0]
 		r.collect(a, p*dies, (p+1)*dies, valid)
 		return r.values
@@ -148,7 +156,8 @@ func (r *reader) ownEngines(m gpumetrics.Member, valid valueRange) []int64 {
 func (r *reader) ownMediaEngines(p, partitions int) []int64 {
 	video := 0
 	for _, m := range [...]gpumetrics.Member{gpumetrics.VCNActivity, gpumetrics.VCNBusy} {
-		for a, i := r.table.Array(m), 0; i < a.Len(); i++ {
+		a := r.table.Array(m)
+		for i := range a.Len() {
 			if _, ok := a.At(i); ok {
 				video++
 			}
@@ -157,7 +166,8 @@ func (r *reader) ownMediaEngines(p, partitions int) []int64 {
 	if video == 0 || partitions == 0 || len(r.values)%video != 0 || max(video, partitions)%min(video, partitions) != 0 {
 		return nil
 	}
-	each, first := len(r.values)/video, p*video/partitions
+	each := len(r.values) / video
+	first := p * video / partitions
 	return r.values[first*each : (first+max(video/partitions, 1))*each]
 }
 
@@ -172,7 +182,7 @@ func mean(m gpumetrics.Member, valid valueRange, factor int64) reading {
 	}
 }
 
-// dieBusy reads one die's activity, which before revision 1.9 is filed under its partition.
+// dieBusy reads one die's activity, which before revision 1.9 is stored under its partition.
 func dieBusy(die int) reading {
 	unpartitioned := element(gpumetrics.GfxBusy, die, percent)
 	return func(r *reader) source.Value {

@@ -13,7 +13,8 @@ func parseInt(b []byte) (int64, bool) {
 	digits, negative := bytes.CutPrefix(b, []byte("-"))
 	n, rest, ok := cutNumber(digits)
 	if negative {
-		n, ok = -n, ok && digits[0] >= '0' // no blank after the sign
+		n = -n
+		ok = ok && digits[0] >= '0' // no blank after the sign
 	}
 	return n, ok && len(rest) == 0
 }
@@ -32,7 +33,7 @@ func cutNumber(b []byte) (n int64, rest []byte, ok bool) {
 	return n, b[i:], i > 0
 }
 
-// numberAfter finds the number behind a key, such as "ue:".
+// numberAfter finds the number after a key, such as "ue:".
 func numberAfter(b []byte, key string) (int64, bool) {
 	_, after, _ := bytes.Cut(b, []byte(key))
 	n, _, ok := cutNumber(after)
@@ -58,14 +59,16 @@ func parseMegahertz(b []byte) (int64, bool) {
 	return n, ok && len(rest) >= 3 && bytes.EqualFold(rest[:3], []byte("mhz"))
 }
 
-// levels sums up a pp_dpm file. A figure that the file does not give is unknown.
+// levels summarises a pp_dpm file. A figure that the file does not give is unknown.
 type levels struct{ current, lowest, highest int64 }
 
 const unknown = -1
 
 // parseLevels reads lines such as "1: 1100Mhz *", taking each level's figure with parse.
 func parseLevels(b []byte, parse func([]byte) (int64, bool)) levels {
-	first, last, current := int64(unknown), int64(unknown), int64(unknown)
+	first := int64(unknown)
+	last := int64(unknown)
+	current := int64(unknown)
 	var deepSleep, disputed bool
 	for line := range bytes.Lines(b) {
 		label, rest, _ := bytes.Cut(line, []byte(":"))
@@ -74,14 +77,16 @@ func parseLevels(b []byte, parse func([]byte) (int64, bool)) levels {
 			continue
 		}
 		if string(label) == "S" {
-			current, deepSleep = n, true
+			current = n
+			deepSleep = true
 			continue
 		}
 		if !deepSleep && bytes.Contains(rest, []byte("*")) {
 			disputed = disputed || current != unknown && current != n
 			current = n
 		}
-		if last = n; first == unknown {
+		last = n
+		if first == unknown {
 			first = n
 		}
 	}
@@ -97,7 +102,8 @@ type badPages struct{ all, pending, unretirable int64 }
 
 func parseBadPages(b []byte) (pages badPages, ok bool) {
 	for line := range bytes.Lines(b) {
-		if line = bytes.TrimSpace(line); len(line) == 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) == 0 {
 			continue
 		}
 		if !bytes.HasPrefix(line, []byte("0x")) || bytes.Count(line, []byte(":")) != 2 {

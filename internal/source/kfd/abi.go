@@ -60,7 +60,8 @@ type libc struct {
 func (c *libc) openStream(node *os.File, gpuID uint32) (*os.File, error) {
 	runtime.LockOSThread() // errno is the thread's
 	defer runtime.UnlockOSThread()
-	errno, args := c.Errno(), smiEventsArgs{GPUID: gpuID}
+	errno := c.Errno()
+	args := smiEventsArgs{GPUID: gpuID}
 	if c.Ioctl(int32(node.Fd()), smiEvents, &args) != 0 {
 		cause := unix.Errno(*errno)
 		return nil, fmt.Errorf("KFD refuses the events of GPU id %d: %w", gpuID, cause)
@@ -93,8 +94,9 @@ func parseMessage(line string) (id field.ID, text string, ok bool) {
 	if !found || err != nil || n == 0 || int(n) > len(eventTypes) {
 		return 0, "", false
 	}
-	if id = eventTypes[n-1].field; id == field.EventProcessStart || id == field.EventProcessEnd {
-		// Stock clients know these two in this form.
+	id = eventTypes[n-1].field
+	if id == field.EventProcessStart || id == field.EventProcessEnd {
+		// Clients of AMD's RDC expect these two in this form.
 		hex, name, _ := strings.Cut(text, " ")
 		if pid, err := strconv.ParseUint(hex, 16, 32); err == nil {
 			text = fmt.Sprintf("PID: %d  task: %s", pid, name)

@@ -55,9 +55,11 @@ func Open(c Config, devices []device.Device) source.Component {
 	}
 	var err error
 	if !exists(s.path) {
-		s.description.State, s.description.Detail = source.NotInstalled, nodePath+" is missing"
+		s.description.State = source.NotInstalled
+		s.description.Detail = nodePath + " is missing"
 	} else if s.libc, err = dl.Bind[libc](dl.Process()); err != nil {
-		s.description.State, s.description.Detail = source.NoEntryPoint, err.Error()
+		s.description.State = source.NoEntryPoint
+		s.description.Detail = err.Error()
 	}
 	return s
 }
@@ -86,7 +88,7 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) (err error) {
 	return err
 }
 
-var needsAdmin = source.Absent(source.Denied, "KFD tells of other processes' memory and queues only with CAP_SYS_ADMIN")
+var needsAdmin = source.Absent(source.Denied, "KFD reports other processes' memory and queues only with CAP_SYS_ADMIN")
 
 // Read appends the messages that have come since the last Read.
 func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
@@ -123,7 +125,8 @@ func absence(err error) source.Value {
 	}
 }
 
-// drain forgets a listener that has failed, so that the next Read makes another.
+// drain returns a pair's waiting messages. It drops a listener that has failed, so
+// that the next Read makes another.
 func (s *Source) drain(p source.Pair) ([]string, error) {
 	gpu := p.Device.PCI
 	if s.gpus[gpu] == nil {
@@ -171,7 +174,7 @@ func (s *Source) Capabilities() source.Capabilities {
 	return source.Capabilities{Source: s, SetDevices: s.SetDevices, Close: s.Close}
 }
 
-// Close ends the streams. The driver lets go only when the process has exited.
+// Close ends the streams. The driver releases the GPUs only when the process has exited.
 func (s *Source) Close() error {
 	for _, l := range s.gpus {
 		l.close()

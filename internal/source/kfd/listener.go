@@ -62,7 +62,8 @@ func (l *listener) push(id field.ID, text string) {
 func (l *listener) drain(id field.ID) ([]string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	q, now := l.queues[id], time.Now()
+	q := l.queues[id]
+	now := time.Now()
 	if q == nil {
 		l.queues[id] = &queue{drainedAt: now}
 		return nil, l.writeMasks()
@@ -75,7 +76,9 @@ func (l *listener) drain(id field.ID) ([]string, error) {
 	// times ever further ahead.
 	n := min(len(q.messages), int(now.Sub(q.drainedAt).Milliseconds()))
 	messages := q.messages[:n:n]
-	q.messages, q.dropped, q.drainedAt = q.messages[n:], 0, now
+	q.messages = q.messages[n:]
+	q.dropped = 0
+	q.drainedAt = now
 	return messages, l.failed
 }
 

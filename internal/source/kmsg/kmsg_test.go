@@ -124,7 +124,8 @@ func follow(t *testing.T, create func(path string) error) {
 	path, s, events := filepath.Join(root, "dev/kmsg"), New(root, zap.NewNop()), make(chan source.Event, 10)
 	s.SendEventsTo(func(e source.Event) { events <- e })
 	go s.Run(t.Context(), func() {})
-	if synctest.Wait(); s.Describe().State != source.NotInstalled {
+	synctest.Wait()
+	if s.Describe().State != source.NotInstalled {
 		t.Errorf("with no log: %+v", s.Describe())
 	}
 	if err := errors.Join(os.Mkdir(filepath.Dir(path), 0o755), create(path)); err != nil {

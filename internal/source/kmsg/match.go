@@ -23,7 +23,7 @@ var (
 // rule recognises a message of amdgpu.
 type rule struct {
 	kind source.EventKind
-	// burst joins a line to the happening of the one before, if they are this close.
+	// burst is the gap below which a line belongs to the same event as the previous one.
 	burst   time.Duration
 	pattern *regexp.Regexp
 }
@@ -53,7 +53,7 @@ type eventKey struct {
 	code uint64
 }
 
-// matcher makes one event of each happening, however many lines tell of it.
+// matcher turns log records into events. Several lines about one event give one event.
 type matcher struct {
 	onlyGPU      func() (device.Address, bool)
 	lastLine     map[eventKey]time.Duration

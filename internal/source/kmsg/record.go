@@ -18,7 +18,7 @@ type record struct {
 
 const levelBits = 3
 
-// parseRecord refuses the indented lines that follow a record with its properties.
+// parseRecord rejects the indented lines that follow a record with its properties.
 func parseRecord(line string) (record, bool) {
 	header, text, ok := strings.Cut(line, ";")
 	fields := strings.SplitN(header, ",", 4)

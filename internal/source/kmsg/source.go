@@ -28,7 +28,7 @@ const Name = "kernellog"
 const (
 	pollInterval  = time.Second
 	retryInterval = 10 * time.Second
-	// maxRecord is the kernel's own limit; it refuses a read into less room.
+	// maxRecord is the kernel's own limit; a read into a smaller buffer can fail.
 	maxRecord = 8192
 	// maxReadsPerPoll bounds what a flooded log costs, once the backlog is read.
 	maxReadsPerPoll = 20_000
@@ -42,7 +42,7 @@ type Source struct {
 	description atomic.Pointer[source.Description]
 }
 
-// New returns a source for the host whose dev folder lies in hostRoot.
+// New returns a source for the host whose dev directory lies in hostRoot.
 func New(hostRoot string, log *zap.Logger) *Source {
 	s := &Source{root: cmp.Or(hostRoot, "/"), log: log.With(zap.String("source", Name)), notify: func(source.Event) {}}
 	s.description.Store(&source.Description{Name: Name})
@@ -71,7 +71,8 @@ func (s *Source) Run(ctx context.Context, changed func()) {
 	}
 }
 
-// explain takes a refusal for a choice, not a fault: the default unit makes it.
+// explain gives the state for an error. Missing permission counts as disabled,
+// because the default systemd unit withholds it on purpose.
 func explain(path string, err error) (source.State, string) {
 	const cost = "so resets, ring timeouts and page faults go unseen"
 	switch {
@@ -98,10 +99,10 @@ type follower struct {
 	*Source
 	changed func()
 	matcher *matcher
-	// past holds until the records that were there at the start have been read.
+	// past is true until the records that were there at the start have been read.
 	past bool
-	// next is the sequence number to expect, and resume the first that is news
-	// after the log was opened again.
+	// next is the sequence number to expect, and resume the first one
+	// that was not handled before the log was reopened.
 	next, resume uint64
 	lost         uint64
 	partialLine  []byte
@@ -113,7 +114,8 @@ func (f *follower) follow(ctx context.Context, path string) error {
 		return err
 	}
 	defer unix.Close(fd)
-	f.resume, f.partialLine = f.next, nil
+	f.resume = f.next
+	f.partialLine = nil
 	buffer := make([]byte, maxRecord)
 	for range tick.Every(ctx, pollInterval) {
 		if err := f.drain(ctx, fd, buffer); err != nil {
@@ -169,7 +171,9 @@ func (f *follower) handle(r record) {
 		return
 	}
 	for _, event := range f.matcher.match(r) {
-		if event.Source, event.Past = Name, f.past; f.past {
+		event.Source = Name
+		event.Past = f.past
+		if f.past {
 			event.Time = wallTime(r.uptime)
 		}
 		f.notify(event)
@@ -190,7 +194,7 @@ func (f *follower) setState(state source.State, detail string) {
 	}
 	f.description.Store(&source.Description{Name: Name, State: state, Detail: detail})
 	f.changed()
-	if before.State != state || before.Detail == "" { // not for each rise of the loss
+	if before.State != state || before.Detail == "" { // log the first loss only
 		f.log.Info("source state", zap.Stringer("state", state), zap.String("detail", detail))
 	}
 }

@@ -2,14 +2,14 @@ package amdgputest
 
 import "fmt"
 
-// Hwmon is the hwmon folder of the boards below, with its closing slash.
+// Hwmon is the hwmon directory of the boards below, with its closing slash.
 const Hwmon = "hwmon/hwmon3/"
 
 // MI300XMemory is the size of an MI300X's memory in bytes.
 const MI300XMemory = 206141652992
 
 // MI300X returns the text files of an idle MI300X: 140 W, with its junction at
-// 43 °C. It has no gpu_metrics, RAS folder or KFD node until a test adds them.
+// 43 °C. It has no gpu_metrics, RAS directory or KFD node until a test adds them.
 func MI300X() Files {
 	return Files{
 		"device": "0x74a1\n", "revision": "0x00\n", "numa_node": "0\n", "vbios_version": "113-M3000100-102\n",

@@ -18,7 +18,7 @@ import (
 // Files maps paths to their contents.
 type Files map[string]string
 
-// Host is a host root in a temporary folder.
+// Host is a host root in a temporary directory.
 type Host struct {
 	Root string
 
@@ -54,17 +54,18 @@ func (h *Host) must(err error) {
 	}
 }
 
-// Write replaces a file below the root in one step, making its folders.
+// Write replaces a file below the root in one step, making its directories.
 func (h *Host) Write(name, content string) {
 	h.t.Helper()
-	path, temp := h.path(name), h.path("draft")
+	path := h.path(name)
+	temp := h.path("temp")
 	h.must(os.MkdirAll(filepath.Dir(path), 0o755))
 	h.must(os.WriteFile(temp, []byte(content), 0o644))
 	h.unblock(path)
 	h.must(os.Rename(temp, path))
 }
 
-// GPU is a PCI device of a Host. File names are relative to its folder.
+// GPU is a PCI device of a Host. File names are relative to its directory.
 type GPU struct {
 	Address device.Address
 
@@ -84,7 +85,8 @@ func (h *Host) AddDevice(address, driver string, files ...Files) *GPU {
 	h.t.Helper()
 	a, err := device.ParseAddress(address)
 	h.must(err)
-	g, bound := &GPU{Address: a, host: h, driver: driver}, h.path("sys/bus/pci/drivers", driver)
+	g := &GPU{Address: a, host: h, driver: driver}
+	bound := h.path("sys/bus/pci/drivers", driver)
 	h.must(os.MkdirAll(g.Path(""), 0o755))
 	h.must(os.MkdirAll(bound, 0o755))
 	for _, set := range files {
@@ -143,7 +145,7 @@ func (g *GPU) Rewrite(name, content string) {
 	g.host.must(f.Truncate(int64(len(content))))
 }
 
-// Delete removes a file or a folder.
+// Delete removes a file or a directory.
 func (g *GPU) Delete(name string) {
 	g.host.t.Helper()
 	g.host.unblock(g.Path(name))
@@ -154,7 +156,7 @@ func (g *GPU) Delete(name string) {
 // and the end of the test release a blocked read, which then fails.
 func (g *GPU) Block(name string) {
 	g.host.t.Helper()
-	temp := g.host.path("draft")
+	temp := g.host.path("temp")
 	g.host.must(unix.Mkfifo(temp, 0o644))
 	g.host.unblock(g.Path(name))
 	g.host.must(os.Rename(temp, g.Path(name)))

@@ -10,7 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
-// Unset is an element that the driver left as it was filled.
+// Unset is an element that the driver left at its initial all-ones value.
 const Unset = ^uint64(0)
 
 // Members holds the raw elements of a table. Where each partition has a copy of
@@ -31,7 +31,8 @@ func Table(format, content uint8, members Members) string {
 	}
 	for m, values := range members {
 		s := table.Slot(m)
-		count, width := int(s.Count), int(s.Width)
+		count := int(s.Count)
+		width := int(s.Width)
 		if len(values) > count && s.Stride == 0 {
 			panic(fmt.Sprintf("revision %s has %d of %s", revision, count, m))
 		}
@@ -58,6 +59,7 @@ func selfDescribing(members Members) string {
 
 func withHeader(r gpumetrics.Revision, data []byte) []byte {
 	binary.LittleEndian.PutUint16(data, uint16(len(data)))
-	data[2], data[3] = r.Format, r.Content
+	data[2] = r.Format
+	data[3] = r.Content
 	return data
 }

@@ -2,7 +2,7 @@ package gpumetrics
 
 import "slices"
 
-// Slot says where a member lies in a table. Its Count is 0 if it has no place.
+// Slot says where a member lies in a table. Its Count is 0 if the table lacks it.
 type Slot struct {
 	Offset, Count uint16
 	// Stride is the distance between partitions' copies, or 0 if there is one copy.
@@ -115,7 +115,7 @@ var layouts = map[Revision]*layout{
 	}),
 }
 
-// newLayout places members behind the header as a C compiler does.
+// newLayout places members after the header as a C compiler does.
 func newLayout(parts ...[]decl) *layout {
 	l := new(layout)
 	l.size = align(l.place(headerSize, slices.Concat(parts...)), 8)

@@ -29,7 +29,7 @@ func (r Revision) Size() int {
 	return 0
 }
 
-// DecodeError says why a table cannot be decoded. Defects can be compared with ==.
+// DecodeError says why a table cannot be decoded. It can be compared with ==.
 type DecodeError struct {
 	Revision Revision
 	// Declared is the size in the header, and Length that of the data.
@@ -67,8 +67,10 @@ func (t *Table) Decode(data []byte) (decodeErr DecodeError, ok bool) {
 	if len(data) < headerSize {
 		return decodeErr, false
 	}
-	size, revision := int(binary.LittleEndian.Uint16(data)), Revision{data[2], data[3]}
-	decodeErr.Revision, decodeErr.Declared = revision, size
+	size := int(binary.LittleEndian.Uint16(data))
+	revision := Revision{data[2], data[3]}
+	decodeErr.Revision = revision
+	decodeErr.Declared = size
 	switch fixed := layouts[revision]; {
 	case size > len(data):
 		return decodeErr, false
@@ -79,18 +81,19 @@ func (t *Table) Decode(data []byte) (decodeErr DecodeError, ok bool) {
 	default:
 		return decodeErr, false
 	}
-	t.data, t.revision = data[:size], revision
+	t.data = data[:size]
+	t.revision = revision
 	return DecodeError{}, true
 }
 
 const (
-	firstEntry     = 8 // behind the header and the entry count
+	firstEntry     = 8 // after the header and the entry count
 	descriptorSize = 8
 	lastEntryType  = 7 // types are u8, s8, u16, s16, u32, s32, u64, s64
 )
 
 // walk finds the packed entries of a self-describing table. The length of an
-// entry of unknown type is unknown too, so nothing behind it can be found.
+// entry of unknown type is unknown too, so nothing after it can be found.
 func (t *Table) walk(data []byte) {
 	offset := firstEntry
 	for range int32(binary.LittleEndian.Uint32(data[headerSize:])) {
@@ -98,8 +101,11 @@ func (t *Table) walk(data []byte) {
 			return
 		}
 		descriptor := binary.LittleEndian.Uint64(data[offset:])
-		count, id, kind := int(descriptor&0x3ff), descriptor>>10&0x3ff, descriptor>>20&0xf
-		width, start := 1<<(kind/2), offset+descriptorSize
+		count := int(descriptor & 0x3ff)
+		id := descriptor >> 10 & 0x3ff
+		kind := descriptor >> 20 & 0xf
+		width := 1 << (kind / 2)
+		start := offset + descriptorSize
 		offset = start + width*count
 		if kind > lastEntryType || offset > len(data) {
 			return
@@ -158,12 +164,13 @@ func (a Array) Raw(i int) uint64 {
 }
 
 // At returns element i, unless it does not exist, is too large to be true, or
-// still has the all-ones filling that the driver starts from.
+// still has the all-ones value that the driver starts from.
 func (a Array) At(i int) (int64, bool) {
 	if i < 0 || i >= a.Len() {
 		return 0, false
 	}
-	raw, spare := a.Raw(i), 64-a.Bits()
+	raw := a.Raw(i)
+	spare := 64 - a.Bits()
 	extended := int64(raw<<spare) >> spare
 	switch {
 	case extended == -1:

@@ -93,7 +93,8 @@ func TestEveryCapturedTableGivesItsRawNumbers(t *testing.T) {
 					continue
 				}
 				var got []string
-				for a, i := table.PartitionArray(m, partition), 0; i < a.Len(); i++ {
+				a := table.PartitionArray(m, partition)
+				for i := range a.Len() {
 					got = append(got, strconv.FormatUint(a.Raw(i), 10))
 				}
 				if want := regexp.MustCompile(`\d+`).FindAllString(string(numbers), -1); !slices.Equal(got, want) {

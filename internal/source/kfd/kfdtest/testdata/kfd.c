@@ -1,5 +1,5 @@
 // A double of KFD's event ioctl, to be preloaded. Each stream follows the file
-// FOLDER/GPUID from its present end, and passes on the lines that its mask asks
+// EVENT_DIR/GPUID from its present end, and passes on the lines that its mask asks
 // for, eight bytes at a time as some kernels do. The mask shows in GPUID.mask.
 #define _GNU_SOURCE
 #include <errno.h>
@@ -24,7 +24,7 @@ struct client {
 
 static void show_mask(struct client *c) {
 	char path[4096];
-	snprintf(path, sizeof path, FOLDER "/%u.mask", c->gpuid);
+	snprintf(path, sizeof path, EVENT_DIR "/%u.mask", c->gpuid);
 	FILE *f = fopen(path, "w");
 	if (f) {
 		fprintf(f, "%llx", (unsigned long long)c->mask);
@@ -72,7 +72,7 @@ int ioctl(int fd, unsigned long request, ...) {
 	if (request != AMDKFD_IOC_SMI_EVENTS || !is_node(fd)) return syscall(SYS_ioctl, fd, request, args);
 
 	char path[4096];
-	snprintf(path, sizeof path, FOLDER "/%u", args->gpuid);
+	snprintf(path, sizeof path, EVENT_DIR "/%u", args->gpuid);
 	FILE *events = fopen(path, "r");
 	int ends[2];
 	if (!events || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends)) {
