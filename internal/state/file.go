@@ -52,34 +52,41 @@ func recordSum(table, key, record []byte) uint64 {
 
 // file is the bbolt file of a state directory.
 type file struct {
-	path string
-	dir  *os.File // locked while it is open
-	db   *bolt.DB
-	sum  uint64
-	left fs.FileInfo // the file as this process last left it
+	path     string
+	dir      *os.File // locked while it is open
+	db       *bolt.DB
+	sum      uint64
+	lastStat fs.FileInfo // the file as this process last left it
 }
 
 func newFile(dir string) *file { return &file{path: filepath.Join(dir, FileName)} }
 
 // open returns the records. It writes to no file that exists.
-func (f *file) open() (records tables, err error) {
+func (f *file) open() (tables, error) {
 	if err := f.lockDirectory(); err != nil {
 		return nil, err
 	}
-	if _, err := os.Lstat(f.path); errors.Is(err, fs.ErrNotExist) {
-		if err := f.create(); err != nil {
-			return nil, err
-		}
+	_, err := os.Lstat(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = f.create()
+	} else {
+		err = checkInChild(f.path)
 	}
-	if err := checkPages(f.path); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	return f.load()
+}
+
+// load opens a file that is new or has been checked, and reads its records.
+func (f *file) load() (records tables, err error) {
 	err = guard(func() (err error) {
-		if f.db, err = bolt.Open(f.path, 0o600, &bolt.Options{Timeout: lockWait}); err != nil {
+		f.db, err = bolt.Open(f.path, 0o600, &bolt.Options{Timeout: lockWait})
+		if err != nil {
 			return err
 		}
 		return f.db.View(func(tx *bolt.Tx) (err error) {
-			records, err = f.read(tx)
+			records, f.sum, err = readRecords(tx)
 			return err
 		})
 	})
@@ -89,7 +96,7 @@ func (f *file) open() (records tables, err error) {
 	case err != nil:
 		return nil, err
 	}
-	f.left, err = os.Stat(f.path)
+	f.lastStat, err = os.Stat(f.path)
 	return records, err
 }
 
@@ -138,19 +145,21 @@ func (f *file) create() error {
 
 func decimal(n uint64) []byte { return strconv.AppendUint(nil, n, 10) }
 
-func (f *file) read(tx *bolt.Tx) (tables, error) {
+// readRecords returns the records and their checksum, which it verifies.
+func readRecords(tx *bolt.Tx) (records tables, sum uint64, err error) {
 	format := tx.Bucket(formatBucket)
 	if format == nil {
-		return nil, fmt.Errorf("%w, or not rdcd's: it has no format version", errDamaged)
+		return nil, 0, fmt.Errorf("%w, or not rdcd's: it has no format version", errDamaged)
 	}
-	switch version, err := strconv.ParseUint(string(format.Get(versionKey)), 10, 32); {
+	version, err := strconv.ParseUint(string(format.Get(versionKey)), 10, 32)
+	switch {
 	case err != nil || version == 0:
-		return nil, fmt.Errorf("%w: its format version is unreadable", errDamaged)
+		return nil, 0, fmt.Errorf("%w: its format version is unreadable", errDamaged)
 	case version > FormatVersion:
-		return nil, fmt.Errorf("%w: its format is %d, and this release reads up to %d", errNewer, version, FormatVersion)
+		return nil, 0, fmt.Errorf("%w: its format is %d, and this release reads up to %d", errNewer, version, FormatVersion)
 	}
-	records := tables{}
-	err := tx.ForEach(func(table []byte, bucket *bolt.Bucket) error {
+	records = tables{}
+	err = tx.ForEach(func(table []byte, bucket *bolt.Bucket) error {
 		if bucket == nil {
 			return fmt.Errorf("%w: %q is not a table", errDamaged, table)
 		}
@@ -158,20 +167,20 @@ func (f *file) read(tx *bolt.Tx) (tables, error) {
 			return nil
 		}
 		return bucket.ForEach(func(key, record []byte) error {
-			f.sum += recordSum(table, key, record)
+			sum += recordSum(table, key, record)
 			records.apply(change{string(table), string(key), bytes.Clone(record)})
 			return nil
 		})
 	})
-	if err == nil && !bytes.Equal(format.Get(checksumKey), decimal(f.sum)) {
+	if err == nil && !bytes.Equal(format.Get(checksumKey), decimal(sum)) {
 		err = fmt.Errorf("%w: its records do not match their checksum", errDamaged)
 	}
-	return records, err
+	return records, sum, err
 }
 
 // write commits changes and syncs. After errDamaged the file must not be used.
 func (f *file) write(changes []change) error {
-	if err := f.checkUndisturbed(); err != nil {
+	if err := f.checkUnchanged(); err != nil {
 		return err
 	}
 	sum := f.sum
@@ -191,7 +200,7 @@ func (f *file) write(changes []change) error {
 		f.sum = sum
 	}
 	if info, err := os.Stat(f.path); err == nil {
-		f.left = info
+		f.lastStat = info
 	}
 	return err
 }
@@ -212,15 +221,32 @@ func (c change) write(tx *bolt.Tx) (difference uint64, err error) {
 	return difference + recordSum(table, key, c.record), bucket.Put(key, c.record)
 }
 
-// checkUndisturbed notices what others did to the file since the last write.
-func (f *file) checkUndisturbed() error {
-	switch info, err := os.Stat(f.path); {
-	case errors.Is(err, fs.ErrNotExist), err == nil && !os.SameFile(info, f.left):
+// checkUnchanged detects what other programs did to the file since the last write.
+func (f *file) checkUnchanged() error {
+	info, err := os.Stat(f.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), err == nil && !os.SameFile(info, f.lastStat):
 		return fmt.Errorf("%w: it was removed or replaced while in use", errDamaged)
 	case err != nil:
 		return err
-	case info.Size() != f.left.Size() || !info.ModTime().Equal(f.left.ModTime()):
-		return checkPages(f.path)
+	case info.Size() != f.lastStat.Size() || !info.ModTime().Equal(f.lastStat.ModTime()):
+		return f.reopen()
+	}
+	return nil
+}
+
+// reopen checks the file as at a start, and that it still has the same records.
+func (f *file) reopen() error {
+	_ = guard(f.db.Close) // the check needs bbolt's lock; the directory's lock stays
+	if err := checkInChild(f.path); err != nil {
+		return err
+	}
+	before := f.sum
+	if _, err := f.load(); err != nil {
+		return fmt.Errorf("%w: it was changed while in use: %w", errDamaged, err)
+	}
+	if f.sum != before {
+		return fmt.Errorf("%w: its records were changed while in use", errDamaged)
 	}
 	return nil
 }

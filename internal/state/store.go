@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// ErrWrite is why an Update fails that the disk did not take.
+// ErrWrite is the error of an Update that could not be written to the disk.
 var ErrWrite = errors.New("the state could not be saved")
 
 // Condition says where a store keeps its records, and why.
@@ -74,26 +74,31 @@ func Open(dir string, log *zap.Logger) *Store {
 	records, err := f.open()
 	if err != nil {
 		f.close()
-		s.report(diagnose(f.path, err))
+		s.report(statusOf(f.path, err))
 		return s
 	}
-	s.file, s.records = f, records
+	s.file = f
+	s.records = records
 	s.report(Status{Condition: Saved, Path: f.path})
 	return s
 }
 
-// diagnose explains why the file at path is not used.
-func diagnose(path string, err error) Status {
+// statusOf explains why the file at path is not used.
+func statusOf(path string, err error) Status {
 	status := Status{Path: path, Cause: fmt.Sprintf("%s: %v", path, err)}
 	switch {
 	case errors.Is(err, errLocked):
-		status.Condition, status.Fix = Locked, "give each daemon its own --state-dir"
+		status.Condition = Locked
+		status.Fix = "give each daemon its own --state-dir"
 	case errors.Is(err, errNewer):
-		status.Condition, status.Fix = NewerFormat, "run the newer rdcd again, or move the file away and restart"
+		status.Condition = NewerFormat
+		status.Fix = "run the newer rdcd again, or move the file away and restart"
 	case errors.Is(err, errDamaged):
-		status.Condition, status.Fix = Damaged, "restore the file from a backup or move it away, then restart"
+		status.Condition = Damaged
+		status.Fix = "restore the file from a backup or move it away, then restart"
 	default:
-		status.Condition, status.Fix = Unusable, "make --state-dir a writable directory with free space, then restart"
+		status.Condition = Unusable
+		status.Fix = "make --state-dir a writable directory with free space, then restart"
 	}
 	return status
 }
@@ -167,9 +172,11 @@ func (s *Store) save(changes []change) error {
 		return nil
 	case errors.Is(err, errDamaged):
 		// After a panic bbolt may hold its own locks, so the file is not even closed.
-		status, s.file = diagnose(status.Path, err), nil
+		status = statusOf(status.Path, err)
+		s.file = nil
 	default:
-		status.Condition, status.Cause = WriteFailed, fmt.Sprintf("cannot write %s: %v", status.Path, err)
+		status.Condition = WriteFailed
+		status.Cause = fmt.Sprintf("cannot write %s: %v", status.Path, err)
 		status.Fix = "free space on its file system, or check the disk; no restart is needed"
 		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 			status.Cause = "the disk is full: " + status.Cause
@@ -186,5 +193,6 @@ func (s *Store) Close() {
 	if s.file != nil {
 		s.file.close()
 	}
-	s.file, s.closed = nil, true
+	s.file = nil
+	s.closed = true
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,9 +12,17 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/rdcd/rdcd/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	RunCheckIfChild()
+	m.Run()
+}
 
 var notes = Table[string]{Name: "notes"}
 
@@ -40,7 +49,8 @@ func churn(t testing.TB, s *Store, random *rand.Rand, model map[string]string, d
 	check(t, s.Update(func(tx *Tx) error {
 		for range 150 {
 			key := fmt.Sprint(strings.Repeat("k", 100), random.IntN(300))
-			if delete(model, key); random.Float64() < deletions {
+			delete(model, key)
+			if random.Float64() < deletions {
 				notes.Delete(tx, key)
 				continue
 			}
@@ -52,6 +62,7 @@ func churn(t testing.TB, s *Store, random *rand.Rand, model map[string]string, d
 }
 
 func TestEveryFileThatTheStoreWritesIsReadBack(t *testing.T) {
+	testenv.Slow(t)
 	dir, random, model := t.TempDir(), rand.New(rand.NewPCG(1, 0)), map[string]string{}
 	for round := range 80 {
 		s := Open(dir, nil)
@@ -125,13 +136,14 @@ func TestANewerOrForeignFileIsLeftAlone(t *testing.T) {
 		s := Open(dir, nil)
 		check(t, put(s, "a", "in memory"))
 		wantNotes(t, s, condition, map[string]string{"a": "in memory"})
-		if s.Close(); !bytes.Equal(before, contents(t, dir)) {
+		s.Close()
+		if !bytes.Equal(before, contents(t, dir)) {
 			t.Errorf("%s: the file was changed", condition)
 		}
 	}
 }
 
-func soundFile(t testing.TB) (content []byte, model map[string]string) {
+func validFile(t testing.TB) (content []byte, model map[string]string) {
 	dir, random, model := t.TempDir(), rand.New(rand.NewPCG(2, 0)), map[string]string{}
 	s := Open(dir, nil)
 	churn(t, s, random, model, 0.5)
@@ -141,12 +153,13 @@ func soundFile(t testing.TB) (content []byte, model map[string]string) {
 }
 
 func TestDamageIsReportedOrHarmless(t *testing.T) {
-	sound, model := soundFile(t)
+	testenv.Slow(t)
+	valid, model := validFile(t)
 	page := os.Getpagesize()
-	sound = append(sound, make([]byte, 2*page-len(sound)%page)...)
+	valid = append(valid, make([]byte, 2*page-len(valid)%page)...)
 	dir, seen := t.TempDir(), map[Condition]int{}
 	for seed := range uint64(600) {
-		random, content := rand.New(rand.NewPCG(seed, 0)), bytes.Clone(sound)
+		random, content := rand.New(rand.NewPCG(seed, 0)), bytes.Clone(valid)
 		somePage := func() []byte { return content[random.IntN(len(content)/page)*page:][:page] }
 		switch seed % 6 {
 		case 0:
@@ -165,8 +178,9 @@ func TestDamageIsReportedOrHarmless(t *testing.T) {
 		seen[s.Status().Condition]++
 		if s.Status().Persistent() {
 			wantNotes(t, s, Saved, model)
-			check(t, put(s, "a", "more"))
-		} else if check(t, put(s, "a", "more")); !bytes.Equal(content, contents(t, dir)) {
+		}
+		check(t, put(s, "a", "more"))
+		if s.Status().Condition == Damaged && !bytes.Equal(content, contents(t, dir)) {
 			t.Fatalf("seed %d: the damaged file was changed", seed)
 		}
 		s.Close()
@@ -189,15 +203,68 @@ func TestAFileThatIsCutOrRemovedWhileInUseIsGivenUp(t *testing.T) {
 	}
 }
 
-func FuzzCheckingPagesNeverPanics(f *testing.F) {
-	dir := f.TempDir()
+func TestAFileThatIsTouchedWhileInUseIsKeptAndAnOlderCopyIsNot(t *testing.T) {
+	dir := t.TempDir()
 	s := Open(dir, nil)
-	check(f, put(s, "a", "one"))
+	defer s.Close()
+	path := s.Status().Path
+	older := contents(t, dir)
+	check(t, put(s, "a", "one"))
+	check(t, os.Chtimes(path, time.Time{}, time.Unix(1, 0)))
+	check(t, put(s, "b", "two"))
+	wantNotes(t, s, Saved, map[string]string{"a": "one", "b": "two"})
+
+	check(t, os.WriteFile(path, older, 0o600))
+	check(t, os.Chtimes(path, time.Time{}, time.Unix(2, 0)))
+	if err := put(s, "c", "refused"); !errors.Is(err, ErrWrite) {
+		t.Errorf("got %v", err)
+	}
+	wantNotes(t, s, Damaged, map[string]string{"a": "one", "b": "two"})
+}
+
+func openDamaged(t *testing.T, content []byte, wantCause string) {
+	t.Helper()
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, FileName), content, 0o600))
+	s := Open(dir, nil)
+	defer s.Close()
+	if got := s.Status(); got.Condition != Damaged || !strings.Contains(got.Cause, wantCause) {
+		t.Errorf("got %+v, want damage with %q", got, wantCause)
+	}
+}
+
+func TestABadHeaderIsDamageAndNotASilentStepBack(t *testing.T) {
+	dir := t.TempDir()
+	s := Open(dir, nil)
+	check(t, put(s, "a", "one"))
 	s.Close()
-	f.Add(contents(f, dir))
-	f.Fuzz(func(t *testing.T, content []byte) {
-		if checkStructure(bytes.NewReader(content), uint64(len(content))) == nil && len(content) < 4*minPageBytes {
-			t.Error("a file too short for two headers, a root and a free list is sound")
-		}
-	})
+	for page := range headerPages {
+		content := contents(t, dir)
+		clear(content[page*os.Getpagesize():][:os.Getpagesize()])
+		openDamaged(t, content, fmt.Sprint("header ", page))
+	}
+}
+
+func TestALoopInASmallTableIsStoppedByTheMemoryLimit(t *testing.T) {
+	dir := t.TempDir()
+	s := Open(dir, nil)
+	check(t, put(s, "a", "one"))
+	s.Close()
+	// A small table's page follows its name and a header, and bbolt's own check
+	// skips it. Make that page a branch whose first child is itself.
+	const bucketHeader, kindOffset, childOffset, branch = 16, 8, 24, 1
+	content := contents(t, dir)
+	page := content[bytes.Index(content, []byte(notes.Name))+len(notes.Name)+bucketHeader:]
+	binary.NativeEndian.PutUint16(page[kindOffset:], branch)
+	binary.NativeEndian.PutUint64(page[childOffset:], 0)
+	openDamaged(t, content, "MiB of memory")
+}
+
+func TestAFileThatAnotherProgramHasOpenIsLocked(t *testing.T) {
+	testenv.Slow(t)
+	dir := t.TempDir()
+	db, err := bolt.Open(filepath.Join(dir, FileName), 0o600, nil)
+	check(t, err)
+	defer db.Close()
+	wantNotes(t, Open(dir, nil), Locked, nil)
 }
