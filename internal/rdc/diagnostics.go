@@ -8,7 +8,6 @@ import (
 
 	rdcpb "github.com/rdcd/rdcd/api/proto/rdc"
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/rdc/diagnose"
 )
 
 type testCase = rdcpb.DiagnosticTestResult_DiagnosticTestCase
@@ -16,10 +15,10 @@ type testCase = rdcpb.DiagnosticTestResult_DiagnosticTestCase
 // maxGPUResults is the size of a stock client's array of one test's results.
 const maxGPUResults = 128
 
-var checks = map[testCase]diagnose.Check{
-	rdcpb.DiagnosticTestResult_COMPUTE_PROCESS: diagnose.Node.Processes,
-	rdcpb.DiagnosticTestResult_NODE_TOPOLOGY:   diagnose.Node.Topology,
-	rdcpb.DiagnosticTestResult_GPU_PARAMETERS:  diagnose.Node.Parameters,
+var checks = map[testCase]check{
+	rdcpb.DiagnosticTestResult_COMPUTE_PROCESS: (*service).checkProcesses,
+	rdcpb.DiagnosticTestResult_NODE_TOPOLOGY:   (*service).checkTopology,
+	rdcpb.DiagnosticTestResult_GPU_PARAMETERS:  (*service).checkParameters,
 }
 
 // levels has each level's tests in stock's order. Level 3 leaves out the long
@@ -27,7 +26,7 @@ var checks = map[testCase]diagnose.Check{
 var levels = map[uint32][]testCase{1: {0, 3, 4, 1, 2}, 2: {0, 3, 4, 1, 2, 5, 6, 7, 8}, 3: {0, 3, 4, 1, 2, 5, 6, 7, 8}}
 
 func (s *service) DiagnosticRun(request *rdcpb.DiagnosticRunRequest, stream rdcpb.RdcAPI_DiagnosticRunServer) error {
-	devices, status := s.diagnosed(request.GetGroupId())
+	devices, status := s.devicesToTest(request.GetGroupId())
 	tests := levels[request.GetLevel()]
 	if request.GetConfig() != "" {
 		tests = []testCase{rdcpb.DiagnosticTestResult_RVS_CUSTOM}
@@ -54,7 +53,7 @@ func (s *service) DiagnosticRun(request *rdcpb.DiagnosticRunRequest, stream rdcp
 }
 
 func (s *service) DiagnosticTestCaseRun(request *rdcpb.DiagnosticTestCaseRunRequest, stream rdcpb.RdcAPI_DiagnosticTestCaseRunServer) error {
-	devices, status := s.diagnosed(request.GetGroupId())
+	devices, status := s.devicesToTest(request.GetGroupId())
 	if _, known := rdcpb.DiagnosticTestResult_DiagnosticTestCase_name[int32(request.GetTestCase())]; status == statusOK && !known {
 		status = statusBadParameter
 	}
@@ -64,8 +63,8 @@ func (s *service) DiagnosticTestCaseRun(request *rdcpb.DiagnosticTestCaseRunRequ
 	return stream.Send(&rdcpb.DiagnosticTestCaseRunResponse{Result: s.runTest(stream.Context(), testCase(request.GetTestCase()), devices)})
 }
 
-// diagnosed refuses an empty group, which would pass every test.
-func (s *service) diagnosed(groupID uint32) ([]device.Slot, uint32) {
+// devicesToTest refuses an empty group, which would pass every test.
+func (s *service) devicesToTest(groupID uint32) ([]device.Slot, uint32) {
 	devices, err := s.groupDevices(groupID)
 	if err == nil && len(devices) == 0 {
 		return nil, statusBadParameter
@@ -76,23 +75,23 @@ func (s *service) diagnosed(groupID uint32) ([]device.Slot, uint32) {
 func (s *service) runTest(ctx context.Context, test testCase, devices []device.Slot) *rdcpb.DiagnosticTestResult {
 	result := &rdcpb.DiagnosticTestResult{TestCase: test, Details: new(rdcpb.DiagnosticDetail)}
 	if checks[test] == nil {
-		result.Status, result.Info = uint32(diagnose.Skip), "Skipped: it runs a kernel on the GPU, which rdcd never does. Use the ROCm Validation Suite."
+		result.Status, result.Info = uint32(checkSkipped), "Skipped: it runs a kernel on the GPU, which rdcd never does. Use the ROCm Validation Suite."
 		result.Details.Msg = result.GetInfo()
 		return result
 	}
-	findings := checks[test](diagnose.Node{Engine: s.Engine}, ctx, devices)
-	// The gravest come first, so that a cut loses none of them.
-	slices.SortStableFunc(findings, func(a, b diagnose.Finding) int { return int(b.Result) - int(a.Result) })
+	findings := checks[test](s, ctx, devices)
+	// The most severe come first, so that a cut loses none of them.
+	slices.SortStableFunc(findings, func(a, b finding) int { return int(b.Result) - int(a.Result) })
 	var all, bad []string
 	for _, f := range findings[:min(len(findings), maxGPUResults)] {
 		text := fmt.Sprintf("GPU %s: %s.", f.Device.Key, f.Text)
-		if all, result.Status = append(all, text), max(result.Status, uint32(f.Result)); f.Result != diagnose.Pass {
+		if all, result.Status = append(all, text), max(result.Status, uint32(f.Result)); f.Result != checkPassed {
 			bad = append(bad, text)
 		}
 		// Stock lists each GPU for this test alone.
 		if test == rdcpb.DiagnosticTestResult_GPU_PARAMETERS {
 			detail := &rdcpb.DiagnosticDetail{Code: uint32(f.Result)}
-			if f.Result != diagnose.Pass {
+			if f.Result != checkPassed {
 				detail.Msg = cut(f.Text, maxMessage)
 			}
 			result.GpuResults = append(result.GpuResults, &rdcpb.DiagnosticPerGpuResult{GpuIndex: indexOf(f.Device), GpuResult: detail})
