@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
@@ -120,14 +119,14 @@ func narrow(e *evidence) outcome {
 	return when(holds, known && (holds || width >= widest), widest-width, "the link has %.0f of %.0f lanes under load", width, widest)
 }
 
-// linksDown takes an NVLink for broken only once it has been up: one with no
-// bridge or switch attached reads as down too.
+// linksDown counts a link that has never been up only if the driver tells unused
+// ports from broken ones. An NVLink with no bridge or switch reads as down too.
 func linksDown(e *evidence) outcome {
 	var down []string
 	for link, id := range field.LinkUp {
 		if up, known := e.number(id); up > 0 {
 			e.linksSeenUp[id] = true
-		} else if known && (e.Vendor == device.AMD || e.linksSeenUp[id]) {
+		} else if known && (e.Traits.LinkPorts > 0 || e.linksSeenUp[id]) {
 			down = append(down, fmt.Sprint(link))
 		}
 	}
@@ -157,7 +156,7 @@ func overheating(e *evidence) (o outcome) {
 // powerBrake is a slowdown that the board or the chassis forces on the GPU.
 func powerBrake(e *evidence) outcome {
 	ticks, known := e.rise(field.ProchotResidency)
-	if e.Vendor == device.NVIDIA {
+	if e.Traits.OtherThrottleIsBrake {
 		ticks, known = e.number(field.ThrottledOther)
 		return when(e.heldRecently("braked", ticks > 0), known, 0, "slowed down by the hardware in the last %v", short(e.limits.Window))
 	}

@@ -3,7 +3,6 @@ package group
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
@@ -63,7 +62,7 @@ const (
 )
 
 func partOf(f *field.Field) int {
-	if f.Set == field.Profiler || strings.HasPrefix(f.Name, "RDC_FI_PROF_") {
+	if f.Profiler {
 		return profiler
 	}
 	if f.Kind == field.Event {
