@@ -63,7 +63,11 @@ func (d *driver) call(ctx context.Context, t *target, do func() error) error {
 
 func (d *driver) read(ctx context.Context, t *target) (source.PowerCap, error) {
 	var limit source.PowerCap
-	if err := d.call(ctx, t, func() (err error) { limit, err = source.GetPowerCap.Do(ctx, d.capper, t.gpu.PCI); return err }); err != nil {
+	err := d.call(ctx, t, func() (err error) {
+		limit, err = source.GetPowerCap.Do(ctx, d.capper, t.gpu.PCI)
+		return err
+	})
+	if err != nil {
 		return source.PowerCap{}, err
 	}
 	return limit, nil
@@ -76,9 +80,14 @@ func (d *driver) write(ctx context.Context, t *target, value int64) error {
 	})
 }
 
+// asleep is false if the driver does not answer. The next call then reports that.
 func (d *driver) asleep(ctx context.Context, t *target) bool {
-	asleep, _ := source.IsAsleep.Do(ctx, d.capper, t.gpu.PCI) // without an answer, the next call reports the fault
-	return asleep
+	var asleep bool
+	err := d.call(ctx, t, func() (err error) {
+		asleep, err = source.IsAsleep.Do(ctx, d.capper, t.gpu.PCI)
+		return err
+	})
+	return err == nil && asleep
 }
 
 // onlyWritable reports whether a read failed because the driver wakes a GPU for a write alone.

@@ -75,7 +75,13 @@ func (*rig) Describe() source.Description     { return source.Description{Name: 
 
 func (r *rig) Capabilities() source.Capabilities {
 	calls := source.Handlers{}
-	source.IsAsleep.Handle(calls, func(_ context.Context, a device.Address) (bool, error) { return r.card(a).asleep, nil })
+	source.IsAsleep.Handle(calls, func(_ context.Context, a device.Address) (bool, error) {
+		c := r.card(a)
+		if c.hang != nil {
+			<-c.hang
+		}
+		return c.asleep, nil
+	})
 	source.GetPowerCap.Handle(calls, r.getPowerCap)
 	source.SetPowerCap.Handle(calls, r.setPowerCap)
 	return source.Capabilities{Calls: calls}
@@ -190,6 +196,20 @@ func TestTheLatestGroupHasAGPUAndTakesItsCapAlong(t *testing.T) {
 		if _, err := r.Get(2); !errors.Is(err, telemetry.ErrNotFound) {
 			t.Errorf("group 2: %v", err)
 		}
+	})
+}
+
+func TestAGPUThatHangsAfterItWasCappedDoesNotStopTheChecks(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.set(1, 500, 0, 3, nil)
+		hang := make(chan struct{})
+		defer close(hang)
+		r.with(func() {
+			r.cards[0].watts = 700
+			r.cards[2].hang = hang
+		})
+		r.wantAfter(2*time.Minute, 500, 500, 500)
+		r.set(2, 400, 0, 1, nil)
 	})
 }
 
