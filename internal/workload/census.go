@@ -76,23 +76,10 @@ func (c *census) seesHostPIDs() bool {
 		return err == nil // a tree of plain files holds no stranger
 	}
 	namespace, _ := os.Readlink(filepath.Join(proc, "self/ns/pid"))
-	return namespace == initialNamespace && c.read(1, "status") != "" || c.read(2, "comm") == "kthreadd\n"
+	return namespace == initialNamespace && c.process(1).name() != "" || c.process(2).name() == "kthreadd"
 }
 
-func (c *census) read(pid int, name string) string {
-	text, _ := os.ReadFile(filepath.Join(c.root, "proc", strconv.Itoa(pid), name)) // it may have ended, or be hidden
-	return string(text)
-}
-
-// statusOf gives the first word of a line of /proc/PID/status.
-func statusOf(status, key string) string {
-	_, rest, _ := strings.Cut("\n"+status, "\n"+key+":")
-	line, _, _ := strings.Cut(rest, "\n")
-	word, _, _ := strings.Cut(strings.TrimSpace(line), "\t")
-	return word
-}
-
-// round is one poll's memory.
+// round is what one poll has learnt so far.
 type round struct {
 	*census
 	known  map[int]sighting
@@ -105,24 +92,21 @@ func (r *round) identify(ctx context.Context, pid int) (s sighting, ours bool) {
 	if s, ok := r.known[pid]; ok {
 		return s, false
 	}
-	status := r.read(pid, "status")
-	if statusOf(status, "Name") == "rdcd-worker" && statusOf(status, "PPid") == strconv.Itoa(os.Getpid()) {
+	p := r.process(pid)
+	s.Name = clean(p.name())
+	if s.Name == "rdcd-worker" && p.parent() == os.Getpid() {
 		return s, true
 	}
-	if s.Name = statusOf(status, "Name"); s.Name == "" {
-		s.Name = strings.TrimSpace(r.read(pid, "comm"))
-	}
-	s.Name = clean(s.Name)
-	place := parseCgroups(r.read(pid, "cgroup"))
+	place := p.placement()
 	if place.job != "" && !place.daemon {
-		s.owner.JobID = r.jobID(place, status)
-	} else if s.podUID = place.podUID; s.podUID != "" {
+		s.owner.JobID = r.jobID(place, p)
+	} else if place.podUID != "" {
+		s.podUID = place.podUID
 		s.owner = r.pod(s.podUID)
 	}
 	// A user id in a pod is the image's, and says nothing of who ran it.
-	if s.podUID == "" {
-		uid, _, _ := strings.Cut(statusOf(status, "Uid"), " ")
-		s.owner.User = r.users.name(ctx, uid)
+	if s.podUID == "" && p.hasStatus {
+		s.owner.User = r.users.name(ctx, strconv.FormatUint(p.status.UIDs[0], 10))
 	}
 	r.known[pid] = s
 	return s, false
@@ -146,13 +130,13 @@ var stepDaemon = regexp.MustCompile(`^slurmstepd: \[(\d+)\.`)
 
 // jobID turns a SLUID into the id that users know, which only the command line
 // of the step's slurmstepd has. Failing that, the SLUID names the job.
-func (r *round) jobID(place placement, status string) string {
+func (r *round) jobID(place placement, p hostProcess) string {
 	if place.step == "" {
 		return place.job
 	}
 	id := r.census.jobIDs[place.job]
 	if id == "" {
-		id = r.askStepDaemon(place, status)
+		id = r.askStepDaemon(place, p)
 	}
 	if id == "" {
 		return place.job
@@ -163,25 +147,29 @@ func (r *round) jobID(place placement, status string) string {
 
 // askStepDaemon looks in the step's own group and then, should the cgroup
 // folder not be the host's, among the process's ancestors.
-func (r *round) askStepDaemon(place placement, status string) string {
+func (r *round) askStepDaemon(place placement, p hostProcess) string {
+	var candidates []hostProcess
 	members, _ := os.ReadFile(filepath.Join(r.root, "sys/fs/cgroup", filepath.Clean("/"+place.step), "slurm/cgroup.procs"))
-	candidates := strings.Fields(string(members))
-	for range 32 {
-		parent, err := strconv.Atoi(statusOf(status, "PPid"))
-		if err != nil || parent <= 1 {
+	for member := range strings.FieldsSeq(string(members)) {
+		if pid, err := strconv.Atoi(member); err == nil {
+			candidates = append(candidates, r.process(pid))
+		}
+	}
+	const maxAncestors = 32
+	for range maxAncestors {
+		parent := p.parent()
+		if parent <= 1 {
 			break
 		}
+		p = r.process(parent)
 		// A job can give its own processes any command line, but not Slurm's group.
-		if theirs := parseCgroups(r.read(parent, "cgroup")); theirs.daemon && theirs.job == place.job {
-			candidates = append(candidates, strconv.Itoa(parent))
+		if theirs := p.placement(); theirs.daemon && theirs.job == place.job {
+			candidates = append(candidates, p)
 		}
-		status = r.read(parent, "status")
 	}
 	for _, candidate := range candidates {
-		if pid, err := strconv.Atoi(candidate); err == nil {
-			if id := stepDaemon.FindStringSubmatch(r.read(pid, "cmdline")); id != nil {
-				return id[1]
-			}
+		if id := stepDaemon.FindStringSubmatch(candidate.commandLine()); id != nil {
+			return id[1]
 		}
 	}
 	return ""

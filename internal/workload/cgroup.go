@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
 // placement is what a process's control groups say of it.
@@ -23,15 +25,11 @@ var (
 	podGroup  = regexp.MustCompile(`(?:^|-)pod([[:xdigit:]]{8}(?:[-_]?[[:xdigit:]]{4}){3}[-_]?[[:xdigit:]]{12})(?:\.slice)?$`)
 )
 
-// parseCgroups reads /proc/PID/cgroup. It matches components, because seen from
-// another cgroup namespace a path begins with /../.. and lacks its top.
-func parseCgroups(text string) (p placement) {
-	for line := range strings.Lines(text) {
-		columns := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(columns) < 3 {
-			continue
-		}
-		parts := strings.Split(columns[2], "/")
+// placementOf matches components of each group's path, because seen from another
+// cgroup namespace a path begins with /../.. and lacks its top.
+func placementOf(groups []procfs.Cgroup) (p placement) {
+	for _, group := range groups {
+		parts := strings.Split(group.Path, "/")
 		if slurm := parseSlurm(parts); slurm.job != "" && p.job == "" {
 			p.job, p.step, p.daemon = slurm.job, slurm.step, slurm.daemon
 		}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -24,9 +23,6 @@ type users struct {
 }
 
 func (u *users) name(ctx context.Context, uid string) string {
-	if _, err := strconv.ParseUint(uid, 10, 32); err != nil {
-		return ""
-	}
 	if len(u.names) >= maxKnownUsers || time.Since(u.since) > userMemory {
 		u.names, u.since = map[string]string{}, time.Now()
 	}

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"go.uber.org/zap"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
@@ -154,18 +155,19 @@ func TestCgroupsOfEverySlurmLayoutAndPodDriver(t *testing.T) {
 		"0::/kubepods/burstable/pod" + uid + "/abcdef":                                                             {podUID: uid},
 		"0::/../../kubepods-besteffort-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice/cri-containerd-ab.scope": {podUID: uid},
 	} {
-		if got := parseCgroups(text); got != want {
+		p := newCensus(tree(t, map[string]string{"proc/5/cgroup": text}), nil).process(5)
+		if got := p.placement(); got != want {
 			t.Errorf("%q: got %+v, want %+v", text, got, want)
 		}
 	}
 }
 
 func FuzzParsers(f *testing.F) {
-	f.Add("0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/slurm")
+	f.Add("/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/slurm")
 	f.Add(`{"SLURM_JOB_ID":"7"}`)
 	f.Add("MIG-GPU-x/7/0")
 	f.Fuzz(func(t *testing.T, text string) {
-		if p := parseCgroups(text); !strings.Contains(text, p.job) {
+		if p := placementOf([]procfs.Cgroup{{Path: text}}); !strings.Contains(text, p.job) {
 			t.Errorf("job %q is not in %q", p.job, text)
 		}
 		jobs, _ := parseMapping(text)
@@ -190,6 +192,7 @@ func (l lister) Capabilities() source.Capabilities {
 
 func process(files map[string]string, pid, parent, uid int, cgroup string) {
 	files[fmt.Sprintf("proc/%d/status", pid)] = fmt.Sprintf("Name:\tpy\nPPid:\t%d\nUid:\t%d\t0\t0\t0\n", parent, uid)
+	files[fmt.Sprintf("proc/%d/stat", pid)] = fmt.Sprintf("%d (py) S %d%s\n", pid, parent, strings.Repeat(" 0", 48))
 	files[fmt.Sprintf("proc/%d/cgroup", pid)] = "0::" + cgroup + "\n"
 }
 
@@ -206,7 +209,8 @@ func TestAJobIsOnTheGPUThatItsProcessUses(t *testing.T) {
 	process(files, 22, 21, 1001, scope+"sAAAAAAAAAAAAA/step_batch/user/task_0")
 	process(files, 30, 1, 1000, scope+"sBBBBBBBBBBBBB/step_0/user/task_0")
 	process(files, 40, 1, 1000, "/user.slice/session-1.scope")
-	files["proc/60/status"] = fmt.Sprintf("Name:\trdcd-worker\nPPid:\t%d\n", os.Getpid())
+	process(files, 60, os.Getpid(), 0, "/")
+	files["proc/60/status"] = "Name:\trdcd-worker\n"
 	var listed lister
 	for pid, bus := range map[int]uint8{10: 2, 22: 3, 30: 4, 40: 5, 50: 6, 60: 6} {
 		listed = append(listed, source.Process{Device: key(bus, -1), PID: pid})
