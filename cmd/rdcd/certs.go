@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdcd/rdcd/internal/server/certs"
+	"github.com/rdcd/rdcd/internal/certs"
 )
 
 func certsCommand() *cobra.Command {

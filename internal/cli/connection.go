@@ -20,8 +20,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 type endpoint struct {

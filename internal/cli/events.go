@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // eventColumns has fixed widths, so that rows line up which are printed hours apart.

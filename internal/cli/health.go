@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // The exit statuses of a health check, as node-problem-detector and Nagios read them.

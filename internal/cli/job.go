@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 var allFormats = []format{formatTable, formatJSON, formatCSV}

@@ -23,7 +23,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // runLease is how long a job outlives an `rdcd job run` that was killed.

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 func pauseCommand() *cobra.Command {

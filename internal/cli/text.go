@@ -12,7 +12,7 @@ import (
 	"unicode/utf16"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 const simulatedNotice = "Simulated data: this daemon runs its demo and reads no hardware."

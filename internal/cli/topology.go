@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/cli/terminal"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 func topologyCommand() *cobra.Command {

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
-	"github.com/rdcd/rdcd/internal/server/certs"
+	"github.com/rdcd/rdcd/internal/certs"
 )
 
 // systemStateDir is a variable so that tests need not depend on this machine's.

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
-	"github.com/rdcd/rdcd/internal/server/certs"
+	"github.com/rdcd/rdcd/internal/certs"
 )
 
 // hideSystemState points the system's state directory at one that does not exist yet.

@@ -10,10 +10,10 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
+	"github.com/rdcd/rdcd/internal/certs"
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
-	"github.com/rdcd/rdcd/internal/server/certs"
 	"github.com/rdcd/rdcd/internal/source/rocm"
 )
 
