@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rdcd/rdcd/internal/footprint"
+	"github.com/rdcd/rdcd/internal/daemon"
 	"github.com/rdcd/rdcd/internal/server/grpcserver"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -56,7 +56,7 @@ func (t *timed) restart() time.Duration {
 // input ends. At its start and for each line of input, it prints its live bytes
 // and the jitter since the last line, in nanoseconds.
 func serveNode(devices, socket string) error {
-	footprint.Shrink()
+	daemon.LimitProcessors()
 	count, err := strconv.Atoi(devices)
 	if err != nil {
 		return err

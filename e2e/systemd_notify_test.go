@@ -53,7 +53,7 @@ func TestSystemdHearsReadyOnceItServesAndThenTheWatchdog(t *testing.T) {
 	systemd.conn.Close() // unread, it would fill
 }
 
-func TestAReloadTakesUpAGoodFileAndSurvivesABadOne(t *testing.T) {
+func TestAReloadAppliesAGoodFileAndSurvivesABadOne(t *testing.T) {
 	systemd := listenForNotices(t)
 	file := saveFile(t, filepath.Join(t.TempDir(), "rdcd.yaml"), []byte("labels: rack=first\n"))
 	d := startWith(t, []string{systemd.variable()}, "--demo", "--config", file)
@@ -73,6 +73,9 @@ func TestAReloadTakesUpAGoodFileAndSurvivesABadOne(t *testing.T) {
 		d.eventually(func() error {
 			if text, err := d.get("/metrics"); err != nil || !strings.Contains(text, `rack="`+step.rack+`"`) {
 				return fmt.Errorf("after %q no series is in rack %s (error: %w)", step.text, step.rack, err)
+			}
+			if status := d.cli("status"); strings.Contains(status, "reload_refused") != (step.status != "") {
+				return fmt.Errorf("after %q the status is\n%s", step.text, status)
 			}
 			if !regexp.MustCompile(step.logged).MatchString(d.log.String()) {
 				return fmt.Errorf("after %q the log lacks %q", step.text, step.logged)

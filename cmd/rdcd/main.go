@@ -14,7 +14,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/cli"
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/footprint"
+	"github.com/rdcd/rdcd/internal/daemon"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/worker"
 )
@@ -22,13 +22,10 @@ import (
 func main() {
 	state.RunCheckIfChild()
 	if len(os.Args) > 1 && os.Args[1] == worker.Command {
-		os.Exit(worker.Serve(openInWorker))
+		daemon.LimitProcessors()
+		os.Exit(worker.Serve(daemon.OpenInWorker))
 	}
 	root := rootCommand()
-	// This comes before signals are caught, since it would lose one.
-	if cmd, _, err := root.Find(os.Args[1:]); err == nil && cmd == root {
-		footprint.Shrink()
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
 	stop()
@@ -55,7 +52,9 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return serve(cmd.Context(), func() (config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) })
+			daemon.LimitProcessors()
+			load := func() (config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) }
+			return daemon.Run(cmd.Context(), version(), load)
 		},
 	}
 	config.Register(root.Flags())

@@ -22,7 +22,7 @@ const sampleConfigHead = `# Settings of rdcd, each shown with its default. To ch
 // manualCommand is for packaging, so that what ships cannot fall behind the program.
 func manualCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    "manual FOLDER",
+		Use:    "manual DIR",
 		Short:  "Write the man pages and a commented config file",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
@@ -30,12 +30,12 @@ func manualCommand() *cobra.Command {
 	}
 }
 
-func writeManual(root *cobra.Command, folder string) error {
+func writeManual(root *cobra.Command, dir string) error {
 	sample, err := sampleConfig()
 	if err != nil {
 		return err
 	}
-	pages := filepath.Join(folder, "man")
+	pages := filepath.Join(dir, "man")
 	if err := os.MkdirAll(pages, 0o755); err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func writeManual(root *cobra.Command, folder string) error {
 	if err := doc.GenManTree(root, &doc.GenManHeader{Source: "rdcd", Manual: "rdcd manual"}, pages); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(folder, "rdcd.yaml"), []byte(sample), 0o644)
+	return os.WriteFile(filepath.Join(dir, "rdcd.yaml"), []byte(sample), 0o644)
 }
 
 // sampleConfig has every setting as a comment, so that an upgrade can change a default.

@@ -5,7 +5,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -88,7 +87,7 @@ func (r Request) authority(out *drafts) (identity, error) {
 		}, nil)
 	}
 	files := Authority(r.AuthorityDir)
-	pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	pair, err := ReadKeyPair(files.Cert, files.Key)
 	if err != nil {
 		return identity{}, fmt.Errorf("--ca needs a folder that `rdcd certs` filled: %w", err)
 	}

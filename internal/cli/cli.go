@@ -8,7 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"time"
+
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rdcd/rdcd/internal/client"
 )
 
 // Commands returns the client commands. The error of one is a single line,
@@ -22,7 +27,7 @@ func Commands() []*cobra.Command {
 
 // invocation is what a command has to work with once it has reached its daemon.
 type invocation struct {
-	*connection
+	*client.Conn
 	cmd    *cobra.Command
 	args   []string
 	format format
@@ -31,20 +36,30 @@ type invocation struct {
 // clientCommand gives cmd the flags of every client, and makes it run with a
 // connection. Calls that are not streams end at --timeout.
 func clientCommand(cmd *cobra.Command, formats []format, run func(context.Context, invocation) error) *cobra.Command {
-	var target target
-	target.register(cmd.Flags())
+	var target client.Target
+	addTargetFlags(cmd.Flags(), &target)
 	output := &formatFlag{value: formatTable, allowed: formats}
 	cmd.Flags().VarP(output, "output", "o", "how to print: "+output.choices())
 	cmd.SilenceUsage = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		conn, err := target.connect(cmd.Context())
+		conn, err := target.Connect(cmd.Context())
 		if err != nil {
 			return err
 		}
-		defer conn.close()
-		return conn.explain(run(cmd.Context(), invocation{conn, cmd, args, output.value}))
+		defer conn.Close()
+		return conn.Explain(run(cmd.Context(), invocation{conn, cmd, args, output.value}))
 	}
 	return cmd
+}
+
+func addTargetFlags(flags *pflag.FlagSet, t *client.Target) {
+	flags.StringVarP(&t.Server, "server", "s", "", "the daemon's `HOST:PORT` or Unix socket (default RDCD_SERVER, else "+client.DefaultAddress+")")
+	flags.BoolVar(&t.TLS, "tls", false, "use TLS; the other --tls flags imply it")
+	flags.StringVar(&t.CA, "tls-ca", "", "PEM `file` of the authorities to trust (default RDCD_CLIENT_TLS_CA, else the system's)")
+	flags.StringVar(&t.Cert, "tls-cert", "", "PEM `file` with the client's certificate (default RDCD_CLIENT_TLS_CERT)")
+	flags.StringVar(&t.Key, "tls-key", "", "PEM `file` with its key (default RDCD_CLIENT_TLS_KEY)")
+	flags.StringVar(&t.ServerName, "tls-server-name", "", "`name` to expect in the daemon's certificate, if not its host")
+	flags.DurationVar(&t.Timeout, "timeout", 30*time.Second, "how long to wait for the daemon to answer")
 }
 
 type format string

@@ -14,7 +14,7 @@ func discoverCommand() *cobra.Command {
 		Short: "Ask the vendor libraries again what they see, even if that wakes a GPU",
 		Args:  cobra.NoArgs,
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
-		in.preferOperator(ctx)
+		in.PreferSocket(ctx)
 		if _, err := in.Discover(ctx, &rdcdv1.DiscoverRequest{}); err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ func eventsCommand() *cobra.Command {
 		if follow {
 			return followEvents(ctx, in)
 		}
-		reply, err := rdcdv1.NewEventServiceClient(in.grpc).ListEvents(ctx, &rdcdv1.ListEventsRequest{Devices: in.args})
+		reply, err := rdcdv1.NewEventServiceClient(in.GRPC).ListEvents(ctx, &rdcdv1.ListEventsRequest{Devices: in.args})
 		if err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func eventsCommand() *cobra.Command {
 func followEvents(ctx context.Context, in invocation) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	stream, err := rdcdv1.NewEventServiceClient(in.grpc).StreamEvents(ctx, &rdcdv1.StreamEventsRequest{Devices: in.args})
+	stream, err := rdcdv1.NewEventServiceClient(in.GRPC).StreamEvents(ctx, &rdcdv1.StreamEventsRequest{Devices: in.args})
 	for first := true; err == nil; first = false {
 		var batch *rdcdv1.StreamEventsResponse
 		if batch, err = stream.Recv(); err == nil {

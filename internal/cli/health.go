@@ -22,8 +22,8 @@ const (
 
 var healthComponents = []string{"device", "memory", "pcie", "links", "thermal", "power"}
 
-func (c *connection) health() rdcdv1.HealthServiceClient {
-	return rdcdv1.NewHealthServiceClient(c.grpc)
+func (in invocation) health() rdcdv1.HealthServiceClient {
+	return rdcdv1.NewHealthServiceClient(in.GRPC)
 }
 
 func healthCommand() *cobra.Command {
@@ -81,7 +81,7 @@ func ackCommand() *cobra.Command {
 		Example: "  rdcd health ack 0000:5c:00.0 pcie_narrow",
 		Args:    cobra.RangeArgs(1, 2),
 	}, []format{formatTable}, func(ctx context.Context, in invocation) error {
-		in.preferOperator(ctx)
+		in.PreferSocket(ctx)
 		reply, err := in.health().Acknowledge(ctx, &rdcdv1.AcknowledgeRequest{Device: in.args[0], Rule: strings.Join(in.args[1:], "")})
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/terminal"
 )
 
@@ -27,12 +28,12 @@ func jobCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *connection) jobs() rdcdv1.JobServiceClient { return rdcdv1.NewJobServiceClient(c.grpc) }
+func jobService(c *client.Conn) rdcdv1.JobServiceClient { return rdcdv1.NewJobServiceClient(c.GRPC) }
 
-func (c *connection) listJobs(ctx context.Context) (jobs []*rdcdv1.Job, _ error) {
+func listJobs(ctx context.Context, c *client.Conn) (jobs []*rdcdv1.Job, _ error) {
 	request := new(rdcdv1.ListJobsRequest)
 	for {
-		reply, err := c.jobs().ListJobs(ctx, request)
+		reply, err := jobService(c).ListJobs(ctx, request)
 		if err != nil {
 			return nil, err
 		}
@@ -51,12 +52,12 @@ func jobListCommand() *cobra.Command {
 		Example: "  rdcd job list\n  rdcd job list pod/ml/ --output csv",
 		Args:    cobra.MaximumNArgs(1),
 	}, allFormats, func(ctx context.Context, in invocation) error {
-		jobs, err := in.listJobs(ctx)
+		jobs, err := listJobs(ctx, in.Conn)
 		if err != nil {
 			return err
 		}
 		jobs = slices.DeleteFunc(jobs, func(j *rdcdv1.Job) bool { return !strings.HasPrefix(j.GetId(), strings.Join(in.args, "")) })
-		return writeJobs(in.cmd.OutOrStdout(), in.format, jobs, in.status.GetSimulated())
+		return writeJobs(in.cmd.OutOrStdout(), in.format, jobs, in.Status.GetSimulated())
 	})
 }
 
@@ -67,7 +68,7 @@ func jobGetCommand() *cobra.Command {
 		Example: "  rdcd job get slurm/4242\n  rdcd job get pod/ml/train-0 --output json",
 		Args:    cobra.ExactArgs(1),
 	}, allFormats, func(ctx context.Context, in invocation) error {
-		reply, err := in.jobs().GetJob(ctx, &rdcdv1.GetJobRequest{Id: in.args[0]})
+		reply, err := jobService(in.Conn).GetJob(ctx, &rdcdv1.GetJobRequest{Id: in.args[0]})
 		if err != nil {
 			return err
 		}
@@ -82,8 +83,8 @@ func jobStartCommand() *cobra.Command {
 		Short: "Start to account for a job",
 		Args:  cobra.ExactArgs(1),
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
-		in.preferOperator(ctx)
-		reply, err := in.jobs().StartJob(ctx, &rdcdv1.StartJobRequest{Id: in.args[0], Devices: gpus})
+		in.PreferSocket(ctx)
+		reply, err := jobService(in.Conn).StartJob(ctx, &rdcdv1.StartJobRequest{Id: in.args[0], Devices: gpus})
 		if err != nil {
 			return err
 		}
@@ -103,8 +104,8 @@ func jobStopCommand() *cobra.Command {
 		Short: "End a job, and show its report",
 		Args:  cobra.ExactArgs(1),
 	}, allFormats, func(ctx context.Context, in invocation) error {
-		in.preferOperator(ctx)
-		reply, err := in.jobs().StopJob(ctx, &rdcdv1.StopJobRequest{Id: in.args[0]})
+		in.PreferSocket(ctx)
+		reply, err := jobService(in.Conn).StopJob(ctx, &rdcdv1.StopJobRequest{Id: in.args[0]})
 		if err != nil {
 			return err
 		}
@@ -118,9 +119,9 @@ func jobRemoveCommand() *cobra.Command {
 		Short: "Forget jobs, running or not",
 		Args:  cobra.MinimumNArgs(1),
 	}, []format{formatTable}, func(ctx context.Context, in invocation) error {
-		in.preferOperator(ctx)
+		in.PreferSocket(ctx)
 		for _, id := range in.args {
-			if _, err := in.jobs().RemoveJob(ctx, &rdcdv1.RemoveJobRequest{Id: id}); err != nil {
+			if _, err := jobService(in.Conn).RemoveJob(ctx, &rdcdv1.RemoveJobRequest{Id: id}); err != nil {
 				return err
 			}
 		}

@@ -23,27 +23,15 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // runLease is how long a job outlives an `rdcd job run` that was killed.
 const runLease = 2 * time.Minute
 
-// ExitError ends a command with a chosen status, and a message if it has a cause.
-type ExitError struct {
-	Code  int
-	Cause error
-}
-
-func (e ExitError) Error() string {
-	if e.Cause == nil {
-		return fmt.Sprintf("exit status %d", e.Code)
-	}
-	return e.Cause.Error()
-}
-
 type jobRun struct {
-	target     target
+	target     client.Target
 	output     formatFlag
 	id, report string
 	gpus       []string
@@ -62,7 +50,7 @@ func jobRunCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	r.target.register(flags)
+	addTargetFlags(flags, &r.target)
 	flags.VarP(&r.output, "output", "o", "how to print: "+r.output.choices())
 	flags.StringVar(&r.id, "id", "", "the job's id; a new one by default")
 	flags.StringVar(&r.report, "report", "", "write the report to this `file`, or with - to standard output")
@@ -87,29 +75,29 @@ func (r *jobRun) run(cmd *cobra.Command, args []string) error {
 
 	conn, err := r.begin(cmd.Context())
 	if conn != nil {
-		defer conn.close()
+		defer conn.Close()
 	}
 	switch {
 	case cmd.Context().Err() != nil:
 		return errors.New("interrupted before the command was started")
 	case r.isUsageError(err):
-		return conn.explain(err)
+		return conn.Explain(err)
 	case err != nil:
 		if conn != nil {
-			err = conn.explain(err)
+			err = conn.Explain(err)
 		}
 		warn("running without a report", err)
 		return wait(child, func() {})
 	}
 	// A signal ends the command's context, and the job must still be stopped.
 	ctx := context.WithoutCancel(cmd.Context())
-	outcome := wait(child, func() { _, _ = conn.jobs().RenewJob(ctx, &rdcdv1.RenewJobRequest{Id: r.id}) })
+	outcome := wait(child, func() { _, _ = jobService(conn).RenewJob(ctx, &rdcdv1.RenewJobRequest{Id: r.id}) })
 	job, err := r.end(ctx, conn)
 	if err == nil && child.Process != nil {
 		err = writeJob(out, r.output.value, job)
 	}
 	if err != nil {
-		warn("no report for "+terminal.Printable(r.id), conn.explain(err))
+		warn("no report for "+terminal.Printable(r.id), conn.Explain(err))
 	}
 	return outcome
 }
@@ -135,24 +123,24 @@ func (r *jobRun) destination(cmd *cobra.Command) (_ io.Writer, closeFile func(),
 	return file, func() { file.Close() }, nil
 }
 
-func (r *jobRun) begin(ctx context.Context) (*connection, error) {
-	conn, err := r.target.connect(ctx)
+func (r *jobRun) begin(ctx context.Context) (*client.Conn, error) {
+	conn, err := r.target.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	conn.preferOperator(ctx)
+	conn.PreferSocket(ctx)
 	r.id = cmp.Or(r.id, "run-"+strings.ToLower(rand.Text()[:10]))
-	_, err = conn.jobs().StartJob(ctx, &rdcdv1.StartJobRequest{Id: r.id, Devices: r.gpus, Lease: durationpb.New(runLease)})
+	_, err = jobService(conn).StartJob(ctx, &rdcdv1.StartJobRequest{Id: r.id, Devices: r.gpus, Lease: durationpb.New(runLease)})
 	return conn, err
 }
 
 // end waits for a daemon that is restarting, up to the timeout.
-func (r *jobRun) end(ctx context.Context, conn *connection) (*rdcdv1.Job, error) {
-	stopped, err := conn.jobs().StopJob(ctx, &rdcdv1.StopJobRequest{Id: r.id}, grpc.WaitForReady(true))
+func (r *jobRun) end(ctx context.Context, conn *client.Conn) (*rdcdv1.Job, error) {
+	stopped, err := jobService(conn).StopJob(ctx, &rdcdv1.StopJobRequest{Id: r.id}, grpc.WaitForReady(true))
 	if status.Code(err) != codes.FailedPrecondition {
 		return stopped.GetJob(), err
 	}
-	ended, err := conn.jobs().GetJob(ctx, &rdcdv1.GetJobRequest{Id: r.id})
+	ended, err := jobService(conn).GetJob(ctx, &rdcdv1.GetJobRequest{Id: r.id})
 	return ended.GetJob(), err
 }
 

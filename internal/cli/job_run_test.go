@@ -15,6 +15,14 @@ import (
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 )
 
+type emptyStatus struct {
+	rdcdv1.UnimplementedTelemetryServiceServer
+}
+
+func (emptyStatus) GetStatus(context.Context, *rdcdv1.GetStatusRequest) (*rdcdv1.GetStatusResponse, error) {
+	return new(rdcdv1.GetStatusResponse), nil
+}
+
 type refusesJobs struct {
 	rdcdv1.UnimplementedJobServiceServer
 	code codes.Code
@@ -31,7 +39,7 @@ func serveRefusal(t *testing.T, code codes.Code) string {
 		t.Fatal(err)
 	}
 	server := grpc.NewServer()
-	rdcdv1.RegisterTelemetryServiceServer(server, statusOnly{status: new(rdcdv1.GetStatusResponse)})
+	rdcdv1.RegisterTelemetryServiceServer(server, emptyStatus{})
 	rdcdv1.RegisterJobServiceServer(server, refusesJobs{code: code})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)

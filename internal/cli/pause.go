@@ -29,7 +29,7 @@ func pauseCommand() *cobra.Command {
 			}
 			request.Duration = durationpb.New(length)
 		}
-		in.preferOperator(ctx)
+		in.PreferSocket(ctx)
 		reply, err := in.Pause(ctx, request)
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ func resumeCommand() *cobra.Command {
 		Short: "End a pause",
 		Args:  cobra.NoArgs,
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
-		in.preferOperator(ctx)
+		in.PreferSocket(ctx)
 		reply, err := in.Resume(ctx, &rdcdv1.ResumeRequest{})
 		if err != nil {
 			return err

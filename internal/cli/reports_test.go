@@ -6,9 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 )
 
@@ -63,24 +60,6 @@ func TestUnknownJobEnergyIsNotReportedAsZero(t *testing.T) {
 	energy := slices.Index(rows[0], "energy_joules")
 	if rows[1][0] != "'=job" || rows[1][energy] != "" || rows[2][energy] != "1.5" {
 		t.Errorf("got %q", rows)
-	}
-}
-
-func TestOnlyAUsageErrorStopsJobRun(t *testing.T) {
-	for _, c := range []struct {
-		code codes.Code
-		gpus []string
-		want bool
-	}{
-		{codes.AlreadyExists, nil, true},
-		{codes.NotFound, []string{"9"}, true},
-		{codes.NotFound, nil, false},
-		{codes.Unavailable, []string{"0"}, false},
-	} {
-		run := jobRun{gpus: c.gpus}
-		if got := run.isUsageError(status.Error(c.code, "")); got != c.want {
-			t.Errorf("%v with GPUs %v: got %v", c.code, c.gpus, got)
-		}
 	}
 }
 

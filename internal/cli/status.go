@@ -20,7 +20,7 @@ func statusCommand() *cobra.Command {
 		Short: "Show the daemon, its sources and libraries, and what is wrong",
 		Args:  cobra.NoArgs,
 	}, tableOrJSON, func(_ context.Context, in invocation) error {
-		return writeStatus(in, in.status, all)
+		return writeStatus(in, in.Status, all)
 	})
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "also give a row to what is disabled or not installed, with where it was looked for")
 	return cmd

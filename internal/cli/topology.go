@@ -22,7 +22,7 @@ func topologyCommand() *cobra.Command {
 		Short: "Show how the GPUs are connected",
 		Args:  cobra.ArbitraryArgs,
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
-		reply, err := rdcdv1.NewTopologyServiceClient(in.grpc).GetTopology(ctx, &rdcdv1.GetTopologyRequest{Devices: in.args})
+		reply, err := rdcdv1.NewTopologyServiceClient(in.GRPC).GetTopology(ctx, &rdcdv1.GetTopologyRequest{Devices: in.args})
 		if status.Code(err) == codes.Unimplemented {
 			reason := strings.TrimPrefix(status.Convert(err).Message(), errors.ErrUnsupported.Error()+": ")
 			return errors.New("topology is not supported here: " + terminal.Printable(reason))

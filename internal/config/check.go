@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/rdcd/rdcd/internal/client"
 )
 
 // origins says where each setting was last given; a default has no origin.
@@ -22,7 +24,7 @@ func (o origins) errorf(name, format string, args ...any) error {
 func check(c Config, given origins) error {
 	const notInDemo = "has no effect with demo, which reads nothing from this node; drop one of them"
 	tls := c.TLSCert != ""
-	local := IsLoopback(c.GRPCAddress)
+	local := client.IsLoopback(c.GRPCAddress)
 	for _, rule := range []struct {
 		broken        bool
 		name, problem string
@@ -46,12 +48,12 @@ func check(c Config, given origins) error {
 		{!tls && c.TLSKey != "", "tls-key", "needs tls-cert too"},
 		{!tls && c.TLSClientCA != "", "tls-client-ca", "has no effect without tls-cert and tls-key"},
 		{tls && c.AllowPlaintext, "allow-plaintext", "has no effect with tls-cert; drop one of them"},
-		{local && c.AllowPlaintext, "allow-plaintext", "has no effect while grpc-address is loopback; set that too, for example to :" + defaultGRPCPort},
+		{local && c.AllowPlaintext, "allow-plaintext", "has no effect while grpc-address is loopback; set that too, for example to :" + client.DefaultPort},
 		{tls && c.Unauthenticated, "unauth-comm", "serves without TLS, and cannot go with tls-cert; drop one of them"},
 		{!tls && !local && !c.AllowPlaintext && !c.Unauthenticated, "grpc-address",
 			c.GRPCAddress + " reaches beyond loopback without TLS; run `rdcd certs`, set tls-cert and tls-key, or set allow-plaintext or unauth-comm"},
 		{c.AllowControl && !local && c.TLSClientCA == "", "allow-control",
-			"cannot go with " + c.GRPCAddress + ", which reaches beyond loopback without client certificates; run `rdcd certs` and serve mutual TLS, or set grpc-address to " + DefaultGRPCAddress},
+			"cannot go with " + c.GRPCAddress + ", which reaches beyond loopback without client certificates; run `rdcd certs` and serve mutual TLS, or set grpc-address to " + client.DefaultAddress},
 	} {
 		if rule.broken {
 			return given.errorf(rule.name, "%s", rule.problem)

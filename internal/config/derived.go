@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdcd/rdcd/internal/certs"
+	"github.com/rdcd/rdcd/internal/client"
 )
 
 // systemStateDir is a variable so that tests need not depend on this machine's.
@@ -54,7 +55,7 @@ func complete(c *Config, given origins, flags *pflag.FlagSet, environ []string) 
 		}
 	}
 	if (c.TLSCert != "" || c.Unauthenticated) && given["grpc-address"] == "" {
-		c.GRPCAddress = ":" + defaultGRPCPort
+		c.GRPCAddress = ":" + client.DefaultPort
 	}
 	return applyRDCAddress(c, given, flags)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
@@ -200,7 +201,7 @@ func TestTLSWidensOnlyTheDefaultAddress(t *testing.T) {
 	if got := mustLoad(t, nil, tls...).GRPCAddress; got != ":50051" {
 		t.Errorf("got %q, want all interfaces", got)
 	}
-	if got := mustLoad(t, []string{"RDCD_GRPC_ADDRESS=" + DefaultGRPCAddress}, tls...).GRPCAddress; got != DefaultGRPCAddress {
+	if got := mustLoad(t, []string{"RDCD_GRPC_ADDRESS=" + client.DefaultAddress}, tls...).GRPCAddress; got != client.DefaultAddress {
 		t.Errorf("got %q, want the address that was given", got)
 	}
 }

@@ -11,19 +11,14 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rdcd/rdcd/internal/certs"
+	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/source/rocm"
 )
 
-// DefaultGRPCAddress is where a daemon without TLS listens unless told otherwise.
-const DefaultGRPCAddress = "127.0.0.1:" + defaultGRPCPort
-
-const (
-	defaultGRPCPort = "50051"
-	mebibyte        = 1 << 20
-)
+const mebibyte = 1 << 20
 
 // setting is a flag, a variable and a key of the file, all of one name.
 type setting struct {
@@ -94,7 +89,7 @@ func settings(c *Config) []setting {
 		{"web-config-file", "", path(&c.WebConfigFile, "file"),
 			"exporter-toolkit file with TLS and basic auth for the metrics address"},
 
-		{"grpc-address", DefaultGRPCAddress, address(&c.GRPCAddress),
+		{"grpc-address", client.DefaultAddress, address(&c.GRPCAddress),
 			"where gRPC is served; with TLS or unauth-comm the default is all interfaces"},
 		{"grpc-socket", "", path(&c.GRPCSocket, "file"),
 			"Unix socket for gRPC; by default named after the port, in /run/rdcd or a directory of the user"},

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"net/netip"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -151,13 +150,6 @@ func address(member *string) binding {
 		}
 		return s, nil
 	})
-}
-
-// IsLoopback reports whether a HOST:PORT address can be reached from this machine alone.
-func IsLoopback(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }
 
 const maxModules = 16

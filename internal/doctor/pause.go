@@ -3,18 +3,11 @@ package doctor
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"net"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-
-	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/server/grpcserver"
+	"github.com/rdcd/rdcd/internal/client"
 )
 
 const (
@@ -76,34 +69,20 @@ func (e *examination) paused() bool { return e.pause() != nil }
 
 // daemonSockets gives the socket that was named, or else those of every daemon
 // in the default folders of the node that is examined.
-func (e *examination) daemonSockets() (sockets []string) {
+func (e *examination) daemonSockets() []string {
 	if e.Socket != "" {
 		return []string{e.Socket}
 	}
-	for _, dir := range grpcserver.SocketDirs() {
-		if dir.Path = filepath.Join(e.HostRoot, dir.Path); dir.Check() != nil {
-			continue
-		}
-		names, _ := fs.Glob(os.DirFS(dir.Path), "grpc*.sock") // it fails only for a malformed pattern
-		for _, name := range names {
-			sockets = append(sockets, filepath.Join(dir.Path, name))
-		}
-	}
-	return sockets
+	return client.FindSockets(e.HostRoot)
 }
 
-// daemonIsPaused takes no answer for no pause. That of a demo concerns no real GPU.
+// daemonIsPaused is false for a daemon that does not answer, and for a demo,
+// whose pause concerns no real GPU.
 func daemonIsPaused(ctx context.Context, socket string) bool {
-	ctx, cancel := context.WithTimeout(ctx, daemonPatience)
-	defer cancel()
-	conn, err := grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", socket)
-		}))
+	conn, err := client.Target{Server: "unix:" + socket, Timeout: daemonPatience}.Connect(ctx)
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	status, err := rdcdv1.NewTelemetryServiceClient(conn).GetStatus(ctx, &rdcdv1.GetStatusRequest{})
-	return err == nil && status.GetPause().GetPaused() && !status.GetSimulated()
+	return conn.Status.GetPause().GetPaused() && !conn.Status.GetSimulated()
 }

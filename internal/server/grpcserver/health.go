@@ -68,7 +68,7 @@ func (s *healthService) Acknowledge(ctx context.Context, request *rdcdv1.Acknowl
 		}
 		gpu = &slots[0].PCI
 	}
-	by := callerOf(ctx).name
+	by := callerOf(ctx).Name
 	faults, err := s.monitor.Acknowledge(gpu, strings.ToLower(request.GetRule()), by)
 	for _, f := range faults {
 		s.node.log.Info("fault acknowledged", zap.String("by", by), zap.String("device", request.GetDevice()), zap.String("rule", f.Rule))

@@ -14,7 +14,6 @@ import (
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/job"
-	"github.com/rdcd/rdcd/internal/rdc"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
@@ -77,10 +76,9 @@ var statusCodes = []struct {
 
 // interceptor stands before every method of every service.
 type interceptor struct {
-	stopping context.Context
-	engine   *telemetry.Engine
-	// stockOpen waives the need for an operator, for the stock service alone.
-	stockOpen bool
+	stopping  context.Context
+	engine    *telemetry.Engine
+	extension *Extension // may be nil
 	log       *zap.Logger
 }
 
@@ -108,17 +106,16 @@ func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.Str
 // call runs a method if its caller may, and gives its error a status code.
 func (i interceptor) call(ctx context.Context, method string, run func(context.Context) error) (err error) {
 	who := callerOf(ctx)
-	switch isStock := rdc.Serves(method); {
-	case isStock && !i.stockOpen && !who.operator:
+	switch isExtension := i.extension != nil && i.extension.Serves(method); {
+	case isExtension && !i.extension.Open && !who.Operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: give the daemon certificates (`rdcd certs`), or start it with -u", path.Base(method))
-	case isStock:
-		// Stock clients take an empty list of devices for the truth.
+	case isExtension:
 		if err := i.engine.WaitReady(ctx); err != nil {
 			return withCode(err)
 		}
-		ctx = rdc.WithCaller(ctx, rdc.Caller{Name: who.name, Connection: who.gone})
-	case !openMethods[method] && !who.operator:
+		ctx = i.extension.WithCaller(ctx, who.Name, who.gone)
+	case !openMethods[method] && !who.Operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: root or the daemon's user on its Unix socket, or a client certificate", path.Base(method))
 	}

@@ -28,10 +28,10 @@ type jobService struct {
 // jobCaller lets in whoever the daemon can name: the ledger then keeps users to their own jobs.
 func jobCaller(ctx context.Context) (job.Caller, error) {
 	switch c := callerOf(ctx); {
-	case c.operator:
+	case c.Operator:
 		return job.Caller{}, nil
-	case c.onSocket:
-		return job.Caller{User: &c.uid}, nil
+	case c.OnSocket:
+		return job.Caller{User: &c.UID}, nil
 	default:
 		return job.Caller{}, status.Error(codes.PermissionDenied, "changing a job needs the daemon's Unix socket, or a client certificate")
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -19,14 +18,15 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/peer"
+
+	"github.com/rdcd/rdcd/internal/certs"
+	"github.com/rdcd/rdcd/internal/server/listener"
 )
 
 // caller is who is at the other end of a connection.
 type caller struct {
-	// name is for the log: a host, a user id, or a certificate's subject.
-	name                      string
-	uid                       uint32 // if onSocket
-	local, onSocket, operator bool
+	// Peer's Name and Operator are updated by a client certificate.
+	listener.Peer
 	// gone is closed when the connection ends.
 	gone <-chan struct{}
 }
@@ -39,7 +39,7 @@ func callerOf(ctx context.Context) caller {
 			return c
 		}
 	}
-	return caller{name: "unknown"}
+	return caller{Peer: listener.Peer{Name: "unknown"}}
 }
 
 // security is the handshake of both listeners: TLS on TCP, if that is set up,
@@ -64,30 +64,30 @@ func newSecurity(opts Options) (*security, error) {
 func (s *security) Clone() credentials.TransportCredentials { return s }
 
 func (s *security) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, ok := raw.(*connection)
+	conn, ok := raw.(*listener.Conn)
 	if !ok {
 		return nil, nil, errors.New("connection from an unknown listener")
 	}
 	ctx, end := context.WithCancel(context.Background())
-	who, ending := conn.caller, endingConn{conn, end}
-	who.gone = ctx.Done()
-	if who.onSocket || s.certificates == nil {
+	who := caller{Peer: conn.Peer, gone: ctx.Done()}
+	ending := endingConn{conn, end}
+	if who.OnSocket || s.certificates == nil {
 		return ending, who, nil
 	}
 	secured, info, err := s.certificates.current().ServerHandshake(ending)
 	if err != nil {
 		if !errors.Is(err, io.EOF) { // a probe of the port
-			s.failure.Do(func() { s.log.Warn("a TLS handshake failed", zap.String("from", who.name), zap.Error(err)) })
+			s.failure.Do(func() { s.log.Warn("a TLS handshake failed", zap.String("from", who.Name), zap.Error(err)) })
 		}
 		return nil, nil, err
 	}
 	if session, ok := info.(credentials.TLSInfo); ok && len(session.State.VerifiedChains) > 0 {
-		who.name, who.operator = fmt.Sprintf("%q at %s", session.State.PeerCertificates[0].Subject, who.name), true
+		who.Name, who.Operator = fmt.Sprintf("%q at %s", session.State.PeerCertificates[0].Subject, who.Name), true
 	}
 	return secured, who, nil
 }
 
-// endingConn tells when it is closed.
+// endingConn calls end when it is closed.
 type endingConn struct {
 	net.Conn
 	end context.CancelFunc
@@ -131,7 +131,7 @@ func (c *certificates) reload() (changed bool, err error) {
 		if path == "" {
 			continue
 		}
-		if contents[i], err = ReadPEM(path); err != nil {
+		if contents[i], err = certs.ReadPEM(path); err != nil {
 			return false, fmt.Errorf("TLS: %w", err)
 		}
 	}
@@ -151,11 +151,4 @@ func (c *certificates) reload() (changed bool, err error) {
 	}
 	c.contents, c.loaded = contents, credentials.NewTLS(config)
 	return true, nil
-}
-
-// ReadPEM reads a file without the byte order mark that Windows editors add,
-// which would hide its first block.
-func ReadPEM(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }

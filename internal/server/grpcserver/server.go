@@ -18,9 +18,11 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
-	"github.com/rdcd/rdcd/internal/rdc"
+	"github.com/rdcd/rdcd/internal/server/listener"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
 	"github.com/rdcd/rdcd/internal/workload"
@@ -47,10 +49,12 @@ type Options struct {
 	Engine *telemetry.Engine
 	// Workloads, if set, says who uses the devices.
 	Workloads func() []workload.Use
+	// Findings, if set, gives the daemon's own findings, which follow the engine's.
+	Findings func() []source.Finding
 	// Address is the TCP address, as HOST:PORT.
 	Address string
 	// Socket is the path of the Unix socket. If it is empty, the socket is named
-	// after the port, in the first of SocketDirs that can be used.
+	// after the port, in the first of client.SocketDirs that can be used.
 	Socket string
 	// TLSCert and TLSKey are PEM files that turn on TLS for Address, and
 	// TLSClientCA is one that makes it mutual.
@@ -61,9 +65,8 @@ type Options struct {
 	Jobs *job.Ledger
 	// Health, if set, adds the health service.
 	Health *health.Monitor
-	// Stock, if set, adds the stock service, and StockOpen lets any client use it.
-	Stock     *rdc.Options
-	StockOpen bool
+	// Extension may be nil.
+	Extension *Extension
 
 	Version string
 	// Simulated marks every reply as coming from the demo.
@@ -72,12 +75,25 @@ type Options struct {
 	Log *zap.Logger
 }
 
+// Extension is another protocol that is served on the same sockets. Its calls
+// wait until the devices are known, since its clients take an empty list as final.
+type Extension struct {
+	// Register adds its services.
+	Register func(grpc.ServiceRegistrar)
+	// Serves reports whether a full method name is one of its own.
+	Serves func(method string) bool
+	// WithCaller gives a call its caller's name, and a channel that is closed with the connection.
+	WithCaller func(ctx context.Context, name string, closed <-chan struct{}) context.Context
+	// Open lets any client use it. Otherwise it needs an operator.
+	Open bool
+}
+
 // Server is a gRPC server whose sockets are bound.
 type Server struct {
 	grpc      *grpc.Server
 	health    *grpchealth.Server
 	engine    *telemetry.Engine
-	listeners []*listener // TCP first
+	listeners []*listener.Listener // TCP first
 	socket    string
 	// endStreams makes the streams end, which they never do by themselves.
 	endStreams context.CancelFunc
@@ -98,7 +114,7 @@ func Listen(opts Options) (*Server, error) {
 		return nil, err
 	}
 	stopping, endStreams := context.WithCancel(context.Background())
-	gate := interceptor{stopping: stopping, engine: opts.Engine, stockOpen: opts.StockOpen, log: opts.Log}
+	gate := interceptor{stopping: stopping, engine: opts.Engine, extension: opts.Extension, log: opts.Log}
 	s.endStreams = endStreams
 	s.grpc = grpc.NewServer(
 		grpc.Creds(security),
@@ -112,7 +128,8 @@ func Listen(opts Options) (*Server, error) {
 		grpc.KeepaliveEnforcementPolicy(pingPolicy),
 	)
 	node := &service{
-		engine: opts.Engine, workloads: opts.Workloads, version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
+		engine: opts.Engine, workloads: opts.Workloads, findings: opts.Findings,
+		version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
 	}
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, node)
 	rdcdv1.RegisterEventServiceServer(s.grpc, &eventService{node: node})
@@ -123,8 +140,8 @@ func Listen(opts Options) (*Server, error) {
 	if opts.Health != nil {
 		rdcdv1.RegisterHealthServiceServer(s.grpc, &healthService{node: node, monitor: opts.Health})
 	}
-	if opts.Stock != nil {
-		rdc.Register(s.grpc, *opts.Stock)
+	if opts.Extension != nil {
+		opts.Extension.Register(s.grpc)
 	}
 	healthv1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
@@ -133,21 +150,22 @@ func Listen(opts Options) (*Server, error) {
 }
 
 func (s *Server) bind(opts Options) error {
-	tcp, err := listenTCP(opts.Address, opts.TLSCert != "" || opts.AllowPlaintext)
+	tcp, err := listener.TCP(opts.Address, opts.TLSCert != "" || opts.AllowPlaintext)
 	if err != nil {
 		return err
 	}
-	s.listeners = []*listener{newListener(tcp, opts.Log)}
+	s.listeners = []*listener.Listener{listener.New(tcp, opts.Log)}
+	port := strconv.Itoa(int(listener.AddrPort(tcp.Addr()).Port()))
 	var unix net.Listener
 	if opts.Socket != "" {
-		if unix, err = listenUnix(opts.Socket); err != nil {
+		if unix, err = listener.Unix(opts.Socket); err != nil {
 			return errors.Join(fmt.Errorf("gRPC socket: %w", err), tcp.Close())
 		}
-	} else if unix, err = listenDefault(SocketDirs(), strconv.Itoa(int(addrPort(tcp.Addr()).Port()))); err != nil {
+	} else if unix, err = listener.DefaultUnix(client.SocketDirs(), port); err != nil {
 		opts.Log.Warn("serving without a Unix socket, so only a client certificate makes an operator; set --grpc-socket", zap.Error(err))
 		return nil
 	}
-	s.listeners, s.socket = append(s.listeners, newListener(unix, opts.Log)), unix.Addr().String()
+	s.listeners, s.socket = append(s.listeners, listener.New(unix, opts.Log)), unix.Addr().String()
 	return nil
 }
 
@@ -212,6 +230,6 @@ func (s *Server) Close() {
 	s.endStreams()
 	// Not grpc.Server.Stop, which waits for clients that stall in their handshake.
 	for _, l := range s.listeners {
-		l.closeAll()
+		l.CloseAll()
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
@@ -108,30 +107,6 @@ func TestAClientThatStopsAnsweringLosesItsWatch(t *testing.T) {
 	f.awaitNoWatch()
 }
 
-func TestConnectionsAreLimitedWithoutShuttingOutOperators(t *testing.T) {
-	l := newListener(nil, zap.NewNop())
-	open := func(who caller) (*connection, error) {
-		end, _ := net.Pipe()
-		c := &connection{end, who, l}
-		return c, l.admit(c)
-	}
-	var last *connection
-	for i := range maxConnections {
-		last = must(open(caller{name: strings.Repeat("x", i/maxConnectionsOne)}))
-		if i == maxConnectionsOne && failure(open(caller{})) == nil {
-			t.Error("one peer passed its limit")
-		}
-	}
-	if failure(open(caller{name: "new"})) == nil {
-		t.Error("a new peer passed the total")
-	}
-	operator := must(open(caller{name: "uid 0", operator: true}))
-	_, _, _ = operator.Close(), last.Close(), last.Close()
-	if failure(open(caller{name: "new"})) != nil || failure(open(caller{name: "new"})) == nil {
-		t.Error("a closed connection did not free exactly one place")
-	}
-}
-
 func TestAFailedListenLeavesNothingBound(t *testing.T) {
 	first := serve(t, newNode(0)).server
 	socket := filepath.Join(socketDir(t), "s")
@@ -139,7 +114,7 @@ func TestAFailedListenLeavesNothingBound(t *testing.T) {
 		"already in use":            {Address: first.Addr().String(), Socket: socket},
 		"in use by another process": {Address: "127.0.0.1:0", Socket: first.Socket()},
 		"beyond loopback":           {Address: ":0", Socket: socket},
-		"longer than":               {Address: "127.0.0.1:0", Socket: socket + strings.Repeat("x", maxSocketPath)},
+		"longer than":               {Address: "127.0.0.1:0", Socket: socket + strings.Repeat("x", 108)},
 		"TLS certificate":           {Address: "127.0.0.1:0", Socket: socket, TLSCert: os.DevNull, TLSKey: os.DevNull},
 	} {
 		if _, err := Listen(opts); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
@@ -150,34 +125,4 @@ func TestAFailedListenLeavesNothingBound(t *testing.T) {
 		t.Error("a socket was made")
 	}
 	must(net.Dial("unix", first.Socket())).Close()
-}
-
-func TestAStaleSocketIsReplacedAndAFileIsNot(t *testing.T) {
-	path := filepath.Join(socketDir(t), "s")
-	killed := must(net.ListenUnix("unix", &net.UnixAddr{Name: path}))
-	killed.SetUnlinkOnClose(false)
-	killed.Close()
-	must(listenUnix(path)).Close()
-
-	if err := os.WriteFile(path, []byte("notes"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := listenUnix(path); err == nil || string(must(os.ReadFile(path))) != "notes" {
-		t.Errorf("got %v, want the file kept", err)
-	}
-}
-
-func TestTheDefaultSocketAvoidsUnsafeFoldersAndLiveSockets(t *testing.T) {
-	base := socketDir(t)
-	shared, link, good := filepath.Join(base, "shared"), filepath.Join(base, "link"), filepath.Join(base, "good")
-	if err := errors.Join(os.Mkdir(shared, 0o700), os.Chmod(shared, 0o777), os.Symlink(base, link)); err != nil {
-		t.Fatal(err)
-	}
-	dirs := []SocketDir{{filepath.Join(base, "no", "run"), false}, {shared, true}, {link, true}, {good, true}}
-	first, second := must(listenDefault(dirs, "7")), must(listenDefault(dirs, "7"))
-	defer first.Close()
-	defer second.Close()
-	if first.Addr().String() != good+"/grpc-7.sock" || !strings.HasPrefix(second.Addr().String(), good+"/grpc-7-") {
-		t.Errorf("got %v and %v", first.Addr(), second.Addr())
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
@@ -21,6 +22,7 @@ type service struct {
 	rdcdv1.UnimplementedTelemetryServiceServer
 	engine    *telemetry.Engine
 	workloads func() []workload.Use
+	findings  func() []source.Finding
 	version   string
 	simulated bool
 	socket    string
@@ -32,15 +34,23 @@ func (s *service) GetStatus(ctx context.Context, _ *rdcdv1.GetStatusRequest) (*r
 	who := callerOf(ctx)
 	reply := &rdcdv1.GetStatusResponse{
 		Version: s.version, Simulated: s.simulated, StartTime: timestamppb.New(s.started),
-		Pause: pauseMessage(s.engine.PauseState()), Operator: who.operator, Findings: findingMessages(s.engine.Findings()),
+		Pause: pauseMessage(s.engine.PauseState()), Operator: who.Operator, Findings: s.allFindings(),
 	}
-	if who.local {
+	if who.Local {
 		reply.Socket = text(s.socket)
 	}
 	for _, source := range s.engine.Sources() {
 		reply.Sources = append(reply.Sources, sourceMessage(source.Description))
 	}
 	return reply, nil
+}
+
+func (s *service) allFindings() []*rdcdv1.Finding {
+	messages := findingMessages(s.engine.Findings())
+	if s.findings != nil {
+		messages = append(messages, findingMessages(s.findings())...)
+	}
+	return messages
 }
 
 func (s *service) ListDevices(ctx context.Context, request *rdcdv1.ListDevicesRequest) (*rdcdv1.ListDevicesResponse, error) {
@@ -85,7 +95,7 @@ func (s *service) Pause(ctx context.Context, request *rdcdv1.PauseRequest) (*rdc
 	if err != nil {
 		return nil, err
 	}
-	s.log.Info("asked to pause", zap.String("by", callerOf(ctx).name), zap.Duration("for", length))
+	s.log.Info("asked to pause", zap.String("by", callerOf(ctx).Name), zap.Duration("for", length))
 	switch err := s.engine.Pause(ctx, length); {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -96,7 +106,7 @@ func (s *service) Pause(ctx context.Context, request *rdcdv1.PauseRequest) (*rdc
 }
 
 func (s *service) Resume(ctx context.Context, _ *rdcdv1.ResumeRequest) (*rdcdv1.ResumeResponse, error) {
-	s.log.Info("asked to resume", zap.String("by", callerOf(ctx).name))
+	s.log.Info("asked to resume", zap.String("by", callerOf(ctx).Name))
 	if err := s.engine.Resume(ctx); err != nil {
 		return nil, err
 	}
@@ -104,9 +114,9 @@ func (s *service) Resume(ctx context.Context, _ *rdcdv1.ResumeRequest) (*rdcdv1.
 }
 
 func (s *service) Discover(ctx context.Context, _ *rdcdv1.DiscoverRequest) (*rdcdv1.DiscoverResponse, error) {
-	s.log.Info("asked to discover", zap.String("by", callerOf(ctx).name))
+	s.log.Info("asked to discover", zap.String("by", callerOf(ctx).Name))
 	if err := s.engine.Discover(ctx); err != nil {
 		return nil, err
 	}
-	return &rdcdv1.DiscoverResponse{Findings: findingMessages(s.engine.Findings())}, nil
+	return &rdcdv1.DiscoverResponse{Findings: s.allFindings()}, nil
 }

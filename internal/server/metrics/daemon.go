@@ -3,6 +3,8 @@ package metrics
 import (
 	"runtime"
 
+	"slices"
+
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
@@ -42,7 +44,11 @@ func (x *Exporter) addDaemon(p *page) {
 		addSource(p, x.fixed, &sources[i])
 	}
 	addLibraries(p, x.fixed, sources)
-	addFindings(p, x.fixed, x.engine.Findings())
+	findings := x.engine.Findings()
+	if x.opts.Findings != nil {
+		findings = slices.Concat(findings, x.opts.Findings())
+	}
+	addFindings(p, x.fixed, findings)
 }
 
 func addSource(p *page, l *labels, s *telemetry.SourceStatus) {

@@ -1,5 +1,5 @@
 // Package metrics serves the engine's readings to Prometheus, under rdcd's own
-// names or those of other exporters, with the daemon's health and the probes. A
+// names or those of other exporters, with the daemon's own state. A
 // scrape touches memory only.
 package metrics
 
@@ -13,8 +13,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	dto "github.com/prometheus/client_model/go"
 
+	"context"
+	"errors"
+	"net/http"
+
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
@@ -37,6 +42,8 @@ type Options struct {
 	Version string
 	// Health, if set, gives the latest verdicts. It must not block.
 	Health func() *health.Report
+	// Findings, if set, gives the daemon's own findings. It must not block.
+	Findings func() []source.Finding
 	// Workloads, if set, says who uses the devices. It must not block.
 	Workloads func() []workload.Use
 }
@@ -57,30 +64,70 @@ type Exporter struct {
 func New(engine *telemetry.Engine, opts Options) (*Exporter, error) {
 	x := &Exporter{engine: engine, runtime: prometheus.NewRegistry()}
 	x.runtime.MustRegister(collectors.NewGoCollector(collectors.WithGoCollectorMemStatsMetricsDisabled()))
-	return x, x.Configure(opts)
+	return x, x.configure(opts)
 }
 
-// Configure changes what is exported. After an error nothing has changed.
-func (x *Exporter) Configure(opts Options) error {
+func (x *Exporter) configure(opts Options) error {
+	commit, _, err := x.Prepare(opts)
+	if err == nil {
+		commit()
+	}
+	return err
+}
+
+// Prepare does all that can fail in a change of options, and changes nothing that is
+// served. The caller must then call either commit or discard, before any other Prepare.
+func (x *Exporter) Prepare(opts Options) (commit, discard func(), _ error) {
 	next, err := newPlan(opts)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	// A watch that can stay keeps its windows.
+	// Only a commit writes these two, so reading them needs no lock.
+	old, watch := x.watch, x.watch
+	// An unchanged watch is kept, and with it the samples in its windows.
 	if x.plan == nil || !reflect.DeepEqual(next.spec, x.spec) {
-		watch, err := x.engine.Watch(next.spec)
+		watch, err = x.engine.Watch(next.spec)
 		if err != nil {
-			return fmt.Errorf("watching the exported fields: %w", err)
+			return nil, nil, fmt.Errorf("watching the exported fields: %w", err)
 		}
-		if x.watch != nil {
-			x.watch.Close()
-		}
-		x.watch = watch
 	}
-	x.plan = next
-	return nil
+	commit = func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.plan = next
+		x.watch = watch
+		if old != nil && old != watch {
+			old.Close()
+		}
+	}
+	discard = func() {
+		if watch != old {
+			watch.Close()
+		}
+	}
+	return commit, discard, nil
+}
+
+// Handler returns a handler that serves scrapes.
+func (x *Exporter) Handler() http.Handler { return newScrapeHandler(x.gather) }
+
+// firstSamplesTimeout limits WaitReady, so that a slow source cannot keep the
+// others from being scraped.
+const firstSamplesTimeout = 3 * time.Second
+
+// WaitReady waits for the devices and then for their first samples. It returns
+// false if the daemon stops first.
+func (x *Exporter) WaitReady(ctx context.Context) bool {
+	if x.engine.WaitReady(ctx) != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, firstSamplesTimeout)
+	defer cancel()
+	x.mu.Lock()
+	watch := x.watch
+	x.mu.Unlock()
+	err := watch.Wait(ctx)
+	return err == nil || errors.Is(err, context.DeadlineExceeded)
 }
 
 // gather builds one scrape, which the next overwrites.

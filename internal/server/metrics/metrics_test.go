@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -33,13 +32,13 @@ func export(t testing.TB, opts Options, sources ...source.Component) *Exporter {
 		engine.Run(t.Context())
 	}()
 	t.Cleanup(func() { <-done })
-	x.awaitFirstPass(t.Context())
+	x.WaitReady(t.Context())
 	return x
 }
 
 func render(x *Exporter) string {
 	response := httptest.NewRecorder()
-	new(Server).routes(x).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	x.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return response.Body.String()
 }
 
@@ -152,23 +151,6 @@ func TestAnEventCannotBeExported(t *testing.T) {
 	_, err := New(telemetry.New(telemetry.Options{}), Options{Fields: []field.ID{field.EventVMFault}})
 	if err == nil || !strings.Contains(err.Error(), "RDC_EVNT_NOTIF_VMFAULT has no metric") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestTheQuietestConnectionMakesRoomForANewOne(t *testing.T) {
-	tracker := newConnections(2)
-	var conns [3]net.Conn
-	for i := range conns {
-		conns[i], _ = net.Pipe()
-	}
-	tracker.track(conns[0], http.StateNew)
-	tracker.track(conns[1], http.StateNew)
-	tracker.track(conns[0], http.StateActive)
-	tracker.track(conns[2], http.StateNew)
-	for i, conn := range conns {
-		if isClosed := conn.SetDeadline(time.Time{}) != nil; isClosed != (i == 1) {
-			t.Errorf("connection %d: closed is %v", i, isClosed)
-		}
 	}
 }
 

@@ -135,7 +135,7 @@ func TestOptionsThatCannotTakeEffectAreRefusedAndChangeNothing(t *testing.T) {
 		} {
 			bad := good
 			edit(&bad)
-			if err := x.Configure(bad); err == nil || !strings.Contains(err.Error(), want) {
+			if err := x.configure(bad); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 			check(t, scrape(t, x).Check(412.5, "rdcd_gpu_power_watts", "gpu", "1", "cluster", "east"))
@@ -160,7 +160,7 @@ func TestNoLabelOfOursCanBeTakenByAFixedOne(t *testing.T) {
 		opts.Interval, opts.Window = time.Second, time.Minute
 		for name := range names {
 			opts.Labels = map[string]string{name: "x"}
-			if x.Configure(opts) == nil {
+			if x.configure(opts) == nil {
 				scrape(t, x) // fails on a label that stands twice
 			}
 		}
@@ -172,7 +172,7 @@ func TestNewOptionsMoveTheWatch(t *testing.T) {
 		src, opts := mixedNode()
 		x := export(t, opts, src)
 		opts.Fields, opts.Interval = []field.ID{field.Temperature}, telemetry.DefaultInterval
-		check(t, x.Configure(opts), scrape(t, x).Check(61, "rdcd_gpu_temperature_celsius", "gpu", "0"))
+		check(t, x.configure(opts), scrape(t, x).Check(61, "rdcd_gpu_temperature_celsius", "gpu", "0"))
 		if src.Watched(sourcetest.Pair(0, field.Power)) != 0 {
 			t.Error("power is still watched")
 		}

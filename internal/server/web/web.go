@@ -70,26 +70,38 @@ type Page struct {
 // New starts to watch what the page of a node draws.
 func New(opts Options, node string, interval time.Duration) (*Page, error) {
 	p := &Page{opts: opts}
-	return p, p.Configure(node, interval)
+	return p, p.configure(node, interval)
 }
 
-// Configure changes the node's name and how often the charts are sampled. They keep their history.
-func (p *Page) Configure(node string, interval time.Duration) error {
+func (p *Page) configure(node string, interval time.Duration) error {
+	commit, _, err := p.Prepare(node, interval)
+	if err == nil {
+		commit()
+	}
+	return err
+}
+
+// Prepare does all that can fail in a change of the node's name and of how often the
+// charts are sampled. The caller must then call either commit or discard. The charts
+// keep their history.
+func (p *Page) Prepare(node string, interval time.Duration) (commit, discard func(), _ error) {
 	interval = max(interval, shortestInterval)
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	watch, err := p.opts.Engine.Watch(telemetry.Spec{Fields: watchedFields, Interval: interval, Relaxed: true, KeepAge: span})
 	if err != nil {
-		return fmt.Errorf("watching the page's fields: %w", err)
+		return nil, nil, fmt.Errorf("watching the page's fields: %w", err)
 	}
-	if p.watch != nil {
-		p.watch.Close()
+	commit = func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.watch != nil {
+			p.watch.Close()
+		}
+		p.node = node
+		p.interval = interval
+		p.watch = watch
+		p.body = nil
 	}
-	p.node = node
-	p.interval = interval
-	p.watch = watch
-	p.body = nil
-	return nil
+	return commit, watch.Close, nil
 }
 
 func (p *Page) ServeHTTP(w http.ResponseWriter, _ *http.Request) {

@@ -74,7 +74,7 @@ func TestSamplingFollowsTheIntervalAndNotTheViewers(t *testing.T) {
 			interval time.Duration
 			reads    int
 		}{{10 * time.Millisecond, 60}, {10 * time.Second, 6}} {
-			if err := r.Configure("n1", c.interval); err != nil {
+			if err := r.configure("n1", c.interval); err != nil {
 				r.Fatal(err)
 			}
 			r.after(time.Minute)

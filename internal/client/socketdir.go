@@ -1,7 +1,8 @@
-package grpcserver
+package client
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,7 +47,8 @@ func (d SocketDir) Check() error {
 	return nil
 }
 
-func (d SocketDir) create() error {
+// Create makes the directory if it is missing, and checks it.
+func (d SocketDir) Create() error {
 	mode := os.FileMode(0o755)
 	if d.PerUser {
 		mode = 0o700
@@ -55,4 +57,19 @@ func (d SocketDir) create() error {
 		return err
 	}
 	return d.Check()
+}
+
+// FindSockets lists the sockets of all daemons in the default directories under a host root.
+func FindSockets(hostRoot string) (sockets []string) {
+	for _, dir := range SocketDirs() {
+		dir.Path = filepath.Join(hostRoot, dir.Path)
+		if dir.Check() != nil {
+			continue
+		}
+		names, _ := fs.Glob(os.DirFS(dir.Path), "grpc*.sock") // it fails only for a malformed pattern
+		for _, name := range names {
+			sockets = append(sockets, filepath.Join(dir.Path, name))
+		}
+	}
+	return sockets
 }

@@ -1,4 +1,6 @@
-package metrics
+// Package httpserver is the HTTP listener: its limits, its TLS, its routes and the
+// /healthz and /readyz probes.
+package httpserver
 
 import (
 	"context"
@@ -18,19 +20,24 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const (
-	drainTimeout = time.Second
-	// firstPassTimeout is how long readiness waits for the first samples. A
-	// source that takes longer must not keep the others from being scraped.
-	firstPassTimeout = 3 * time.Second
-)
+const drainTimeout = time.Second
+
+// Routes are what a Server serves.
+type Routes struct {
+	// Metrics is served at /metrics, and Page at /.
+	Metrics, Page http.Handler
+	// Alive decides /healthz.
+	Alive func() bool
+	// WaitReady blocks until /readyz should pass. It returns false if it never will.
+	WaitReady func(context.Context) bool
+}
 
 // Server is the HTTP side of the daemon.
 type Server struct {
 	listener  net.Listener
 	webConfig string
 	log       *zap.Logger
-	firstPass chan struct{}
+	ready     chan struct{}
 }
 
 // Listen binds the address. webConfig is the path of an exporter-toolkit file
@@ -46,29 +53,32 @@ func Listen(address, webConfig string, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--metrics-address: %w", err)
 	}
-	return &Server{listener: listener, webConfig: webConfig, log: log, firstPass: make(chan struct{})}, nil
+	return &Server{listener: listener, webConfig: webConfig, log: log, ready: make(chan struct{})}, nil
 }
 
 // Addr returns the bound address.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
 // Ready is closed once /readyz passes for the first time.
-func (s *Server) Ready() <-chan struct{} { return s.firstPass }
+func (s *Server) Ready() <-chan struct{} { return s.ready }
 
 // Close releases the address of a server that will not be served.
 func (s *Server) Close() { s.listener.Close() }
 
 // Serve answers requests until ctx ends, and then lets those under way finish.
-// The page is served at /.
-func (s *Server) Serve(ctx context.Context, x *Exporter, page http.Handler) error {
+func (s *Server) Serve(ctx context.Context, routes Routes) error {
 	// The toolkit announces at info level what the daemon has already said.
-	toolkitLog := slog.New(zapslog.NewHandler(s.log.WithOptions(zap.IncreaseLevel(zap.LevelEnablerFunc(func(l zapcore.Level) bool { return l >= zap.WarnLevel && s.log.Core().Enabled(l) }))).Core()))
+	warnings := zap.LevelEnablerFunc(func(l zapcore.Level) bool { return l >= zap.WarnLevel && s.log.Core().Enabled(l) })
+	toolkitLog := slog.New(zapslog.NewHandler(s.log.WithOptions(zap.IncreaseLevel(warnings)).Core()))
 	clientLog, err := zap.NewStdLogAt(s.log, zap.DebugLevel)
 	if err != nil {
 		return err
 	}
-	mux := s.routes(x)
-	mux.Handle("GET /{$}", page)
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", routes.Page)
+	mux.Handle("GET /metrics", routes.Metrics)
+	mux.Handle("GET /healthz", probe("the engine has stalled", routes.Alive))
+	mux.Handle("GET /readyz", probe("starting", s.isReady))
 	server := &http.Server{
 		Handler:           mux,
 		ReadHeaderTimeout: 10 * time.Second,
@@ -88,8 +98,8 @@ func (s *Server) Serve(ctx context.Context, x *Exporter, page http.Handler) erro
 		return fmt.Errorf("serving metrics: %w", err)
 	})
 	tasks.Go(func() error {
-		if x.awaitFirstPass(ctx) {
-			close(s.firstPass)
+		if routes.WaitReady(ctx) {
+			close(s.ready)
 		}
 		<-ctx.Done()
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
@@ -102,30 +112,9 @@ func (s *Server) Serve(ctx context.Context, x *Exporter, page http.Handler) erro
 	return tasks.Wait()
 }
 
-func (x *Exporter) awaitFirstPass(ctx context.Context) bool {
-	if x.engine.WaitReady(ctx) != nil {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, firstPassTimeout)
-	defer cancel()
-	x.mu.Lock()
-	watch := x.watch
-	x.mu.Unlock()
-	err := watch.Wait(ctx)
-	return err == nil || errors.Is(err, context.DeadlineExceeded)
-}
-
-func (s *Server) routes(x *Exporter) *http.ServeMux {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", newScrapeHandler(x.gather))
-	mux.Handle("GET /healthz", probe("the engine has stalled", func() bool { return !x.engine.Stats().Stalled }))
-	mux.Handle("GET /readyz", probe("starting", s.isReady))
-	return mux
-}
-
 func (s *Server) isReady() bool {
 	select {
-	case <-s.firstPass:
+	case <-s.ready:
 		return true
 	default:
 		return false

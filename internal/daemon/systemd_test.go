@@ -1,4 +1,4 @@
-package service
+package daemon
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 )
 
-func TestTheWatchdogIsFedOnlyWhileTheDaemonProgresses(t *testing.T) {
+func TestTheWatchdogIsPingedOnlyWhileTheDaemonProgresses(t *testing.T) {
 	name := "@rdcd-test-" + strconv.Itoa(os.Getpid())
 	manager, err := net.ListenPacket("unixgram", name)
 	if err != nil {
@@ -31,13 +31,13 @@ func TestTheWatchdogIsFedOnlyWhileTheDaemonProgresses(t *testing.T) {
 		return string(buffer[:n])
 	}
 
-	s, ready := New(zap.NewNop()), make(chan struct{})
+	s, ready := newService(zap.NewNop()), make(chan struct{})
 	var asked atomic.Int32
 	close(ready)
-	go s.Run(t.Context(), Hooks{
-		Ready:  ready,
-		Reload: func() error { return errors.New("line 3:\nbad") },
-		Progressing: func() bool {
+	go s.run(t.Context(), serviceHooks{
+		ready:  ready,
+		reload: func() error { return errors.New("line 3:\nbad") },
+		progressing: func() bool {
 			n := asked.Add(1)
 			if n == 10 {
 				s.hangups <- syscall.SIGHUP

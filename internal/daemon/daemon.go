@@ -1,4 +1,6 @@
-package main
+// Package daemon assembles the parts of rdcd from its settings, and runs them. It is
+// the only package that knows them all.
+package daemon
 
 import (
 	"cmp"
@@ -7,26 +9,27 @@ import (
 	"os/signal"
 	"syscall"
 
-	"golang.org/x/sync/semaphore"
-
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
+	"runtime"
+	"sync/atomic"
+
+	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/footprint"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
-	"github.com/rdcd/rdcd/internal/logging"
-	"github.com/rdcd/rdcd/internal/rdc"
 	"github.com/rdcd/rdcd/internal/rdc/group"
 	"github.com/rdcd/rdcd/internal/rdc/policy"
 	"github.com/rdcd/rdcd/internal/rdc/powercap"
+	"github.com/rdcd/rdcd/internal/server/deviceplugin"
 	"github.com/rdcd/rdcd/internal/server/grpcserver"
+	"github.com/rdcd/rdcd/internal/server/httpserver"
 	"github.com/rdcd/rdcd/internal/server/metrics"
 	"github.com/rdcd/rdcd/internal/server/web"
-	"github.com/rdcd/rdcd/internal/service"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/state"
-	"github.com/rdcd/rdcd/internal/state/statesource"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -35,6 +38,7 @@ type daemon struct {
 	// given is the settings as loaded at the start, and cfg those with a bundle unpacked.
 	given, cfg config.Config
 	load       func() (config.Config, error)
+	version    string
 	level      zap.AtomicLevel
 	log        *zap.Logger
 
@@ -45,34 +49,45 @@ type daemon struct {
 	jobs     *job.Ledger
 	policies *policy.Registry
 	health   *health.Monitor
-	plugin   *grpcserver.PluginServer // may be nil
+	plugin   *deviceplugin.Server // may be nil
 	page     *web.Page
 	metrics  *metrics.Exporter
-	http     *metrics.Server
+	http     *httpserver.Server
 	grpc     *grpcserver.Server
 	control  *powercap.Controller
+
+	// refusedReload describes the last reload if it failed, and is otherwise nil.
+	refusedReload atomic.Pointer[source.Finding]
 }
 
-// serve runs the daemon until ctx ends. Whatever can fail does so before the
-// first source starts and the first line is logged.
-func serve(ctx context.Context, load func() (config.Config, error)) error {
+// LimitProcessors runs Go code on one core at a time, unless GOMAXPROCS is set.
+// That saves the wake-ups of idle threads, which would disturb the node's jobs.
+func LimitProcessors() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
+}
+
+// Run runs the daemon until ctx ends. It calls load at the start and for each reload.
+// Whatever can fail does so before the first source starts and the first line is logged.
+func Run(ctx context.Context, version string, load func() (config.Config, error)) error {
 	given, err := load()
 	if err != nil {
 		return err
 	}
-	// Unless it is asked for, a closed log pipe kills the process.
+	// Catch SIGPIPE, or a closed log pipe would kill the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	level := zap.NewAtomicLevelAt(given.LogLevel)
-	log, flush := logging.New(os.Stderr, level, given.LogFormat == config.LogJSON)
+	log, flush := newLogger(os.Stderr, level, given.LogFormat == config.LogJSON)
 	defer flush()
-	manager := service.New(log)
+	manager := newService(log)
 
 	cfg, cleanup, err := replayed(given)
 	if err != nil {
 		return err
 	}
 	defer cleanup()
-	d := &daemon{given: given, cfg: cfg, load: load, level: level, log: log, store: state.Open(cfg.StateDir, log)}
+	d := &daemon{given: given, cfg: cfg, load: load, version: version, level: level, log: log, store: state.Open(cfg.StateDir, log)}
 	defer d.store.Close()
 	if err := d.assemble(); err != nil {
 		return err
@@ -88,24 +103,24 @@ func (d *daemon) assemble() (err error) {
 	if d.node, err = newNode(d.cfg, probeOptions{slots: semaphore.NewWeighted(1)}, d.log); err != nil {
 		return err
 	}
-	d.node.sources = append(d.node.sources, statesource.Source{Store: d.store})
+	d.node.sources = append(d.node.sources, stateComponent{Store: d.store})
 	d.engine = d.node.engine(d.cfg, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(d.engine, d.store, d.node.uses, d.log)
 	d.control = d.controller()
 	d.policies = policy.New(d.engine, d.groups, d.store, d.log)
-	watched := health.Options{Engine: d.engine, Store: d.store, Workloads: d.node.uses, Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, Log: d.log}
+	healthOptions := health.Options{Engine: d.engine, Store: d.store, Workloads: d.node.uses, Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, Log: d.log}
 	if !d.cfg.Demo {
-		watched.HostRoot = d.cfg.HostRoot
+		healthOptions.HostRoot = d.cfg.HostRoot
 	}
-	if d.health, err = health.New(watched); err != nil {
+	if d.health, err = health.New(healthOptions); err != nil {
 		return err
 	}
-	shown := web.Options{Engine: d.engine, Health: d.health.Report, Workloads: d.node.uses, Version: version(), Demo: d.cfg.Demo}
-	if d.page, err = web.New(shown, d.exported(d.cfg).NodeName, d.cfg.Interval); err != nil {
+	pageOptions := web.Options{Engine: d.engine, Health: d.health.Report, Workloads: d.node.uses, Version: d.version, Demo: d.cfg.Demo}
+	if d.page, err = web.New(pageOptions, d.metricsOptions(d.cfg).NodeName, d.cfg.Interval); err != nil {
 		return err
 	}
-	d.metrics, err = metrics.New(d.engine, d.exported(d.cfg))
+	d.metrics, err = metrics.New(d.engine, d.metricsOptions(d.cfg))
 	return err
 }
 
@@ -114,45 +129,45 @@ func thresholds(cfg config.Config) health.Thresholds {
 	return t
 }
 
-func (d *daemon) exported(cfg config.Config) metrics.Options {
+func (d *daemon) metricsOptions(cfg config.Config) metrics.Options {
 	hostname, _ := os.Hostname() // without one the label is left out
 	return metrics.Options{
 		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
 		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
-		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Health: d.health.Report, Demo: d.cfg.Demo, Version: version(),
+		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Health: d.health.Report, Findings: d.findings,
+		Demo: d.cfg.Demo, Version: d.version,
 	}
 }
 
 func (d *daemon) listen() (err error) {
 	cfg := d.cfg
-	if d.http, err = metrics.Listen(cfg.MetricsAddress, cfg.WebConfigFile, d.log); err != nil {
+	if d.http, err = httpserver.Listen(cfg.MetricsAddress, cfg.WebConfigFile, d.log); err != nil {
 		return err
 	}
 	d.grpc, err = grpcserver.Listen(grpcserver.Options{
 		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
-		Stock:     &rdc.Options{Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, Control: d.control, Version: version(), Log: d.log},
-		StockOpen: cfg.Unauthenticated,
-		Version:   version(), Simulated: cfg.Demo, Log: d.log,
+		Extension: d.rdcService(), Findings: d.findings,
+		Version: d.version, Simulated: cfg.Demo, Log: d.log,
 	})
 	if err != nil {
 		d.http.Close()
 		return err
 	}
 	if cfg.AMDHealthSocket != "" {
-		if d.plugin, err = grpcserver.ListenForPlugin(cfg.AMDHealthSocket, cfg.HostRoot, d.engine.Devices, d.health.Report, d.log); err != nil {
+		if d.plugin, err = deviceplugin.Listen(cfg.AMDHealthSocket, cfg.HostRoot, d.engine.Devices, d.health.Report, d.log); err != nil {
 			d.http.Close()
 			d.grpc.Close()
 			return err
 		}
 	}
 	d.log.Info("listening", zap.Stringer("metrics", d.http.Addr()), zap.Stringer("grpc", d.grpc.Addr()),
-		zap.String("socket", d.grpc.Socket()), zap.String("version", version()))
+		zap.String("socket", d.grpc.Socket()), zap.String("version", d.version))
 	if cfg.SkippedCerts != "" {
 		d.log.Warn("serving without TLS: this user cannot read the certificates", zap.String("cause", cfg.SkippedCerts))
 	}
-	if cfg.Unauthenticated && !config.IsLoopback(cfg.GRPCAddress) {
-		d.log.Warn("whoever can reach this node may use the stock service; run `rdcd certs` and drop -u, or add -a 127.0.0.1")
+	if cfg.Unauthenticated && !client.IsLoopback(cfg.GRPCAddress) {
+		d.log.Warn("whoever can reach this node may use the RDC service; run `rdcd certs` and drop -u, or add -a 127.0.0.1")
 	}
 	if cfg.Demo {
 		d.log.Warn("this is the demo: every GPU and value is simulated")
@@ -163,41 +178,24 @@ func (d *daemon) listen() (err error) {
 	return nil
 }
 
-func (d *daemon) run(ctx context.Context, manager *service.Service) error {
+func (d *daemon) run(ctx context.Context, manager *service) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { d.engine.Run(ctx); return nil })
 	tasks.Go(func() error { d.groups.Run(ctx); return nil })
 	tasks.Go(func() error { d.jobs.Run(ctx); return nil })
 	tasks.Go(func() error { d.control.Run(ctx); return nil })
 	tasks.Go(func() error { d.health.Run(ctx); return nil })
-	tasks.Go(func() error { footprint.KeepTrimmed(ctx); return nil })
 	if d.plugin != nil {
 		tasks.Go(func() error { return d.plugin.Serve(ctx) })
 	}
-	tasks.Go(func() error { return d.http.Serve(ctx, d.metrics, d.page) })
+	routes := httpserver.Routes{Metrics: d.metrics.Handler(), Page: d.page, Alive: d.progressing, WaitReady: d.metrics.WaitReady}
+	tasks.Go(func() error { return d.http.Serve(ctx, routes) })
 	tasks.Go(func() error { return d.grpc.Serve(ctx) })
 	tasks.Go(func() error {
-		manager.Run(ctx, service.Hooks{Ready: d.http.Ready(), Progressing: func() bool { return !d.engine.Stats().Stalled }, Reload: d.reload})
+		manager.run(ctx, serviceHooks{ready: d.http.Ready(), progressing: d.progressing, reload: d.reload})
 		return nil
 	})
 	return tasks.Wait()
 }
 
-func (d *daemon) reload() error {
-	next, err := d.load()
-	if err != nil {
-		return err
-	}
-	if err := d.metrics.Configure(d.exported(next)); err != nil {
-		return err
-	}
-	d.health.Configure(thresholds(next), next.ExpectedGPUs)
-	if err := d.page.Configure(d.exported(next).NodeName, next.Interval); err != nil {
-		return err
-	}
-	d.level.SetLevel(next.LogLevel)
-	if names := config.NeedRestart(d.given, next); len(names) > 0 {
-		d.log.Warn("these settings take effect only at a restart", zap.Strings("settings", names))
-	}
-	return nil
-}
+func (d *daemon) progressing() bool { return !d.engine.Stats().Stalled }

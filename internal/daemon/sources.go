@@ -1,4 +1,4 @@
-package main
+package daemon
 
 import (
 	"encoding/json"
@@ -6,14 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
-	"github.com/rdcd/rdcd/internal/footprint"
 	"github.com/rdcd/rdcd/internal/hip"
 	"github.com/rdcd/rdcd/internal/module"
 	"github.com/rdcd/rdcd/internal/source"
@@ -28,7 +26,7 @@ import (
 	"github.com/rdcd/rdcd/internal/worker"
 )
 
-// openers makes each kind of source inside a worker, but for those of vendors.
+// openers makes each kind of source inside a worker, except those in vendors.
 var openers = map[string]opener{
 	"hip":       configured(hip.Open),
 	"hsa":       configured(hsa.Open),
@@ -123,7 +121,8 @@ func configured[C any](open func(C, []device.Device) source.Component) opener {
 	}
 }
 
-func openInWorker(kind string, encoded []byte, devices []device.Device) (source.Component, error) {
+// OpenInWorker makes the source that a worker process serves.
+func OpenInWorker(kind string, encoded []byte, devices []device.Device) (source.Component, error) {
 	open, ok := openers[kind]
 	if at := slices.IndexFunc(vendors, func(v vendor) bool { return v.name == kind }); at >= 0 {
 		open, ok = vendors[at].open, true
@@ -131,6 +130,5 @@ func openInWorker(kind string, encoded []byte, devices []device.Device) (source.
 	if !ok {
 		return nil, fmt.Errorf("unknown kind of source %q", kind)
 	}
-	defer footprint.Trim()
 	return open(encoded, devices)
 }

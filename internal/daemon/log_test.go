@@ -1,4 +1,4 @@
-package logging
+package daemon
 
 import (
 	"io"
@@ -9,10 +9,10 @@ import (
 	"go.uber.org/zap"
 )
 
-func TestAnUnreadLogBlocksNobodyAndOwnsUpToItsLosses(t *testing.T) {
+func TestUnreadLogDoesNotBlockAndReportsLostLines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		log, stop := New(writer, zap.InfoLevel, true)
+		log, stop := newLogger(writer, zap.InfoLevel, true)
 		log.Info("taken at once")
 		synctest.Wait()
 		for range queuedLines + 7 {

@@ -1,4 +1,4 @@
-package cli
+package client
 
 import (
 	"context"
@@ -20,7 +20,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/terminal"
 )
 
@@ -29,17 +28,18 @@ type endpoint struct {
 	tls              *tls.Config
 }
 
-// connection is a daemon that has answered.
-type connection struct {
+// Conn is a connection to a daemon that has answered.
+type Conn struct {
 	rdcdv1.TelemetryServiceClient
 	endpoint
-	grpc    *grpc.ClientConn
+	// GRPC is for making clients of the other services.
+	GRPC    *grpc.ClientConn
 	timeout time.Duration
-	// status is the daemon's first answer.
-	status *rdcdv1.GetStatusResponse
+	// Status is the daemon's first answer.
+	Status *rdcdv1.GetStatusResponse
 }
 
-func dial(ctx context.Context, to endpoint, timeout time.Duration) (*connection, error) {
+func dial(ctx context.Context, to endpoint, timeout time.Duration) (*Conn, error) {
 	security := insecure.NewCredentials()
 	authority := to.address
 	if to.tls != nil {
@@ -62,9 +62,9 @@ func dial(ctx context.Context, to endpoint, timeout time.Duration) (*connection,
 	if err != nil {
 		return nil, fmt.Errorf("server %q: %w", to.address, err)
 	}
-	c := &connection{TelemetryServiceClient: rdcdv1.NewTelemetryServiceClient(client), endpoint: to, grpc: client, timeout: timeout}
-	if c.status, err = c.GetStatus(ctx, &rdcdv1.GetStatusRequest{}); err != nil {
-		c.close()
+	c := &Conn{TelemetryServiceClient: rdcdv1.NewTelemetryServiceClient(client), endpoint: to, GRPC: client, timeout: timeout}
+	if c.Status, err = c.GetStatus(ctx, &rdcdv1.GetStatusRequest{}); err != nil {
+		c.Close()
 		if cause := dialError.Load(); cause != nil && *cause != nil {
 			return nil, c.explainDial(*cause)
 		}
@@ -81,27 +81,28 @@ func withTimeout(timeout time.Duration) grpc.UnaryClientInterceptor {
 	}
 }
 
-func (c *connection) close() { _ = c.grpc.Close() }
+// Close ends the connection.
+func (c *Conn) Close() { _ = c.GRPC.Close() }
 
-// preferOperator moves a loopback connection to the same daemon's Unix socket,
+// PreferSocket moves a loopback connection to the same daemon's Unix socket,
 // where the daemon can tell who is calling.
-func (c *connection) preferOperator(ctx context.Context) {
-	if c.status.GetOperator() || c.status.GetSocket() == "" || !config.IsLoopback(c.address) {
+func (c *Conn) PreferSocket(ctx context.Context) {
+	if c.Status.GetOperator() || c.Status.GetSocket() == "" || !IsLoopback(c.address) {
 		return
 	}
-	local, err := dial(ctx, endpoint{network: "unix", address: c.status.GetSocket()}, c.timeout)
+	local, err := dial(ctx, endpoint{network: "unix", address: c.Status.GetSocket()}, c.timeout)
 	if err != nil {
 		return
 	}
 	// Through a forwarded port the answer came from another machine, and the
 	// same path here may belong to this machine's own daemon.
-	if proto.Equal(local.status.GetStartTime(), c.status.GetStartTime()) {
+	if proto.Equal(local.Status.GetStartTime(), c.Status.GetStartTime()) {
 		*c, *local = *local, *c
 	}
-	local.close()
+	local.Close()
 }
 
-func (c *connection) explainDial(err error) error {
+func (c *Conn) explainDial(err error) error {
 	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
 		return oneLine("no daemon at %s; start one with `rdcd`, or name another with --server", c.address)
 	}
@@ -111,14 +112,14 @@ func (c *connection) explainDial(err error) error {
 	return oneLine("cannot reach %s: %v", c.address, err)
 }
 
-func (c *connection) explainHandshake(err error) error {
+func (c *Conn) explainHandshake(err error) error {
 	message := status.Convert(err).Message()
 	_, tlsCause, isTLS := strings.Cut(message, "tls: ")
 	switch code := status.Code(err); {
 	case code == codes.Unimplemented:
-		return oneLine("the server at %s does not offer rdcd.v1; it may be AMD's stock daemon", c.address)
+		return oneLine("the server at %s does not offer rdcd.v1; it may be AMD's rdcd", c.address)
 	case code != codes.Unavailable:
-		return c.explain(err)
+		return c.Explain(err)
 	case isTLS:
 		return oneLine("TLS with %s failed: %s; check --tls-ca, --tls-cert and --tls-key", c.address, strings.TrimSuffix(tlsCause, `"`))
 	case c.tls != nil:
@@ -128,8 +129,8 @@ func (c *connection) explainHandshake(err error) error {
 	}
 }
 
-// explain turns the error of a call into a line for a person.
-func (c *connection) explain(err error) error {
+// Explain turns the error of a call into a line for a person.
+func (c *Conn) Explain(err error) error {
 	s, isStatus := status.FromError(err)
 	switch {
 	case err == nil || !isStatus:

@@ -1,4 +1,4 @@
-package grpcserver
+package listener
 
 import (
 	"errors"
@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/rdcd/rdcd/internal/client"
 )
 
 // maxSocketPath is the size of sun_path, less its terminator.
@@ -18,7 +20,8 @@ const maxSocketPath = 107
 
 var errSocketInUse = errors.New("is in use by another process; stop it, or choose another with --grpc-socket")
 
-func listenTCP(address string, beyondLoopback bool) (net.Listener, error) {
+// TCP binds an address, which must be loopback unless beyondLoopback is set.
+func TCP(address string, beyondLoopback bool) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("gRPC address %s: %w", address, err)
@@ -36,22 +39,23 @@ func listenTCP(address string, beyondLoopback bool) (net.Listener, error) {
 	return l, nil
 }
 
-func addrPort(a net.Addr) netip.AddrPort {
+// AddrPort returns the IP address and port of a TCP address.
+func AddrPort(a net.Addr) netip.AddrPort {
 	if tcp, ok := a.(*net.TCPAddr); ok {
 		return tcp.AddrPort()
 	}
 	return netip.AddrPort{}
 }
 
-// listenDefault binds the socket of a port in the first folder that will do.
-func listenDefault(dirs []SocketDir, port string) (l net.Listener, err error) {
+// DefaultUnix binds the socket of a port in the first folder that can be used.
+func DefaultUnix(dirs []client.SocketDir, port string) (l net.Listener, err error) {
 	for _, dir := range dirs {
-		if err = dir.create(); err != nil {
+		if err = dir.Create(); err != nil {
 			continue
 		}
-		if l, err = listenUnix(dir.Socket(port)); errors.Is(err, errSocketInUse) {
+		if l, err = Unix(dir.Socket(port)); errors.Is(err, errSocketInUse) {
 			// Another daemon has the same port, on another address or network.
-			l, err = listenUnix(dir.Socket(port + "-" + strconv.Itoa(os.Getpid())))
+			l, err = Unix(dir.Socket(port + "-" + strconv.Itoa(os.Getpid())))
 		}
 		if err == nil {
 			return l, nil
@@ -60,7 +64,8 @@ func listenDefault(dirs []SocketDir, port string) (l net.Listener, err error) {
 	return nil, err
 }
 
-func listenUnix(path string) (net.Listener, error) {
+// Unix binds a socket that any user can connect to, replacing a stale one.
+func Unix(path string) (net.Listener, error) {
 	if len(path) > maxSocketPath {
 		return nil, fmt.Errorf("%s is longer than the %d bytes that Linux allows", path, maxSocketPath)
 	}

@@ -1,6 +1,4 @@
-// Package statesource shows the state store as a source without fields, which
-// puts its condition in rdcd status, the metrics and the log.
-package statesource
+package daemon
 
 import (
 	"context"
@@ -11,18 +9,18 @@ import (
 	"github.com/rdcd/rdcd/internal/tick"
 )
 
-// Name is the source's name.
-const Name = "state"
+// stateName is the store's name in `rdcd status`.
+const stateName = "state"
 
 const inMemory = "groups and jobs are kept in memory only"
 
-// Source describes a store.
-type Source struct{ Store *state.Store }
+// stateComponent shows the store's condition in `rdcd status`, the metrics and the log.
+type stateComponent struct{ Store *state.Store }
 
-// Describe implements source.Source.
-func (s Source) Describe() source.Description {
+// Describe implements source.Component.
+func (s stateComponent) Describe() source.Description {
 	status := s.Store.Status()
-	d := source.Description{Name: Name, State: source.Ready, Detail: "groups and jobs are saved in " + status.Path}
+	d := source.Description{Name: stateName, State: source.Ready, Detail: "groups and jobs are saved in " + status.Path}
 	finding := source.Finding{Severity: source.Warning, Code: "state_" + string(status.Condition), Fix: status.Fix}
 	switch status.Condition {
 	case state.Saved:
@@ -40,8 +38,8 @@ func (s Source) Describe() source.Description {
 	return d
 }
 
-// Run implements source.Runner.
-func (s Source) Run(ctx context.Context, changed func()) {
+// run reports each change of the store's status.
+func (s stateComponent) run(ctx context.Context, changed func()) {
 	var last state.Status
 	for range tick.Every(ctx, time.Second) {
 		if status := s.Store.Status(); status != last {
@@ -52,4 +50,4 @@ func (s Source) Run(ctx context.Context, changed func()) {
 }
 
 // Capabilities implements source.Component.
-func (s Source) Capabilities() source.Capabilities { return source.Capabilities{Run: s.Run} }
+func (s stateComponent) Capabilities() source.Capabilities { return source.Capabilities{Run: s.run} }

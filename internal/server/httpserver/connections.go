@@ -1,4 +1,4 @@
-package metrics
+package httpserver
 
 import (
 	"crypto/tls"

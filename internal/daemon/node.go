@@ -1,4 +1,4 @@
-package main
+package daemon
 
 import (
 	"fmt"
@@ -8,15 +8,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/doctor/bundle"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/amdgpu"
 	"github.com/rdcd/rdcd/internal/source/crosscheck"
 	"github.com/rdcd/rdcd/internal/source/sim"
-	"github.com/rdcd/rdcd/internal/state/statesource"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
-// node is all that reads this machine.
+// node is the components that read this machine, shared by the daemon and doctor.
 type node struct {
 	sources []source.Component
 	awaited []string
@@ -47,9 +48,9 @@ func newNode(cfg config.Config, probing probeOptions, log *zap.Logger) (n node, 
 	return n, nil
 }
 
-// checkNames refuses a module that would pass for one of the daemon's own sources.
+// checkNames refuses a module that has the name of one of the daemon's own sources.
 func (n node) checkNames(modules []config.Module) error {
-	builtIn := map[string]int{statesource.Name: 1}
+	builtIn := map[string]int{stateName: 1}
 	for _, s := range n.sources {
 		builtIn[strings.ToLower(s.Describe().Name)]++
 	}
@@ -69,4 +70,24 @@ func (n node) engine(cfg config.Config, log *zap.Logger) *telemetry.Engine {
 		HistoryBytes: cfg.HistoryMemory, PauseFile: cfg.PauseFile, Awaited: n.awaited, Log: log,
 		Inspect: func(all []source.Description) []source.Finding { return crosscheck.Compare(cfg.HostRoot, all) },
 	}, n.sources...)
+}
+
+// replayed unpacks a host root that is a file. It then disables every source
+// but amdgpu, since the others would describe this machine and not that one.
+func replayed(cfg config.Config) (_ config.Config, cleanup func(), _ error) {
+	if !cfg.IsReplay() {
+		return cfg, func() {}, nil
+	}
+	root, cleanup, err := bundle.Unpack(cfg.HostRoot)
+	if err != nil {
+		return cfg, nil, fmt.Errorf("host-root: %w", err)
+	}
+	cfg.HostRoot, cfg.DisabledSources = root, slices.Clone(cfg.DisabledSources)
+	n, _ := newNode(cfg, probeOptions{}, zap.NewNop()) // the caller's own node fails in the same way
+	for _, s := range n.sources {
+		if name := s.Describe().Name; name != amdgpu.Name {
+			cfg.DisabledSources = append(cfg.DisabledSources, name)
+		}
+	}
+	return cfg, cleanup, nil
 }

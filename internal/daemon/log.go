@@ -1,6 +1,4 @@
-// Package logging builds the daemon's logger, which never makes a caller wait:
-// a journal that has stopped reading must not stop sampling.
-package logging
+package daemon
 
 import (
 	"bytes"
@@ -18,27 +16,28 @@ const (
 	flushTimeout = 500 * time.Millisecond
 )
 
-// New returns a logger that writes lines of text or JSON to out, and a function
-// that flushes and ends it.
-func New(out io.Writer, level zapcore.LevelEnabler, json bool) (log *zap.Logger, stop func()) {
+// newLogger returns a logger that writes lines of text or JSON to out, and a function
+// that flushes and ends it. It drops lines rather than block: a journal that has
+// stopped reading must not stop sampling.
+func newLogger(out io.Writer, level zapcore.LevelEnabler, json bool) (log *zap.Logger, stop func()) {
 	config := zap.NewProductionEncoderConfig()
 	config.TimeKey, config.EncodeTime, config.EncodeDuration = "time", zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
 	encoder := zapcore.NewConsoleEncoder(config)
 	if json {
 		encoder = zapcore.NewJSONEncoder(config)
 	}
-	q := &queue{lines: make(chan []byte, queuedLines), stop: make(chan struct{}), done: make(chan struct{})}
+	q := &logQueue{lines: make(chan []byte, queuedLines), stop: make(chan struct{}), done: make(chan struct{})}
 	go q.drain(out, zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zap.WarnLevel)))
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(q), level)), q.flush
 }
 
-type queue struct {
+type logQueue struct {
 	lines      chan []byte
 	lost       atomic.Uint64
 	stop, done chan struct{}
 }
 
-func (q *queue) Write(line []byte) (int, error) {
+func (q *logQueue) Write(line []byte) (int, error) {
 	select {
 	case q.lines <- bytes.Clone(line):
 	default:
@@ -47,7 +46,7 @@ func (q *queue) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (q *queue) drain(out io.Writer, direct *zap.Logger) {
+func (q *logQueue) drain(out io.Writer, direct *zap.Logger) {
 	defer close(q.done)
 	for {
 		select {
@@ -64,7 +63,7 @@ func (q *queue) drain(out io.Writer, direct *zap.Logger) {
 	}
 }
 
-func (q *queue) flush() {
+func (q *logQueue) flush() {
 	close(q.stop)
 	select {
 	case <-q.done:

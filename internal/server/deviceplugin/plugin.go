@@ -1,4 +1,5 @@
-package grpcserver
+// Package deviceplugin serves the health socket of AMD's Kubernetes device plugin.
+package deviceplugin
 
 import (
 	"context"
@@ -13,34 +14,43 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"time"
+
 	"github.com/rdcd/rdcd/api/proto/metricssvc"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/server/listener"
 )
 
-// PluginServer tells AMD's Kubernetes device plugin which devices to withdraw.
-type PluginServer struct {
+const (
+	maxRequestBytes  = 256 << 10
+	maxStreams       = 128 // on one connection
+	handshakeTimeout = 10 * time.Second
+)
+
+// Server tells AMD's Kubernetes device plugin which devices to withdraw.
+type Server struct {
 	metricssvc.UnimplementedMetricsServiceServer
-	listener *listener
+	listener *listener.Listener
 	hostRoot string
 	devices  func() []device.Slot
 	report   func() *health.Report
 }
 
-// ListenForPlugin binds the socket that the plugin asks, and makes its folder.
-func ListenForPlugin(socket, hostRoot string, devices func() []device.Slot, report func() *health.Report, log *zap.Logger) (*PluginServer, error) {
-	bound, err := listenUnix(socket)
+// Listen binds the socket that the plugin asks, and makes its folder.
+func Listen(socket, hostRoot string, devices func() []device.Slot, report func() *health.Report, log *zap.Logger) (*Server, error) {
+	bound, err := listener.Unix(socket)
 	if err != nil {
 		return nil, fmt.Errorf("amd-health-socket: %w", err)
 	}
-	return &PluginServer{listener: newListener(bound, log), hostRoot: hostRoot, devices: devices, report: report}, nil
+	return &Server{listener: listener.New(bound, log), hostRoot: hostRoot, devices: devices, report: report}, nil
 }
 
 // Close releases the socket.
-func (p *PluginServer) Close() { p.listener.closeAll() }
+func (p *Server) Close() { p.listener.CloseAll() }
 
 // Serve answers the plugin until ctx ends.
-func (p *PluginServer) Serve(ctx context.Context) error {
+func (p *Server) Serve(ctx context.Context) error {
 	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeTimeout))
 	metricssvc.RegisterMetricsServiceServer(server, p)
 	defer context.AfterFunc(ctx, p.Close)()
@@ -51,9 +61,9 @@ func (p *PluginServer) Serve(ctx context.Context) error {
 }
 
 // List leaves out a GPU of unknown health, which the plugin then judges by itself:
-// the protocol has no word for it, and either of its two would be false.
-func (p *PluginServer) List(context.Context, *emptypb.Empty) (*metricssvc.GPUStateResponse, error) {
-	reply, report, slots, stubs := new(metricssvc.GPUStateResponse), p.report(), p.devices(), p.partitionStubs()
+// the protocol has only "healthy" and "unhealthy", and either would be a guess.
+func (p *Server) List(context.Context, *emptypb.Empty) (*metricssvc.GPUStateResponse, error) {
+	reply, report, slots, platformNames := new(metricssvc.GPUStateResponse), p.report(), p.devices(), p.platformDevices()
 	add := func(g *health.GPU, id, uuid, name string) {
 		verdict := "healthy"
 		if g.Status == health.Fail {
@@ -65,13 +75,13 @@ func (p *PluginServer) List(context.Context, *emptypb.Empty) (*metricssvc.GPUSta
 	}
 	number := 0
 	for _, slot := range slots {
-		divided := !slot.IsPartition() && slices.ContainsFunc(slots, func(s device.Slot) bool { return s.PCI == slot.PCI && s.IsPartition() })
-		if slot.Vendor != device.AMD || divided {
+		partitioned := !slot.IsPartition() && slices.ContainsFunc(slots, func(s device.Slot) bool { return s.PCI == slot.PCI && s.IsPartition() })
+		if slot.Vendor != device.AMD || partitioned {
 			continue
 		}
 		name := slot.PCI.String()
 		if slot.Partition > 0 {
-			name = stubs[slot.RenderMinor]
+			name = platformNames[slot.RenderMinor]
 		}
 		add(report.Of(slot.PCI), strconv.Itoa(number), slot.UUID, name)
 		number++
@@ -84,9 +94,9 @@ func (p *PluginServer) List(context.Context, *emptypb.Empty) (*metricssvc.GPUSta
 	return reply, nil
 }
 
-// partitionStubs names the platform device of each render node.
-func (p *PluginServer) partitionStubs() map[device.Optional]string {
-	stubs := map[device.Optional]string{}
+// platformDevices names the platform device of each render node.
+func (p *Server) platformDevices() map[device.Optional]string {
+	platformNames := map[device.Optional]string{}
 	platform := filepath.Join(p.hostRoot, "sys/devices/platform")
 	entries, _ := os.ReadDir(platform)
 	for _, entry := range entries {
@@ -96,9 +106,9 @@ func (p *PluginServer) partitionStubs() map[device.Optional]string {
 		nodes, _ := os.ReadDir(filepath.Join(platform, entry.Name(), "drm"))
 		for _, node := range nodes {
 			if minor, err := strconv.ParseUint(strings.TrimPrefix(node.Name(), "renderD"), 10, 32); err == nil {
-				stubs[device.Some(uint32(minor))] = entry.Name()
+				platformNames[device.Some(uint32(minor))] = entry.Name()
 			}
 		}
 	}
-	return stubs
+	return platformNames
 }

@@ -1,0 +1,82 @@
+package listener
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/client"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func failure[T any](_ T, err error) error { return err }
+
+func TestConnectionsAreLimitedWithoutShuttingOutOperators(t *testing.T) {
+	l := New(nil, zap.NewNop())
+	open := func(who Peer) (*Conn, error) {
+		end, _ := net.Pipe()
+		c := &Conn{end, who, l}
+		return c, l.admit(c)
+	}
+	var last *Conn
+	for i := range maxConnections {
+		last = must(open(Peer{Name: strings.Repeat("x", i/maxConnectionsPerPeer)}))
+		if i == maxConnectionsPerPeer && failure(open(Peer{})) == nil {
+			t.Error("one peer passed its limit")
+		}
+	}
+	if failure(open(Peer{Name: "new"})) == nil {
+		t.Error("a new peer passed the total")
+	}
+	operator := must(open(Peer{Name: "uid 0", Operator: true}))
+	_, _, _ = operator.Close(), last.Close(), last.Close()
+	if failure(open(Peer{Name: "new"})) != nil || failure(open(Peer{Name: "new"})) == nil {
+		t.Error("a closed connection did not free exactly one place")
+	}
+}
+
+func TestAStaleSocketIsReplacedAndAFileIsNot(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "s")
+	killed := must(net.ListenUnix("unix", &net.UnixAddr{Name: path}))
+	killed.SetUnlinkOnClose(false)
+	killed.Close()
+	must(Unix(path)).Close()
+
+	if err := os.WriteFile(path, []byte("notes"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Unix(path); err == nil || string(must(os.ReadFile(path))) != "notes" {
+		t.Errorf("got %v, want the file kept", err)
+	}
+}
+
+func TestDefaultSocketAvoidsUnsafeDirsAndLiveSockets(t *testing.T) {
+	base := t.TempDir()
+	shared, link, good := filepath.Join(base, "shared"), filepath.Join(base, "link"), filepath.Join(base, "good")
+	if err := errors.Join(os.Mkdir(shared, 0o700), os.Chmod(shared, 0o777), os.Symlink(base, link)); err != nil {
+		t.Fatal(err)
+	}
+	dirs := []client.SocketDir{
+		{Path: filepath.Join(base, "no", "run")},
+		{Path: shared, PerUser: true},
+		{Path: link, PerUser: true},
+		{Path: good, PerUser: true},
+	}
+	first, second := must(DefaultUnix(dirs, "7")), must(DefaultUnix(dirs, "7"))
+	defer first.Close()
+	defer second.Close()
+	if first.Addr().String() != good+"/grpc-7.sock" || !strings.HasPrefix(second.Addr().String(), good+"/grpc-7-") {
+		t.Errorf("got %v and %v", first.Addr(), second.Addr())
+	}
+}
