@@ -11,16 +11,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 //go:embed peers
 var peerSources embed.FS
 
 // These let a program finish what it does only at its start. For 10 s, rdcd also
-// keeps its start-up pages, and asks each second for the fields that a GPU lacks.
+// asks each second for the fields that a GPU lacks.
 const settleTime, daemonSettleTime = 3 * time.Second, 12 * time.Second
 
 // lab is the settings and the scratch folder that the benchmarks share.
@@ -159,6 +162,21 @@ func serve(ctx context.Context, name, addressFlag, readyPath string, args ...str
 	return nil, fmt.Errorf("%s did not become ready: %w\n%s", name, err, p.log.Bytes())
 }
 
+// useUnitTimerSlack gives this thread the TimerSlackNSec= of rdcd.service, for the
+// children that it starts before restore is called.
+func useUnitTimerSlack() (restore func(), err error) {
+	runtime.LockOSThread()
+	restore = func() {
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) // 0 means the thread's default
+		runtime.UnlockOSThread()
+	}
+	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0, 0, 0); err != nil {
+		restore()
+		return nil, err
+	}
+	return restore, nil
+}
+
 // daemon starts rdcd on this machine's own GPUs, with state and sockets of its own.
 func (l *lab) daemon(ctx context.Context, args ...string) (*server, error) {
 	if l.rdcd == "" {
@@ -175,6 +193,11 @@ func (l *lab) daemon(ctx context.Context, args ...string) (*server, error) {
 		return nil, err
 	}
 	socket := filepath.Join(dir, "rdcd.sock")
+	restore, err := useUnitTimerSlack()
+	if err != nil {
+		return nil, err
+	}
+	defer restore()
 	s, err := serve(ctx, l.rdcd, "--metrics-address", "/readyz", append(args, "--grpc-address=127.0.0.1:0", "--grpc-socket="+socket,
 		"--pause-file="+filepath.Join(dir, "pause"), "--state-dir="+filepath.Join(dir, "state"), "--cert-dir="+dir)...)
 	if err == nil {

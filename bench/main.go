@@ -24,7 +24,7 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"scrape", "CPU and scrape latency beside node_exporter", measureScrapes},
-	{"memory", "resident memory after an hour's worth of samples and scrapes", measureMemory},
+	{"memory", "anonymous memory after an hour's worth of samples and scrapes", measureMemory},
 	{"idle", "wake-ups with nothing exported", measureIdle},
 	{"calls", "160 values in one call beside 160 stock calls", measureCalls},
 	{"history", "memory for a kept sample", measureHistory},

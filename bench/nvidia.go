@@ -55,8 +55,8 @@ func measureNVML(ctx context.Context, l *lab) ([]row, error) {
 	ours, others, err := l.inTurns(ctx, nil, []string{loop})
 	return []row{
 		within("NVML, default fields: CPU a second", ours.cpu, others[0].cpu, 1.5),
-		memoryRow("resident memory with the NVML worker", ours, 70),
-		{work: "resident memory of the C loop", peer: describeMemory(others[0])},
+		memoryRow("anonymous memory with the NVML worker", ours, 70),
+		{work: "anonymous memory of the C loop", peer: describeMemory(others[0])},
 	}, err
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,6 +14,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
@@ -74,9 +75,13 @@ func foldersAbove(files []string, root string) []string {
 
 // openPaths lists what this process has open below root.
 func openPaths(root string) (paths []string) {
-	links, _ := filepath.Glob("/proc/self/fd/*")
-	for _, link := range links {
-		if path, _ := os.Readlink(link); strings.HasPrefix(path, root) && !slices.Contains(paths, path) {
+	self, err := procfs.Self()
+	if err != nil {
+		return nil
+	}
+	targets, _ := self.FileDescriptorTargets() // it fails only without /proc
+	for _, path := range targets {
+		if strings.HasPrefix(path, root) && !slices.Contains(paths, path) {
 			paths = append(paths, path)
 		}
 	}

@@ -56,7 +56,12 @@ func (l *lab) runAtScale(ctx context.Context, devices, streams int) (r scaleResu
 		return r, err
 	}
 	socket := filepath.Join(l.dir, fmt.Sprint(devices, ".sock"))
+	restore, err := useUnitTimerSlack()
+	if err != nil {
+		return r, err
+	}
 	node, err := converse(exec.CommandContext(ctx, self, nodeCommand, fmt.Sprint(devices), socket))
+	restore()
 	if err != nil {
 		return r, err
 	}

@@ -31,12 +31,12 @@ type timed struct {
 func (t *timed) Capabilities() source.Capabilities { return source.Capabilities{Source: t} }
 
 func (t *timed) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	now, lane := time.Now(), t.description.Queues.Of(pairs[0])
+	now, queue := time.Now(), t.description.Queues.Of(pairs[0])
 	t.mu.Lock()
-	if last, ok := t.last[lane]; ok {
+	if last, ok := t.last[queue]; ok {
 		t.jitter = append(t.jitter, (now.Sub(last) - scaleInterval).Abs())
 	}
-	t.last[lane] = now
+	t.last[queue] = now
 	t.mu.Unlock()
 	return t.synthetic.Read(ctx, pairs, dst)
 }

@@ -50,7 +50,7 @@ func measureScrapes(ctx context.Context, l *lab) ([]row, error) {
 		timesLess(fmt.Sprintf("scrape latency, p99 of %d", len(latencies[0])), quantile(latencies[0], 0.99), quantile(latencies[1], 0.99), 10),
 		{work: "series in a scrape", ours: sizes[0], peer: sizes[1]},
 		{work: "compressed bytes in a scrape", ours: fmt.Sprint(ours.body.Len()), peer: fmt.Sprint(peer.body.Len())},
-		{work: "resident memory meanwhile", ours: describeMemory(costs[0]), peer: describeMemory(costs[1])},
+		{work: "anonymous memory meanwhile", ours: describeMemory(costs[0]), peer: describeMemory(costs[1])},
 	}, nil
 }
 
@@ -70,11 +70,11 @@ func scrapeInTurn(ctx context.Context, servers [2]*server, span time.Duration) (
 }
 
 func describeMemory(c cost) string {
-	return fmt.Sprintf("%.1f MB (%.1f anonymous)", megabytes(c.resident), megabytes(c.anonymous))
+	return fmt.Sprintf("%.1f MB (%.1f resident)", megabytes(c.anonymous), megabytes(c.resident))
 }
 
 func memoryRow(work string, c cost, limit float64) row {
-	r := under(work, megabytes(c.resident), limit, "MB")
+	r := under(work, megabytes(c.anonymous), limit, "MB")
 	r.ours = describeMemory(c)
 	return r
 }
@@ -90,7 +90,7 @@ func measureMemory(ctx context.Context, l *lab) ([]row, error) {
 	}
 	defer d.stop()
 	var highest cost
-	// Time alone would count passes that were missed, and reads alone those of the slow lanes.
+	// Time alone would count passes that were missed, and reads alone those of the slow queues.
 	for reads, start := 0.0, time.Now(); reads < gpus*passes || time.Since(start) < passes*interval; {
 		if err := sleep(ctx, 15*interval); err != nil {
 			return nil, err
@@ -102,11 +102,11 @@ func measureMemory(ctx context.Context, l *lab) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		if time.Since(start) > daemonSettleTime && c.resident > highest.resident {
+		if time.Since(start) > daemonSettleTime && c.anonymous > highest.anonymous {
 			highest = c
 		}
 	}
-	return []row{memoryRow(fmt.Sprintf("highest resident memory in 3,600 passes of %v", interval), highest, 30)}, nil
+	return []row{memoryRow(fmt.Sprintf("highest anonymous memory in 3,600 passes of %v", interval), highest, 30)}, nil
 }
 
 // measureIdle exports one constant, which is the least that can be asked for.

@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 
+	"errors"
+
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -21,46 +20,67 @@ type cost struct {
 	resident, anonymous int64
 }
 
-// The columns of /proc/PID/stat, counted from the one after the name.
-const (
-	parentColumn                 = 1
-	reapedUserColumn, reapedTick = 13, 10 * time.Millisecond
-)
+// statTick is the unit of the times in /proc/PID/stat.
+const statTick = 10 * time.Millisecond
 
 func costOf(root int) (c cost, err error) {
-	stats, children := processTable()
-	for queue := []int{root}; len(queue) > 0; queue = append(queue[1:], children[queue[0]]...) {
-		pid := queue[0]
-		// The process's CPU clock counts nanoseconds, where stat counts hundredths of a second.
-		cpu, err := readClock(int32(^pid<<3 | 2))
-		if stat := stats[pid]; err == nil && stat != nil && stat[0] != "Z" {
-			c.cpu += cpu + time.Duration(number(stat[reapedUserColumn])+number(stat[reapedUserColumn+1]))*reapedTick
-		} else if pid == root {
-			return c, fmt.Errorf("process %d has ended", pid)
-		}
-		status := fmt.Sprintf("/proc/%d/status", pid)
-		c.resident += statusNumber(status, "VmRSS") << 10
-		c.anonymous += statusNumber(status, "RssAnon") << 10
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
-		for _, thread := range threads {
-			c.wakeUps += statusNumber(thread, "voluntary_ctxt_switches")
+	tree, err := processTree(root)
+	if err != nil {
+		return c, err
+	}
+	for _, pid := range tree {
+		// A descendant may end at any moment, and its parent then has its time.
+		if err := c.add(pid); err != nil && pid == root {
+			return c, fmt.Errorf("process %d has ended: %w", pid, err)
 		}
 	}
 	return c, nil
 }
 
-func processTable() (stats map[int][]string, children map[int][]int) {
-	stats, children = map[int][]string{}, map[int][]int{}
-	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range paths {
-		text, _ := os.ReadFile(path)
-		columns := strings.Fields(string(text)[strings.LastIndexByte(string(text), ')')+1:])
-		if len(columns) > reapedUserColumn+1 {
-			pid, parent := int(number(filepath.Base(filepath.Dir(path)))), int(number(columns[parentColumn]))
-			stats[pid], children[parent] = columns, append(children[parent], pid)
+func (c *cost) add(pid int) error {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return err
+	}
+	stat, statErr := process.Stat()
+	status, statusErr := process.NewStatus()
+	threads, threadsErr := procfs.AllThreads(pid)
+	// The process's CPU clock counts nanoseconds, where stat counts hundredths of a second.
+	cpu, clockErr := readClock(int32(^pid<<3 | 2))
+	if err := errors.Join(statErr, statusErr, threadsErr, clockErr); err != nil {
+		return err
+	}
+	if stat.State == "Z" {
+		return errors.New("it is a zombie")
+	}
+	c.cpu += cpu + time.Duration(stat.CUTime+stat.CSTime)*statTick
+	c.resident += int64(status.VmRSS)
+	c.anonymous += int64(status.RssAnon)
+	for _, thread := range threads {
+		if status, err := thread.NewStatus(); err == nil {
+			c.wakeUps += int64(status.VoluntaryCtxtSwitches)
 		}
 	}
-	return stats, children
+	return nil
+}
+
+// processTree returns root and all its descendants.
+func processTree(root int) ([]int, error) {
+	all, err := procfs.AllProcs()
+	if err != nil {
+		return nil, err
+	}
+	children := map[int][]int{}
+	for _, process := range all {
+		if stat, err := process.Stat(); err == nil {
+			children[stat.PPID] = append(children[stat.PPID], process.PID)
+		}
+	}
+	tree := []int{root}
+	for i := 0; i < len(tree); i++ {
+		tree = append(tree, children[tree[i]]...)
+	}
+	return tree, nil
 }
 
 // rates returns the CPU time and wake-ups for each second of work, and the
@@ -104,24 +124,16 @@ func readClock(id int32) (time.Duration, error) {
 	return time.Duration(t.Nano()), err
 }
 
-func statusNumber(path, key string) int64 {
-	text, _ := os.ReadFile(path) // a thread may have ended
-	_, rest, _ := strings.Cut(string(text), "\n"+key+":")
-	for word := range strings.FieldsSeq(rest) {
-		return number(word)
-	}
-	return 0
-}
-
-func number(word string) int64 {
-	n, _ := strconv.ParseInt(word, 10, 64) // the kernel wrote it
-	return n
-}
-
 func loadAverage() string {
-	text, _ := os.ReadFile("/proc/loadavg")
-	first, _, _ := strings.Cut(string(text), " ")
-	return first
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return "unknown"
+	}
+	load, err := proc.LoadAvg()
+	if err != nil {
+		return "unknown"
+	}
+	return fmt.Sprint(load.Load1)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

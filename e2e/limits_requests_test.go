@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,20 +18,24 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/rdcd/rdcd/api/proto/rdc"
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 )
 
-// memoryOf returns a line of the daemon's /proc status, such as VmHWM, in bytes.
-func (d *daemon) memoryOf(key string) uint64 {
+// procStatus returns the daemon's /proc/PID/status.
+func (d *daemon) procStatus() procfs.ProcStatus {
 	d.t.Helper()
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid))
-	found := regexp.MustCompile(key + `:\s*(\d+) kB`).FindSubmatch(text)
-	if found == nil {
-		d.t.Fatalf("the status lacks %s: %v", key, err)
+	process, err := procfs.NewProc(d.cmd.Process.Pid)
+	if err != nil {
+		d.t.Fatal(err)
 	}
-	kibibytes, _ := strconv.ParseUint(string(found[1]), 10, 64) // digits
-	return kibibytes << 10
+	status, err := process.NewStatus()
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	return status
 }
 
 // capMemory lets the kernel refuse the daemon more than so many further bytes of
@@ -41,12 +43,12 @@ func (d *daemon) memoryOf(key string) uint64 {
 func (d *daemon) capMemory(bytes uint64) {
 	// Each new thread's stack, and the heap's next arena, count as data before they are used.
 	const unused = 128 << 20
-	limit, peak := d.memoryOf("VmData")+bytes+unused, d.memoryOf("VmHWM")
+	limit, peak := d.procStatus().VmData+bytes+unused, d.procStatus().VmHWM
 	if err := unix.Prlimit(d.cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil); err != nil {
 		d.t.Fatal(err)
 	}
 	d.t.Cleanup(func() {
-		grown := d.memoryOf("VmHWM") - min(peak, d.memoryOf("VmHWM"))
+		grown := d.procStatus().VmHWM - min(peak, d.procStatus().VmHWM)
 		d.t.Logf("the resident peak grew by %d MiB", grown>>20)
 		if grown > bytes {
 			d.t.Errorf("that is more than %d MiB", bytes>>20)
