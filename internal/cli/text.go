@@ -8,8 +8,6 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"unicode"
-	"unicode/utf16"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/terminal"
@@ -28,24 +26,14 @@ func csvText(s string) string {
 
 // writeJSON prints v and a newline; on one line if indent is empty.
 func writeJSON[T any](w io.Writer, v T, indent string) error {
-	var encoded, safe bytes.Buffer
+	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", indent)
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
-	// JSON may carry the controls above ASCII as they are; a terminal obeys them.
-	for _, r := range encoded.String() {
-		if r == '\n' || unicode.IsGraphic(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	_, err := safe.WriteTo(w)
+	_, err := io.WriteString(w, terminal.PrintableJSON(encoded.String()))
 	return err
 }
 

@@ -69,7 +69,7 @@ func doctorOptions(cfg config.Config, opts DoctorOptions, log *zap.Logger) (doct
 	}
 	return doctor.Options{
 		Version: opts.Version, HostRoot: cfg.HostRoot, PauseFile: cfg.PauseFile, Socket: daemonSocket(cfg), Active: opts.Active,
-		Sources: n.sources,
+		Sources: n.sources, Vendors: requirements,
 	}, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -38,21 +39,26 @@ const (
 	capSysAdmin = "CAP_SYS_ADMIN"
 )
 
-var (
-	capabilityBits = []struct {
-		name string
-		bit  uint
-	}{{capPerfmon, unix.CAP_PERFMON}, {capSysAdmin, unix.CAP_SYS_ADMIN}}
-	nodePatterns = []string{"kfd", "dri/renderD*", "nvidiactl", "nvidia[0-9]*"}
-)
+var capabilityBits = []struct {
+	name string
+	bit  uint
+}{{capPerfmon, unix.CAP_PERFMON}, {capSysAdmin, unix.CAP_SYS_ADMIN}}
 
 // findAccess opens nothing: an open /dev/kfd blocks repartitioning, and an open
 // render node wakes its GPU.
-func findAccess(root string) *Access {
+func findAccess(root string, vendors []Vendor) *Access {
 	a := &Access{UID: os.Geteuid(), Capabilities: capabilities(), Nodes: []DeviceNode{}}
 	groups, _ := os.Getgroups() // the primary group is known regardless
 	a.Groups = slices.Compact(slices.Sorted(slices.Values(append(groups, os.Getegid()))))
-	for _, pattern := range nodePatterns {
+	var patterns []string
+	for _, v := range vendors {
+		for _, pattern := range v.DeviceNodes {
+			if !slices.Contains(patterns, pattern) {
+				patterns = append(patterns, pattern)
+			}
+		}
+	}
+	for _, pattern := range patterns {
 		dir, base := filepath.Split(filepath.Join("/dev", pattern))
 		entries, _ := os.ReadDir(filepath.Join(root, dir))
 		for _, entry := range entries {
@@ -97,13 +103,14 @@ func (n DeviceNode) owner() string {
 }
 
 func capabilities() []string {
-	var sets [2]unix.CapUserData
 	held := []string{}
-	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
+	self, err := procfs.Self()
+	if err != nil {
 		return held
 	}
+	status, _ := self.NewStatus() // after an error it has no capability
 	for _, c := range capabilityBits {
-		if sets[c.bit/32].Effective>>(c.bit%32)&1 == 1 {
+		if status.CapEff&(1<<c.bit) != 0 {
 			held = append(held, c.name)
 		}
 	}

@@ -19,9 +19,12 @@ import (
 	"github.com/rdcd/rdcd/internal/worker"
 )
 
+var testVendors = []Vendor{{Name: device.AMD, CheckedNode: "/dev/kfd", ProfilerNeedsPerfmon: true, Compiler: "comgr"}}
+
 func examine(t *testing.T, o Options, sources ...source.Component) *Report {
 	t.Helper()
 	o.HostRoot, o.Sources = t.TempDir(), sources
+	o.Vendors = testVendors
 	result, err := Examine(t.Context(), o)
 	if err != nil {
 		t.Fatal(err)
@@ -128,7 +131,7 @@ func TestDeviceTextStaysText(t *testing.T) {
 }
 
 func TestDeniedNodesAndAMissingCapabilityHaveTheirFixes(t *testing.T) {
-	e := &examination{descriptions: []source.Description{
+	e := &examination{Options: Options{Vendors: testVendors}, descriptions: []source.Description{
 		{Name: "profiler", State: source.Ready, Vendor: device.AMD, Fields: []field.ID{field.ActiveWaves}},
 	}}
 	a := &Access{UID: 1000, Groups: []int{1000}, Nodes: []DeviceNode{

@@ -33,6 +33,32 @@ type Options struct {
 	Active bool
 	// Sources have not been run yet. The most trusted comes first.
 	Sources []source.Component
+	Vendors []Vendor
+}
+
+// Vendor is what a node needs so that one vendor's GPUs can be monitored.
+type Vendor struct {
+	Name device.Vendor
+	// DeviceNodes are patterns for the files in /dev that its libraries open.
+	DeviceNodes []string
+	// CheckedNode, if set, is the path of one whose permissions crosscheck reports.
+	CheckedNode string
+	// NoDriverFix is the fix for a GPU without a driver, and NoSourceFix for one that no source sees.
+	NoDriverFix, NoSourceFix string
+	// ProfilerNeedsPerfmon is set if its profiler fields need CAP_PERFMON.
+	ProfilerNeedsPerfmon bool
+	// Compiler names the library whose fact "isas" lists the architectures that it supports.
+	Compiler string
+}
+
+// vendor returns the zero Vendor for an unknown name.
+func (o *Options) vendor(name device.Vendor) Vendor {
+	for _, v := range o.Vendors {
+		if v.Name == name {
+			return v
+		}
+	}
+	return Vendor{}
 }
 
 // examination is the state of one call of Examine.
@@ -223,7 +249,7 @@ func (e *examination) report() *Report {
 		Libraries: []Library{}, Devices: []Device{}, Costs: []Cost{}, Findings: []Finding{},
 	}
 	if e.Bundle == "" {
-		r.Access = findAccess(e.HostRoot)
+		r.Access = findAccess(e.HostRoot, e.Vendors)
 	} else {
 		r.HostRoot, r.Replay = e.Bundle, true
 	}
@@ -232,7 +258,7 @@ func (e *examination) report() *Report {
 		r.addFindings(d.Findings...)
 	}
 	for _, slot := range e.slots {
-		r.addDevice(slot, e.outcomeOf(slot.Key).readings)
+		r.addDevice(slot, e.vendor(slot.Vendor).Compiler, e.outcomeOf(slot.Key).readings)
 	}
 	for _, t := range e.trials {
 		r.Costs = append(r.Costs, t.costs...)

@@ -102,13 +102,6 @@ func (e *examination) whyNoGPU() source.Finding {
 	return f
 }
 
-// cardAdvice says what each vendor's GPUs need in order to be seen.
-var cardAdvice = map[device.Vendor]struct{ driver, source string }{
-	device.AMD:    {"run modprobe amdgpu, and look for amdgpu in dmesg", "bind it to amdgpu, and check --disabled-sources"},
-	device.NVIDIA: {"install NVIDIA's driver, and look for NVRM in dmesg", "install NVIDIA's driver with libnvidia-ml.so.1; give a container the GPU"},
-	device.Intel:  {"run modprobe xe or i915, and look in dmesg", "install the Level Zero loader and Intel's GPU driver for it"},
-}
-
 // judgeCards finds the GPUs on the bus that no discoverer lists.
 func (e *examination) judgeCards() []source.Finding {
 	var g grouped
@@ -116,11 +109,11 @@ func (e *examination) judgeCards() []source.Finding {
 		switch {
 		case slices.ContainsFunc(e.slots, func(s device.Slot) bool { return s.PCI == c.Address }):
 		case c.Driver == "":
-			g.add(c.Address.String(), source.Warning, codeNoDriver, "no driver has the GPU at %s", cardAdvice[c.Vendor].driver)
+			g.add(c.Address.String(), source.Warning, codeNoDriver, "no driver has the GPU at %s", e.vendor(c.Vendor).NoDriverFix)
 		case c.Driver == passthroughDriver:
 			g.add(c.Address.String(), source.Note, codeUnseen, "%s: passed through to a guest, and can be monitored only there", "")
 		case !e.paused() && !e.wouldWake(c.Vendor) && e.Bundle == "":
-			g.add(c.Address.String(), source.Warning, codeUnseen, "no source sees the GPU at %s, whose driver is "+c.Driver, cardAdvice[c.Vendor].source)
+			g.add(c.Address.String(), source.Warning, codeUnseen, "no source sees the GPU at %s, whose driver is "+c.Driver, e.vendor(c.Vendor).NoSourceFix)
 		}
 	}
 	return g.list()
@@ -132,7 +125,7 @@ func (e *examination) judgeAccess(a *Access) []source.Finding {
 	}
 	var g grouped
 	for _, n := range a.Nodes {
-		if n.Denied == "" || n.Path == "/dev/kfd" { // which discovery reports
+		if n.Denied == "" || slices.ContainsFunc(e.Vendors, func(v Vendor) bool { return v.CheckedNode == n.Path }) {
 			continue
 		}
 		fix := "add rdcd's user to " + n.owner()
@@ -143,7 +136,7 @@ func (e *examination) judgeAccess(a *Access) []source.Finding {
 	}
 	for _, d := range e.descriptions {
 		counts := slices.ContainsFunc(d.Fields, isProfiled)
-		if counts && d.Vendor == device.AMD && d.State == source.Ready && !a.mayProfile() {
+		if counts && e.vendor(d.Vendor).ProfilerNeedsPerfmon && d.State == source.Ready && !a.mayProfile() {
 			g.add(d.Name, source.Warning, codeNoPerfmon, "the counters of %s need CAP_PERFMON, which this process lacks",
 				"give the daemon AmbientCapabilities=CAP_PERFMON, or its container --cap-add PERFMON")
 		}

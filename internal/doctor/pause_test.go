@@ -15,6 +15,7 @@ import (
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func listen(t *testing.T) net.Listener {
@@ -55,6 +56,7 @@ func TestADaemonThatIsPausedMeanwhileEndsTheWorkers(t *testing.T) {
 }
 
 func TestADaemonThatHangsIsNoPause(t *testing.T) {
+	testenv.Slow(t)
 	r := examine(t, Options{Socket: listen(t).Addr().String()}, sourcetest.New("fake", 1, field.Power))
 	if r.has(codePaused) || !r.Monitorable {
 		t.Error(r.Text())

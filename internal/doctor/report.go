@@ -120,7 +120,7 @@ func (r *Report) addDescription(d source.Description) {
 	}
 }
 
-func (r *Report) addDevice(s device.Slot, readings int) {
+func (r *Report) addDevice(s device.Slot, compiler string, readings int) {
 	d := Device{
 		GPU: s.Index, PCI: s.PCI.String(), Vendor: string(s.Vendor), Name: s.Name, Architecture: s.Architecture,
 		UUID: s.UUID, Serial: s.Serial, HiveID: s.HiveID, VBIOS: s.VBIOS, ComputeUnits: s.ComputeUnits, MemoryBytes: s.MemoryBytes,
@@ -130,7 +130,7 @@ func (r *Report) addDevice(s device.Slot, readings int) {
 		d.Partition = &s.Partition
 	}
 	for _, l := range r.Libraries {
-		if isas, told := l.Facts["isas"]; told && l.Name == "comgr" && s.Vendor == device.AMD && s.Architecture != "" {
+		if isas, told := l.Facts["isas"]; told && l.Name == compiler && s.Architecture != "" {
 			processor, _, _ := strings.Cut(s.Architecture, ":")
 			d.CompilerTarget = new(slices.Contains(strings.Split(isas, ","), processor))
 		}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"text/tabwriter"
+
 	"github.com/rdcd/rdcd/internal/terminal"
 )
 
@@ -43,21 +45,18 @@ func wrap(line string, room int) (parts []string) {
 }
 
 // columns lines up rows of equal length, and drops a column that is empty throughout.
-func columns(rows [][]string) []string {
-	lines := make([]string, len(rows))
-	for column := 0; len(rows) > 0 && column < len(rows[0]); column++ {
-		widest := 0
-		for _, row := range rows {
-			widest = max(widest, len([]rune(terminal.Printable(row[column]))))
+func columns(rows [][]string) (lines []string) {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(table, terminal.Printable(cell), "\v") // only a column ended by \v can be discarded
 		}
-		for i, row := range rows {
-			if widest > 0 {
-				lines[i] += fmt.Sprintf("%-*s  ", widest, terminal.Printable(row[column]))
-			}
-		}
+		fmt.Fprintln(table)
 	}
-	for i := range lines {
-		lines[i] = strings.TrimRight(lines[i], " ")
+	_ = table.Flush() // a strings.Builder cannot fail
+	for line := range strings.Lines(text.String()) {
+		lines = append(lines, strings.TrimRight(line, " \n"))
 	}
 	return lines
 }

@@ -8,30 +8,18 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/crosscheck"
+	"github.com/rdcd/rdcd/internal/terminal"
 )
 
 // JSON gives the whole report, fit for a terminal.
 func (r *Report) JSON() string {
 	encoded, _ := json.MarshalIndent(r, "", "  ") // a report is plain data
-	var safe strings.Builder
-	// JSON may carry the controls above ASCII as they are; a terminal obeys them.
-	for _, c := range string(encoded) + "\n" {
-		if c == '\n' || unicode.IsGraphic(c) {
-			safe.WriteRune(c)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, c) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	return safe.String()
+	return terminal.PrintableJSON(string(encoded) + "\n")
 }
 
 // Text gives the report on one screen, with the verdict last.

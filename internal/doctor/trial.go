@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -187,12 +186,14 @@ func (t *trial) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
 	return pairs
 }
 
-// isProfiled goes by name, since the set "profiler" leaves out the raw counters.
-func isProfiled(id field.ID) bool { return strings.Contains(id.String(), "_FI_PROF_") }
+func isProfiled(id field.ID) bool {
+	f, ok := field.ByID(id)
+	return ok && f.Profiler
+}
 
 func disturbs(id field.ID) bool {
 	f, ok := field.ByID(id)
-	return isProfiled(id) || ok && f.Set == field.ByName
+	return ok && (f.Profiler || f.Set == field.ByName)
 }
 
 func (t *trial) timeAll(ctx context.Context, pairs []source.Pair) {

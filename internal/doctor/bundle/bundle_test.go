@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 const gpuFolder = "sys/devices/pci/0000:0c:00.0/"
@@ -99,6 +100,7 @@ func TestFilesThatDisturbAreNeverRead(t *testing.T) {
 }
 
 func TestAFileThatBlocksIsNotedAndReplaysAsAFailure(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	host := amdgputest.NewHost(t)
 	gpu := host.AddGPU("0000:0c:00.0", amdgputest.MI300X(), amdgputest.Files{"ras/gpu_vram_bad_pages": "", "pp_dpm_sclk": "0: 500Mhz\n"})

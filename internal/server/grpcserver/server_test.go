@@ -55,6 +55,7 @@ func TestAnUnlistedMethodNeedsAnOperatorAndItsPanicIsAnError(t *testing.T) {
 }
 
 func TestStoppingEndsStreamsAndClosesStalledClients(t *testing.T) {
+	testenv.Slow(t)
 	f := serve(t, newNode(1))
 	health := healthv1.NewHealthClient(f.dial(f.server.Addr().String()))
 	testenv.Eventually(t, func() error {
@@ -93,6 +94,7 @@ func (c freezable) Read(p []byte) (int, error) {
 }
 
 func TestAClientThatStopsAnsweringLosesItsWatch(t *testing.T) {
+	testenv.Slow(t)
 	before := liveness
 	liveness.Time, liveness.Timeout = time.Second, 2*time.Second
 	t.Cleanup(func() { liveness = before })

@@ -256,6 +256,7 @@ func TestHistoryComesInPagesWithoutGapsOrRepeats(t *testing.T) {
 }
 
 func TestAWatchThatNobodyReadsEnds(t *testing.T) {
+	testenv.Slow(t)
 	f := serve(t, newNode(1))
 	id := must(f.Watch(t.Context(), &rdcdv1.WatchRequest{Lease: durationpb.New(time.Second)})).GetWatchId()
 	f.awaitNoWatch()
