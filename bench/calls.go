@@ -16,7 +16,7 @@ import (
 
 const callGPUs, callFields = 8, 20
 
-func measureCalls(ctx context.Context, l *lab) ([]row, error) {
+func measureCalls(ctx context.Context, l *harness) ([]row, error) {
 	d, _, err := l.eightGPUs(ctx)
 	if err != nil {
 		return nil, err
@@ -27,8 +27,8 @@ func measureCalls(ctx context.Context, l *lab) ([]row, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	own, stock := rdcdv1.NewTelemetryServiceClient(conn), rdc.NewRdcAPIClient(conn)
-	ids, err := watchStock(ctx, own, stock)
+	own, amd := rdcdv1.NewTelemetryServiceClient(conn), rdc.NewRdcAPIClient(conn)
+	ids, err := watchRDC(ctx, own, amd)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func measureCalls(ctx context.Context, l *lab) ([]row, error) {
 		if n := len(reply.GetReadings()); n != callGPUs*callFields {
 			return nil, fmt.Errorf("one call gave %d readings", n)
 		}
-		if err := readStock(ctx, stock, ids); err != nil {
+		if err := readRDC(ctx, amd, ids); err != nil {
 			return nil, err
 		}
 		one, many = append(one, between.Sub(start)), append(many, time.Since(between))
@@ -62,8 +62,8 @@ func measureCalls(ctx context.Context, l *lab) ([]row, error) {
 	return []row{timesLess("160 values in one call, median", median(one), median(many), 50)}, nil
 }
 
-// watchStock has the stock service watch fields that have values, and returns them.
-func watchStock(ctx context.Context, own rdcdv1.TelemetryServiceClient, stock rdc.RdcAPIClient) (ids []uint32, err error) {
+// watchRDC has the stock service watch fields that have values, and returns them.
+func watchRDC(ctx context.Context, own rdcdv1.TelemetryServiceClient, amd rdc.RdcAPIClient) (ids []uint32, err error) {
 	all, err := own.GetValues(ctx, &rdcdv1.GetValuesRequest{Devices: []string{"0"}, Fields: []string{"all"}})
 	if err != nil {
 		return nil, err
@@ -77,25 +77,25 @@ func watchStock(ctx context.Context, own rdcdv1.TelemetryServiceClient, stock rd
 		return nil, fmt.Errorf("only %d fields have values", len(ids))
 	}
 	ids = ids[:callFields]
-	gpus, err := stock.CreateGpuGroup(ctx, &rdc.CreateGpuGroupRequest{GroupName: "bench"})
+	gpus, err := amd.CreateGpuGroup(ctx, &rdc.CreateGpuGroupRequest{GroupName: "bench"})
 	if err != nil {
 		return nil, err
 	}
-	fields, err := stock.CreateFieldGroup(ctx, &rdc.CreateFieldGroupRequest{FieldGroupName: "bench", FieldIds: ids})
+	fields, err := amd.CreateFieldGroup(ctx, &rdc.CreateFieldGroupRequest{FieldGroupName: "bench", FieldIds: ids})
 	if err != nil {
 		return nil, err
 	}
-	// A refusal shows in readStock.
-	_, err = stock.WatchFields(ctx, &rdc.WatchFieldsRequest{
+	// A refusal shows in readRDC.
+	_, err = amd.WatchFields(ctx, &rdc.WatchFieldsRequest{
 		GroupId: gpus.GetGroupId(), FieldGroupId: fields.GetFieldGroupId(), UpdateFreq: 1e6, MaxKeepAge: 3600, MaxKeepSamples: 10,
 	})
 	return ids, err
 }
 
-func readStock(ctx context.Context, stock rdc.RdcAPIClient, ids []uint32) error {
+func readRDC(ctx context.Context, amd rdc.RdcAPIClient, ids []uint32) error {
 	for gpu := range uint32(callGPUs) {
 		for _, id := range ids {
-			reply, err := stock.GetLatestFieldValue(ctx, &rdc.GetLatestFieldValueRequest{GpuIndex: gpu, FieldId: id})
+			reply, err := amd.GetLatestFieldValue(ctx, &rdc.GetLatestFieldValueRequest{GpuIndex: gpu, FieldId: id})
 			if err != nil {
 				return err
 			}

@@ -16,7 +16,7 @@ import (
 )
 
 // measureHistory divides the heap's growth by the samples that can be read back.
-func measureHistory(ctx context.Context, _ *lab) ([]row, error) {
+func measureHistory(ctx context.Context, _ *harness) ([]row, error) {
 	size := shape{Devices: 8, Fields: 64}
 	engine, stop, err := runEngine(ctx, newSynthetic(size), telemetry.Spec{Fields: size.fields(), Interval: telemetry.MinInterval, KeepAge: time.Hour})
 	if err != nil {
@@ -45,7 +45,7 @@ func measureHistory(ctx context.Context, _ *lab) ([]row, error) {
 	return []row{under("memory for a kept sample", float64(grown)/float64(kept), 16, "bytes")}, nil
 }
 
-func measureWorker(ctx context.Context, l *lab) ([]row, error) {
+func measureWorker(ctx context.Context, l *harness) ([]row, error) {
 	const rounds = 3
 	size := shape{Devices: 8, Fields: 64}
 	config, err := json.Marshal(size)

@@ -11,7 +11,7 @@ import (
 )
 
 // job is a PyTorch process that loads the first GPU on request.
-type job struct{ *partner }
+type job struct{ *coprocess }
 
 var jobKinds = [...]string{"launch", "compute"}
 
@@ -27,7 +27,7 @@ func startJob(ctx context.Context) (*job, error) {
 		return nil, err
 	}
 	j := new(job)
-	if j.partner, err = converse(exec.CommandContext(ctx, "python3", "-c", string(script))); err != nil {
+	if j.coprocess, err = startCoprocess(exec.CommandContext(ctx, "python3", "-c", string(script))); err != nil {
 		return nil, err
 	}
 	if _, err = j.runAll(time.Second); err != nil {
@@ -38,8 +38,8 @@ func startJob(ctx context.Context) (*job, error) {
 
 // run returns the job's steps a second.
 func (j *job) run(kind string, span time.Duration) (pace float64, err error) {
-	if _, err = fmt.Fprintln(j.orders, kind, span.Seconds()); err == nil {
-		_, err = fmt.Fscanln(j.answers, &pace)
+	if _, err = fmt.Fprintln(j.stdin, kind, span.Seconds()); err == nil {
+		_, err = fmt.Fscanln(j.stdout, &pace)
 	}
 	return pace, err
 }
@@ -54,7 +54,7 @@ func (j *job) runAll(span time.Duration) (paces [len(jobKinds)]float64, err erro
 }
 
 // measureSlowdown runs each job alone and beside rdcd, in pairs of alternating order.
-func measureSlowdown(ctx context.Context, l *lab) (rows []row, err error) {
+func measureSlowdown(ctx context.Context, l *harness) (rows []row, err error) {
 	const pairs = 8
 	j, err := startJob(ctx)
 	if err != nil {
@@ -85,7 +85,7 @@ func measureSlowdown(ctx context.Context, l *lab) (rows []row, err error) {
 }
 
 // paces gives the GPU the same rest before the jobs, with rdcd or without.
-func (l *lab) paces(ctx context.Context, j *job, beside bool) (paces [len(jobKinds)]float64, err error) {
+func (l *harness) paces(ctx context.Context, j *job, beside bool) (paces [len(jobKinds)]float64, err error) {
 	begin := time.Now().Add(2 * time.Second)
 	if beside {
 		d, err := l.daemon(ctx)
@@ -115,7 +115,7 @@ func meanAndError(values []float64) (mean, standardError float64) {
 }
 
 // measureBurst counts a burst as seen if the maximum rises by half.
-func measureBurst(ctx context.Context, l *lab) ([]row, error) {
+func measureBurst(ctx context.Context, l *harness) ([]row, error) {
 	const halfway = 7400 * time.Millisecond
 	j, err := startJob(ctx)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 // benchmark gives some rows of the table.
 type benchmark struct {
 	name, about string
-	run         func(context.Context, *lab) ([]row, error)
+	run         func(context.Context, *harness) ([]row, error)
 }
 
 var benchmarks = []benchmark{
@@ -46,7 +46,7 @@ func main() {
 		exitOn(serveNode(os.Args[2], os.Args[3]))
 		return
 	}
-	var l lab
+	var l harness
 	flag.StringVar(&l.rdcd, "rdcd", "", "the binary to measure; by default it is built from this module")
 	flag.StringVar(&l.captures, "captures", "../shared/data", "the folder that has hosts/eight-gpu.tar.gz")
 	flag.StringVar(&l.nodeExporter, "node-exporter", "prometheus-node-exporter", "the node_exporter binary")
@@ -77,7 +77,7 @@ func usage() {
 }
 
 // run fails if a benchmark breaks. A missed goal or a missing peer is a row.
-func run(ctx context.Context, l *lab, names []string) (err error) {
+func run(ctx context.Context, l *harness, names []string) (err error) {
 	for _, name := range names {
 		if !slices.ContainsFunc(benchmarks, func(b benchmark) bool { return b.name == name }) {
 			return fmt.Errorf("there is no benchmark %q; -help lists them", name)

@@ -22,7 +22,7 @@ var smiNames = map[field.ID]string{
 
 func needNVIDIA() error { return need("nvidia-smi", "this needs an NVIDIA GPU and its driver") }
 
-func measureSMI(ctx context.Context, l *lab) ([]row, error) {
+func measureSMI(ctx context.Context, l *harness) ([]row, error) {
 	if err := needNVIDIA(); err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func measureSMI(ctx context.Context, l *lab) ([]row, error) {
 	} else if _, optional := errors.AsType[missing](err); !optional {
 		return nil, err
 	}
-	ours, others, err := l.inTurns(ctx, []string{"--interval=100ms", "--fields=" + strings.Join(ids, ",")}, peers...)
+	ours, others, err := l.alternate(ctx, []string{"--interval=100ms", "--fields=" + strings.Join(ids, ",")}, peers...)
 	rows := []row{timesLess("8 fields every 100 ms: CPU a second", ours.cpu, others[0].cpu, 1)}
 	for _, loop := range others[1:] {
 		rows = append(rows, row{work: "a C loop of only those fields' calls", peer: brief(loop.cpu)})
@@ -44,7 +44,7 @@ func measureSMI(ctx context.Context, l *lab) ([]row, error) {
 	return rows, err
 }
 
-func measureNVML(ctx context.Context, l *lab) ([]row, error) {
+func measureNVML(ctx context.Context, l *harness) ([]row, error) {
 	if err := needNVIDIA(); err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func measureNVML(ctx context.Context, l *lab) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	ours, others, err := l.inTurns(ctx, nil, []string{loop})
+	ours, others, err := l.alternate(ctx, nil, []string{loop})
 	return []row{
 		within("NVML, default fields: CPU a second", ours.cpu, others[0].cpu, 1.5),
 		memoryRow("anonymous memory with the NVML worker", ours, 70),
@@ -63,7 +63,7 @@ func measureNVML(ctx context.Context, l *lab) ([]row, error) {
 var nvmlPath = regexp.MustCompile(`path="([^"]+)"`)
 
 // nvmlLoop builds the C loop against the library that rdcd loads.
-func (l *lab) nvmlLoop(ctx context.Context) (string, error) {
+func (l *harness) nvmlLoop(ctx context.Context) (string, error) {
 	const headers = "-I/usr/local/cuda/include"
 	if exec.CommandContext(ctx, "cc", headers, "-include", "nvml.h", "-fsyntax-only", "-x", "c", "/dev/null").Run() != nil {
 		return "", missing("cc or nvml.h is missing; put the header's folder in CPATH")
@@ -80,9 +80,9 @@ func (l *lab) nvmlLoop(ctx context.Context) (string, error) {
 	return l.compile(ctx, "nvml", headers, library, "-Wl,-rpath,"+filepath.Dir(library))
 }
 
-// inTurns runs rdcd and each peer's command one after the other, twice, because
+// alternate runs rdcd and each peer's command one after the other, twice, because
 // together they would wait for each other in the driver. CPU times are means.
-func (l *lab) inTurns(ctx context.Context, args []string, peers ...[]string) (ours cost, others []cost, err error) {
+func (l *harness) alternate(ctx context.Context, args []string, peers ...[]string) (ours cost, others []cost, err error) {
 	const rounds = 2
 	measure := func(p *program, settling time.Duration, total *cost) error {
 		if err := sleep(ctx, settling); err != nil {

@@ -24,7 +24,7 @@ import (
 
 const passRounds, passesInRound = 9, 1000
 
-func measurePass(ctx context.Context, l *lab) ([]row, error) {
+func measurePass(ctx context.Context, l *harness) ([]row, error) {
 	root, err := l.capture(ctx, "eight-gpu")
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func measurePass(ctx context.Context, l *lab) ([]row, error) {
 		return nil, err
 	}
 	beside := func(paths []string) (ours, peer time.Duration, err error) {
-		return besideLoop(pass, func() *exec.Cmd {
+		return compareWithLoop(pass, func() *exec.Cmd {
 			return exec.CommandContext(ctx, loop, append([]string{fmt.Sprint(passesInRound)}, paths...)...)
 		})
 	}
@@ -58,16 +58,16 @@ func measurePass(ctx context.Context, l *lab) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	folders := foldersAbove(files, root)
-	oursAgain, sameCalls, err := beside(slices.Concat(files, folders))
-	floor := within(fmt.Sprintf("the same, if C also checks the %d folders", len(folders)), oursAgain, sameCalls, 0)
+	dirs := dirsAbove(files, root)
+	oursAgain, sameCalls, err := beside(slices.Concat(files, dirs))
+	floor := within(fmt.Sprintf("the same, if C also checks the %d dirs", len(dirs)), oursAgain, sameCalls, 0)
 	floor.goal, floor.verdict = "", ""
 	return []row{within(fmt.Sprintf("one pass, %d pairs from %d files: CPU", len(pairs), len(files)), ours, peer, 1.5), floor}, err
 }
 
-// foldersAbove returns the open folders that hold the files. Where they are not
+// dirsAbove returns the open dirs that hold the files. Where they are not
 // of sysfs, a pass checks each for replaced files.
-func foldersAbove(files []string, root string) []string {
+func dirsAbove(files []string, root string) []string {
 	return slices.DeleteFunc(openPaths(root), func(path string) bool {
 		return !slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(file, path+"/") })
 	})
@@ -129,9 +129,9 @@ func changingPairs(ctx context.Context, src source.Source, ids []field.ID) (pair
 	return pairs
 }
 
-// besideLoop takes turns with a C loop that prints its CPU nanoseconds for a
+// compareWithLoop takes turns with a C loop that prints its CPU nanoseconds for a
 // pass, and returns the median of each.
-func besideLoop(pass func(), loop func() *exec.Cmd) (ours, peer time.Duration, err error) {
+func compareWithLoop(pass func(), loop func() *exec.Cmd) (ours, peer time.Duration, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var own, other []time.Duration

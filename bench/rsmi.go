@@ -27,7 +27,7 @@ var rsmiFields = slices.Concat([]field.ID{
 	field.AccumulationCounter, field.PowerResidency, field.ThermalResidency, field.HBMResidency, field.RegulatorResidency, field.ProchotResidency,
 }, field.LinkUp, field.LinkRead, field.LinkWritten)
 
-func measureRSMI(ctx context.Context, l *lab) ([]row, error) {
+func measureRSMI(ctx context.Context, l *harness) ([]row, error) {
 	lib := filepath.Join(l.rocm, "lib")
 	if _, err := os.Stat(filepath.Join(lib, "librocm_smi64.so")); err != nil {
 		return nil, missing("librocm_smi64.so is not in " + lib + "; set -rocm")
@@ -54,7 +54,7 @@ func measureRSMI(ctx context.Context, l *lab) ([]row, error) {
 	pairs := slices.DeleteFunc(changingPairs(ctx, src, rsmiFields), func(p source.Pair) bool { return p.Device.IsPartition() })
 	var samples []source.Sample
 	pass := func() { samples, _ = src.Read(ctx, pairs, samples[:0]) } // its faults are values
-	ours, peer, err := besideLoop(pass, func() *exec.Cmd {
+	ours, peer, err := compareWithLoop(pass, func() *exec.Cmd {
 		// The library leaves its locks in /dev/shm.
 		const inside = `mount --bind "$1/sys" /sys && mount -t tmpfs none /dev/shm && exec "$2" 20`
 		return exec.CommandContext(ctx, "unshare", "-rm", "sh", "-c", inside, "sh", root, loop)
@@ -63,7 +63,7 @@ func measureRSMI(ctx context.Context, l *lab) ([]row, error) {
 	return []row{timesLess(fmt.Sprintf("8 MI308X, %d values: CPU a pass", values), ours, peer, 10)}, err
 }
 
-func (l *lab) addSensors(root string) error {
+func (l *harness) addSensors(root string) error {
 	table, err := os.ReadFile(filepath.Join(l.captures, "gpu_metrics/constructed/v1.8.bin"))
 	if err != nil {
 		return missing(err.Error())

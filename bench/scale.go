@@ -29,7 +29,7 @@ type scaleResult struct {
 	bytes       int64
 }
 
-func measureScale(ctx context.Context, l *lab) ([]row, error) {
+func measureScale(ctx context.Context, l *harness) ([]row, error) {
 	small, err := l.runAtScale(ctx, 64, 100)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func measureScale(ctx context.Context, l *lab) ([]row, error) {
 }
 
 // runAtScale measures a child that samples 100 fields of each device, and streams them to this process.
-func (l *lab) runAtScale(ctx context.Context, devices, streams int) (r scaleResult, err error) {
+func (l *harness) runAtScale(ctx context.Context, devices, streams int) (r scaleResult, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return r, err
@@ -60,18 +60,18 @@ func (l *lab) runAtScale(ctx context.Context, devices, streams int) (r scaleResu
 	if err != nil {
 		return r, err
 	}
-	node, err := converse(exec.CommandContext(ctx, self, nodeCommand, fmt.Sprint(devices), socket))
+	node, err := startCoprocess(exec.CommandContext(ctx, self, nodeCommand, fmt.Sprint(devices), socket))
 	restore()
 	if err != nil {
 		return r, err
 	}
 	defer node.stop()
-	if _, err := fmt.Fscanln(node.answers, &r.bytes, &r.jitter); err != nil {
+	if _, err := fmt.Fscanln(node.stdout, &r.bytes, &r.jitter); err != nil {
 		return r, err
 	}
 	report := func() error {
-		fmt.Fprintln(node.orders) // a failure shows in the answer
-		_, err := fmt.Fscanln(node.answers, &r.bytes, &r.jitter)
+		fmt.Fprintln(node.stdin) // a failure shows in the answer
+		_, err := fmt.Fscanln(node.stdout, &r.bytes, &r.jitter)
 		return err
 	}
 

@@ -19,18 +19,18 @@ import (
 // nodeCommand is the first argument of the child that serves the scale benchmark.
 const nodeCommand = "node"
 
-// timed is a synthetic source with a queue for each device.
+// timedSource is a synthetic source with a queue for each device.
 // It notes how far each read is from one interval after the last.
-type timed struct {
+type timedSource struct {
 	*synthetic
 	mu     sync.Mutex
 	last   map[source.Queue]time.Time
 	jitter []time.Duration
 }
 
-func (t *timed) Capabilities() source.Capabilities { return source.Capabilities{Source: t} }
+func (t *timedSource) Capabilities() source.Capabilities { return source.Capabilities{Source: t} }
 
-func (t *timed) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+func (t *timedSource) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	now, queue := time.Now(), t.description.Queues.Of(pairs[0])
 	t.mu.Lock()
 	if last, ok := t.last[queue]; ok {
@@ -42,7 +42,7 @@ func (t *timed) Read(ctx context.Context, pairs []source.Pair, dst []source.Samp
 }
 
 // restart returns the p99 of the jitter so far, or -1 if no read was timed.
-func (t *timed) restart() time.Duration {
+func (t *timedSource) restart() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	jitter := t.jitter
@@ -62,7 +62,7 @@ func serveNode(devices, socket string) error {
 		return err
 	}
 	size := shape{Devices: count, Fields: scaleFields}
-	src := &timed{synthetic: newSynthetic(size), last: map[source.Queue]time.Time{}}
+	src := &timedSource{synthetic: newSynthetic(size), last: map[source.Queue]time.Time{}}
 	src.description.Queues.PerGPU = true
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -77,7 +77,7 @@ func serveNode(devices, socket string) error {
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(ctx) }()
-	for orders, more := bufio.NewScanner(os.Stdin), true; more; more = orders.Scan() {
+	for stdin, more := bufio.NewScanner(os.Stdin), true; more; more = stdin.Scan() {
 		jitter := src.restart()
 		// Between two passes, so that no reply in flight is counted at either size.
 		time.Sleep(tick.Until(scaleInterval) + scaleInterval*2/3)

@@ -9,7 +9,7 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-func measureScrapes(ctx context.Context, l *lab) ([]row, error) {
+func measureScrapes(ctx context.Context, l *harness) ([]row, error) {
 	if err := need(l.nodeExporter, "install Debian's package of that name, or set -node-exporter"); err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func memoryRow(work string, c cost, limit float64) row {
 
 // measureMemory fits an hour's samples, windows and 240 scrapes into the duration,
 // as far as the shortest interval allows.
-func measureMemory(ctx context.Context, l *lab) ([]row, error) {
+func measureMemory(ctx context.Context, l *harness) ([]row, error) {
 	const gpus, passes = 8, 3600
 	interval := min(max(l.span/passes, telemetry.MinInterval), time.Second).Truncate(time.Millisecond)
 	d, _, err := l.eightGPUs(ctx, "--interval="+interval.String(), "--window="+(60*interval).String())
@@ -110,7 +110,7 @@ func measureMemory(ctx context.Context, l *lab) ([]row, error) {
 }
 
 // measureIdle exports one constant, which is the least that can be asked for.
-func measureIdle(ctx context.Context, l *lab) ([]row, error) {
+func measureIdle(ctx context.Context, l *harness) ([]row, error) {
 	d, _, err := l.eightGPUs(ctx, "--fields=RDC_FI_GPU_MEMORY_TOTAL")
 	if err != nil {
 		return nil, err

@@ -57,7 +57,7 @@ func Make(r Request) (Result, error) {
 	if r.Days < 1 || r.Days > MaxDays {
 		return Result{}, fmt.Errorf("--days is %d; use 1 to %d", r.Days, MaxDays)
 	}
-	var out drafts
+	var out pendingFiles
 	authority, err := r.authority(&out)
 	if err != nil {
 		return Result{}, err
@@ -77,7 +77,7 @@ func Make(r Request) (Result, error) {
 	return result, err
 }
 
-func (r Request) authority(out *drafts) (identity, error) {
+func (r Request) authority(out *pendingFiles) (identity, error) {
 	if r.AuthorityDir == "" {
 		return out.issue(Authority(r.Dir), &x509.Certificate{
 			// Two authorities of one name could not both be trusted by OpenSSL.
@@ -95,7 +95,7 @@ func (r Request) authority(out *drafts) (identity, error) {
 	if !canSign || !pair.Leaf.IsCA || time.Now().After(pair.Leaf.NotAfter) {
 		return identity{}, fmt.Errorf("%s is no authority, or has expired; leave out --ca to make a new one", files.Cert)
 	}
-	*out = append(*out, certificateDraft(Authority(r.Dir).Cert, pair.Leaf.Raw))
+	*out = append(*out, certificateFile(Authority(r.Dir).Cert, pair.Leaf.Raw))
 	return identity{pair.Leaf, key}, nil
 }
 
@@ -140,8 +140,8 @@ func LocalHosts() []string {
 	return hosts
 }
 
-// issue drafts a key and its certificate, which signs itself if issuer is nil.
-func (d *drafts) issue(files Files, template *x509.Certificate, issuer *identity) (identity, error) {
+// issue adds a key and its certificate, which signs itself if issuer is nil.
+func (d *pendingFiles) issue(files Files, template *x509.Certificate, issuer *identity) (identity, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return identity{}, err
@@ -155,27 +155,27 @@ func (d *drafts) issue(files Files, template *x509.Certificate, issuer *identity
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return identity{}, err
 	}
-	*d = append(*d, certificateDraft(files.Cert, der), draft{files.Key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600})
+	*d = append(*d, certificateFile(files.Cert, der), pendingFile{files.Key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600})
 	cert, err := x509.ParseCertificate(der)
 	return identity{cert, key}, err
 }
 
-// draft is a file yet to be written.
-type draft struct {
+// pendingFile is a file yet to be written.
+type pendingFile struct {
 	path    string
 	content []byte
 	mode    fs.FileMode
 }
 
-type drafts []draft
+type pendingFiles []pendingFile
 
-func certificateDraft(path string, der []byte) draft {
-	return draft{path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644}
+func certificateFile(path string, der []byte) pendingFile {
+	return pendingFile{path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644}
 }
 
 // write puts the files in place only once all are written, so that a failure
 // leaves an earlier set whole.
-func (d drafts) write(replace bool) (paths []string, _ error) {
+func (d pendingFiles) write(replace bool) (paths []string, _ error) {
 	for _, file := range d {
 		if _, err := os.Lstat(file.path); err == nil && !replace {
 			return nil, fmt.Errorf("%s exists; choose another --dir, or replace the set with --force", file.path)
@@ -201,12 +201,12 @@ func (d drafts) write(replace bool) (paths []string, _ error) {
 	return paths, nil
 }
 
-func (d draft) stage() (name string, _ error) {
+func (d pendingFile) stage() (name string, _ error) {
 	dir := filepath.Dir(d.path)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	f, err := os.CreateTemp(dir, ".draft")
+	f, err := os.CreateTemp(dir, ".tmp")
 	if err != nil {
 		return "", err
 	}

@@ -95,7 +95,7 @@ func TestAVerdictComesWhateverHangs(t *testing.T) {
 		})
 		began := time.Now()
 		r := examine(t, Options{}, fake, mute{source.Report{Name: "mute"}, make(chan struct{})})
-		if took := time.Since(began); took != startPatience+readPatience || r.Monitorable || !r.has(codeGPUHangs) || !r.has("init_failed") {
+		if took := time.Since(began); took != startTimeout+readTimeout || r.Monitorable || !r.has(codeGPUHangs) || !r.has("init_failed") {
 			t.Errorf("after %v:\n%s", took, r.Text())
 		}
 		if len(r.Costs) != 1 || r.Costs[0].Device != sourcetest.GPU(1).String() {
@@ -138,7 +138,7 @@ func TestDeniedNodesAndAMissingCapabilityHaveTheirFixes(t *testing.T) {
 		{Path: "/dev/dri/renderD128", Mode: "0660", GID: 109, Group: "render", Denied: "permission denied"},
 		{Path: "/dev/dri/renderD129", Mode: "0660", GID: 109, Group: "render", Denied: "permission denied"},
 	}}
-	got := e.judgeAccess(a)
+	got := e.checkAccess(a)
 	if len(got) != 2 || got[0].Fix != "add rdcd's user to group 109 (render)" || got[1].Code != codeNoPerfmon {
 		t.Errorf("got %+v", got)
 	}
@@ -146,7 +146,7 @@ func TestDeniedNodesAndAMissingCapabilityHaveTheirFixes(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	a.Groups, a.Capabilities = []int{109}, []string{capPerfmon}
-	if got := e.judgeAccess(a); len(got) != 1 || !strings.Contains(got[0].Fix, "container") {
+	if got := e.checkAccess(a); len(got) != 1 || !strings.Contains(got[0].Fix, "container") {
 		t.Errorf("a member of the group got %+v", got)
 	}
 }

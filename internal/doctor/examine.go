@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// scanPatience and startPatience exceed the sources' own limits, whose
+	// scanTimeout and startTimeout exceed the sources' own limits, whose
 	// messages say more.
-	scanPatience  = 15 * time.Second
-	startPatience = 25 * time.Second
-	stopPatience  = 3 * time.Second
+	scanTimeout  = 15 * time.Second
+	startTimeout = 25 * time.Second
+	stopTimeout  = 3 * time.Second
 )
 
 // Options say what to examine.
@@ -72,8 +72,8 @@ type examination struct {
 	// descriptions has one entry for each source.
 	descriptions []source.Description
 	slots        []device.Slot
-	// trials has one entry for each source.
-	trials []*trial
+	// readChecks has one entry for each source.
+	readChecks []*readCheck
 }
 
 // Examine inspects the node. Whatever hangs, it returns in bounded time, with
@@ -84,10 +84,10 @@ func Examine(ctx context.Context, o Options) (*Result, error) {
 	e.followPauses(work)
 	e.describe(work)
 	e.slots = e.merge()
-	e.try(work)
+	e.checkReads(work)
 	result := &Result{Report: e.report(), descriptions: e.descriptions}
 	finish()
-	within(context.WithoutCancel(ctx), stopPatience, func(context.Context) struct{} { e.running.Wait(); return struct{}{} })
+	callWithTimeout(context.WithoutCancel(ctx), stopTimeout, func(context.Context) struct{} { e.running.Wait(); return struct{}{} })
 	return result, ctx.Err()
 }
 
@@ -107,8 +107,8 @@ func (r *Result) Identifiers() (ids, serials []string) {
 	return ids, serials
 }
 
-// within stops waiting for a call that may be stuck in the kernel.
-func within[T any](ctx context.Context, limit time.Duration, call func(context.Context) T) (result T, answered bool) {
+// callWithTimeout stops waiting for a call that may be stuck in the kernel.
+func callWithTimeout[T any](ctx context.Context, limit time.Duration, call func(context.Context) T) (result T, answered bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	done := make(chan T, 1)
@@ -131,14 +131,14 @@ func (e *examination) guard(name string, vendor device.Vendor, start func(contex
 		return source.Description{Name: name, State: source.Paused, Detail: why}
 	}
 	if p := e.pause(); p != nil {
-		return held(p.sign)
+		return held(p.reason)
 	}
 	if e.wouldWake(vendor) {
 		return held("it would wake a suspended GPU")
 	}
 	d := start(e.unpaused)
 	if p := e.pause(); p != nil && d.State != source.Ready {
-		return held(p.sign)
+		return held(p.reason)
 	}
 	return d
 }
@@ -149,7 +149,7 @@ func (e *examination) describe(ctx context.Context) {
 	e.descriptions = make([]source.Description, len(e.Sources))
 	for i, s := range e.Sources {
 		if !opensGPUs(s) {
-			e.descriptions[i] = e.start(ctx, s, scanPatience)
+			e.descriptions[i] = e.start(ctx, s, scanTimeout)
 		}
 	}
 	var devices []device.Device
@@ -170,7 +170,7 @@ func (e *examination) describe(ctx context.Context) {
 				if e.Active {
 					e.running.Go(func() { _ = can.Worker.Rescan(ctx) }) // the description tells how it went
 				}
-				return e.start(ctx, s, startPatience)
+				return e.start(ctx, s, startTimeout)
 			})
 		})
 	}
@@ -180,7 +180,7 @@ func (e *examination) describe(ctx context.Context) {
 func opensGPUs(c source.Component) bool { return c.Capabilities().Worker != nil }
 
 // start runs a source until it knows its state, and on until ctx ends if that is Ready.
-func (e *examination) start(ctx context.Context, s source.Component, patience time.Duration) source.Description {
+func (e *examination) start(ctx context.Context, s source.Component, timeout time.Duration) source.Description {
 	run := s.Capabilities().Run
 	if run == nil {
 		return s.Describe()
@@ -196,7 +196,7 @@ func (e *examination) start(ctx context.Context, s source.Component, patience ti
 			}
 		})
 	})
-	late := time.After(patience)
+	expired := time.After(timeout)
 	for d := s.Describe(); ; d = s.Describe() {
 		if d.State == source.Ready {
 			return d
@@ -208,11 +208,11 @@ func (e *examination) start(ctx context.Context, s source.Component, patience ti
 		select {
 		case <-changed:
 			continue
-		case <-late:
+		case <-expired:
 		case <-ctx.Done():
 		}
 		stop()
-		d.State, d.Detail = source.InitFailed, fmt.Sprintf("no answer in %v", patience)
+		d.State, d.Detail = source.InitFailed, fmt.Sprintf("no answer in %v", timeout)
 		return d
 	}
 }
@@ -225,12 +225,12 @@ func (e *examination) merge() []device.Slot {
 	return new(device.Inventory).Update(sightings)
 }
 
-// try reads from every source that is ready.
-func (e *examination) try(ctx context.Context) {
+// checkReads reads from every source that is ready.
+func (e *examination) checkReads(ctx context.Context) {
 	var tried sync.WaitGroup
 	for i, s := range e.Sources {
-		t := &trial{source: s.Capabilities().Source, description: e.descriptions[i], active: e.Active, gpus: map[device.Address]outcome{}}
-		e.trials = append(e.trials, t)
+		t := &readCheck{source: s.Capabilities().Source, description: e.descriptions[i], active: e.Active, gpus: map[device.Address]outcome{}}
+		e.readChecks = append(e.readChecks, t)
 		switch {
 		case t.source == nil || t.description.State != source.Ready:
 		case opensGPUs(s):
@@ -260,13 +260,13 @@ func (e *examination) report() *Report {
 	for _, slot := range e.slots {
 		r.addDevice(slot, e.vendor(slot.Vendor).Compiler, e.outcomeOf(slot.Key).readings)
 	}
-	for _, t := range e.trials {
+	for _, t := range e.readChecks {
 		r.Costs = append(r.Costs, t.costs...)
 		r.addFindings(t.findings...)
 	}
 	r.addFindings(slices.Concat(
-		e.judgeGPUs(), e.judgeCards(), crosscheck.Compare(e.HostRoot, e.descriptions), e.judgeAccess(r.Access),
-		e.judgeStates(), e.judgeRestraint(),
+		e.checkGPUs(), e.checkCards(), crosscheck.Compare(e.HostRoot, e.descriptions), e.checkAccess(r.Access),
+		e.checkStates(), e.noteSkipped(),
 	)...)
 	r.Monitorable = r.count(source.Fault) == 0
 	return r
@@ -274,7 +274,7 @@ func (e *examination) report() *Report {
 
 // outcomeOf gives the best that any source made of a GPU.
 func (e *examination) outcomeOf(key device.Key) (best outcome) {
-	for _, t := range e.trials {
+	for _, t := range e.readChecks {
 		if o, tried := t.gpus[key.PCI]; tried && !key.IsPartition() && (o.readings > best.readings || !best.tried) {
 			best = o
 		}

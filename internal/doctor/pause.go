@@ -11,36 +11,36 @@ import (
 )
 
 const (
-	pausePoll      = 100 * time.Millisecond
-	daemonPoll     = 500 * time.Millisecond
-	daemonPatience = 2 * time.Second
+	pausePoll     = 100 * time.Millisecond
+	daemonPoll    = 500 * time.Millisecond
+	daemonTimeout = 2 * time.Second
 )
 
 // pause is an operator's wish that the GPUs be left alone.
 type pause struct {
-	// sign is how it shows, and end what ends it.
-	sign, end string
+	// reason is how it shows, and end what ends it.
+	reason, end string
 }
 
-func (p *pause) Error() string { return p.sign }
+func (p *pause) Error() string { return p.reason }
 
-// followPauses ends e.unpaused at the first sign of a pause. It has looked for
+// followPauses ends e.unpaused at the first reason of a pause. It has polled for
 // each once by the time that it returns.
 func (e *examination) followPauses(ctx context.Context) {
 	unpaused, hold := context.WithCancelCause(ctx)
 	e.unpaused = unpaused
-	var looked sync.WaitGroup
+	var polled sync.WaitGroup
 	follow := func(interval time.Duration, isPaused func() bool, p *pause) {
-		look := func() {
+		poll := func() {
 			if e.Bundle == "" && isPaused() {
 				hold(p)
 			}
 		}
-		looked.Add(1)
+		polled.Add(1)
 		e.running.Go(func() {
-			look()
-			looked.Done()
-			for tick := time.Tick(interval); ; look() {
+			poll()
+			polled.Done()
+			for tick := time.Tick(interval); ; poll() {
 				select {
 				case <-tick:
 				case <-unpaused.Done():
@@ -51,12 +51,12 @@ func (e *examination) followPauses(ctx context.Context) {
 	}
 	follow(pausePoll, func() bool { _, err := os.Lstat(e.PauseFile); return err == nil },
 		&pause{e.PauseFile + " exists", "remove " + e.PauseFile})
-	looked.Wait() // a daemon is paused by this file too, and resume would not end that
+	polled.Wait() // a daemon is paused by this file too, and resume would not end that
 	for _, socket := range e.daemonSockets() {
 		follow(daemonPoll, func() bool { return daemonIsPaused(unpaused, socket) },
 			&pause{"the daemon at " + socket + " is paused", "run rdcd resume"})
 	}
-	looked.Wait()
+	polled.Wait()
 }
 
 // pause returns the pause that was seen, or nil.
@@ -79,7 +79,7 @@ func (e *examination) daemonSockets() []string {
 // daemonIsPaused is false for a daemon that does not answer, and for a demo,
 // whose pause concerns no real GPU.
 func daemonIsPaused(ctx context.Context, socket string) bool {
-	conn, err := client.Target{Server: "unix:" + socket, Timeout: daemonPatience}.Connect(ctx)
+	conn, err := client.Target{Server: "unix:" + socket, Timeout: daemonTimeout}.Connect(ctx)
 	if err != nil {
 		return false
 	}

@@ -49,7 +49,7 @@ type Source struct {
 	Devices []string `json:"devices"`
 }
 
-// Library is a shared library that was looked for.
+// Library is a shared library that was polled for.
 type Library struct {
 	Name    string            `json:"name"`
 	State   string            `json:"state"`
@@ -130,7 +130,7 @@ func (r *Report) addDevice(s device.Slot, compiler string, readings int) {
 		d.Partition = &s.Partition
 	}
 	for _, l := range r.Libraries {
-		if isas, told := l.Facts["isas"]; told && l.Name == compiler && s.Architecture != "" {
+		if isas, known := l.Facts["isas"]; known && l.Name == compiler && s.Architecture != "" {
 			processor, _, _ := strings.Cut(s.Architecture, ":")
 			d.CompilerTarget = new(slices.Contains(strings.Split(isas, ","), processor))
 		}

@@ -30,14 +30,14 @@ func (s *screen) section(label string, lines ...string) {
 }
 
 // wrap breaks a line at spaces, and never inside a word such as a path.
-func wrap(line string, room int) (parts []string) {
-	for len(line) > room {
-		at := strings.LastIndexByte(line[:room+1], ' ')
+func wrap(line string, limit int) (parts []string) {
+	for len(line) > limit {
+		at := strings.LastIndexByte(line[:limit+1], ' ')
 		if at <= 0 {
-			if at = strings.IndexByte(line[room:], ' '); at < 0 {
+			if at = strings.IndexByte(line[limit:], ' '); at < 0 {
 				break
 			}
-			at += room
+			at += limit
 		}
 		parts, line = append(parts, strings.TrimRight(line[:at], " ")), strings.TrimLeft(line[at:], " ")
 	}

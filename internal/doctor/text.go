@@ -36,7 +36,7 @@ func (r *Report) Text() string {
 	s.section("Compiler", r.compilerLines()...)
 	s.section("Read cost", r.costLines()...)
 	s.WriteString("\n")
-	for _, f := range r.foldedFindings() {
+	for _, f := range r.mergedFindings() {
 		s.section(strings.ToUpper(string(f.Severity)), f.Text)
 		if f.Fix != "" {
 			s.section("  fix", f.Fix)
@@ -49,8 +49,8 @@ func (r *Report) Text() string {
 	return s.String()
 }
 
-// foldedFindings gives one note of each kind, since a check passes once for each GPU.
-func (r *Report) foldedFindings() (shown []Finding) {
+// mergedFindings gives one note of each kind, since a check passes once for each GPU.
+func (r *Report) mergedFindings() (shown []Finding) {
 	notes := map[string]int{}
 	for _, f := range r.Findings {
 		if f.Severity == source.Note {

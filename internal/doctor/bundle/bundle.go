@@ -35,7 +35,7 @@ type manifest struct {
 type kind uint8
 
 const (
-	folder kind = iota
+	directory kind = iota
 	file
 	link
 )

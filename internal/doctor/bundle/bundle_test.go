@@ -109,7 +109,7 @@ func TestAFileThatBlocksIsNotedAndReplaysAsAFailure(t *testing.T) {
 	must(t, os.Symlink(gpu.Path("device"), gpu.Path("subsystem_device")))
 	entries, m := roundTrip(t, host.Root, Report{})
 	const pages = gpuFolder + "ras/gpu_vram_bad_pages"
-	if e, ok := entries[pages]; !ok || e.kind != folder || m.Unread[pages] != errStuck.Error() {
+	if e, ok := entries[pages]; !ok || e.kind != directory || m.Unread[pages] != errStuck.Error() {
 		t.Errorf("the blocked file is %+v, with %v", e, m.Unread)
 	}
 	for name, want := range map[string]entry{

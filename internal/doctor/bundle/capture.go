@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	filePatience    = 2 * time.Second
-	capturePatience = 20 * time.Second
+	fileTimeout    = 2 * time.Second
+	captureTimeout = 20 * time.Second
 	// A read that is stuck in the driver cannot be cancelled, and more would queue behind it.
 	maxStuckReads = 2
 	maxLinkHops   = 40
@@ -30,7 +30,7 @@ const (
 
 var (
 	errAsleep  = errors.New("not read: the GPU is suspended")
-	errStuck   = fmt.Errorf("no answer in %v", filePatience)
+	errStuck   = fmt.Errorf("no answer in %v", fileTimeout)
 	errGivenUp = errors.New("not read: earlier files gave no answer")
 )
 
@@ -47,9 +47,9 @@ func Take(ctx context.Context, root string, extra []string) (*Capture, error) {
 	if err != nil {
 		return nil, err
 	}
-	limited, cancel := context.WithTimeout(ctx, capturePatience)
+	limited, cancel := context.WithTimeout(ctx, captureTimeout)
 	defer cancel()
-	all := &Capture{entries: tree{"sys": {kind: folder}}, unread: map[string]string{}}
+	all := &Capture{entries: tree{"sys": {kind: directory}}, unread: map[string]string{}}
 	var mu sync.Mutex
 	var copiers sync.WaitGroup
 	for _, set := range append(sets, amdgpu.CaptureSet{Passive: extra}) {
@@ -116,7 +116,7 @@ func (c *copier) copyFile(ctx context.Context, name, gpu string) {
 	// must fail to read, as a folder does: an empty list of bad pages would be a
 	// reading, and a missing error count would lower the total.
 	if !errors.Is(err, unix.EOPNOTSUPP) && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENODATA) && !errors.Is(err, errAsleep) {
-		c.entries[resolved] = entry{kind: folder}
+		c.entries[resolved] = entry{kind: directory}
 	}
 }
 
@@ -132,7 +132,7 @@ func (c *copier) follow(name string) (resolved string, mode fs.FileMode, _ error
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
 			if resolved, mode = next, info.Mode(); mode.IsDir() && next != "." {
-				c.entries[next] = entry{kind: folder}
+				c.entries[next] = entry{kind: directory}
 			}
 			continue
 		}
@@ -169,7 +169,7 @@ func (c *copier) read(ctx context.Context, name string, mode fs.FileMode, gpu st
 	case c.stuck >= maxStuckReads || ctx.Err() != nil:
 		return "", errGivenUp
 	}
-	ctx, cancel := context.WithTimeout(ctx, filePatience)
+	ctx, cancel := context.WithTimeout(ctx, fileTimeout)
 	defer cancel()
 	type result struct {
 		data string

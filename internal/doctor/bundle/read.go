@@ -108,7 +108,7 @@ func (t tree) add(header *tar.Header, content string) error {
 		return nil
 	case tar.TypeReg:
 	case tar.TypeDir:
-		e = entry{kind: folder}
+		e = entry{kind: directory}
 	case tar.TypeSymlink:
 		e = entry{link, path.Clean(header.Linkname)}
 	default:
@@ -117,7 +117,7 @@ func (t tree) add(header *tar.Header, content string) error {
 	switch earlier, exists := t[name]; {
 	case len(name) > maxNameBytes || len(header.Linkname) > maxNameBytes:
 		return fmt.Errorf("has a path longer than the limit of %d bytes", maxNameBytes)
-	case name == "." && e.kind == folder:
+	case name == "." && e.kind == directory:
 		return nil
 	case name == "." || !filepath.IsLocal(name):
 		return errors.New("lies outside the archive")
@@ -132,12 +132,12 @@ func (t tree) add(header *tar.Header, content string) error {
 
 func (t tree) addParents(name string) error {
 	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
-		if e, exists := t[parent]; exists && e.kind != folder {
+		if e, exists := t[parent]; exists && e.kind != directory {
 			return errors.New("lies below a link or a file")
 		} else if exists {
 			break
 		}
-		t[parent] = entry{kind: folder}
+		t[parent] = entry{kind: directory}
 	}
 	return nil
 }
@@ -160,7 +160,7 @@ func (t tree) check() error {
 			return fmt.Errorf("it has format %d, and this rdcd reads up to %d; use a newer rdcd", m.Format, Format)
 		}
 	}
-	if sys, ok := t["sys"]; !ok || sys.kind != folder {
+	if sys, ok := t["sys"]; !ok || sys.kind != directory {
 		return errors.New("it has no sys folder at its top; make a bundle with rdcd doctor --bundle")
 	}
 	return nil
@@ -174,7 +174,7 @@ func (t tree) extract(dir string) error {
 	defer root.Close()
 	for _, name := range slices.Sorted(maps.Keys(t)) { // each folder ahead of its contents
 		switch e := t[name]; e.kind {
-		case folder:
+		case directory:
 			err = root.Mkdir(name, 0o755)
 		case link:
 			err = root.Symlink(e.data, name)

@@ -39,8 +39,8 @@ func LocalNames(root string) (hosts, users []string) {
 }
 
 const (
-	// firstStandIn is plainly no real id, and no count of anything.
-	firstStandIn = 0x1d00_0000_0000_0001
+	// firstPlaceholder is plainly no real id, and no count of anything.
+	firstPlaceholder = 0x1d00_0000_0000_0001
 	// Shorter identifiers are replaced only as whole words.
 	shortestFragment = 8
 	// Anything shorter is filler, such as 0 or N/A, and occurs in other text too.
@@ -51,7 +51,7 @@ var (
 	kfdID      = regexp.MustCompile(`(?m)^(unique_id|hive_id) .*$`)
 	hexID      = regexp.MustCompile(`^(?i:GPU-|0x)?([[:xdigit:]]{16})$`)
 	anyUUID    = regexp.MustCompile(`[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
-	homeFolder = regexp.MustCompile(`(?i)(/(?:home|users)\d*/)[^/\s,;:"]+`)
+	homeDir    = regexp.MustCompile(`(?i)(/(?:home|users)\d*/)[^/\s,;:"]+`)
 	pathLike   = regexp.MustCompile(`\S*/\S*`)
 	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*":?`)
 )
@@ -102,11 +102,11 @@ func (s *scrubber) number(text string, base int) string {
 		return text // it means none
 	}
 	if s.numbers[id] == 0 {
-		standIn := firstStandIn + uint64(len(s.numbers))
-		s.numbers[id] = standIn
+		placeholder := firstPlaceholder + uint64(len(s.numbers))
+		s.numbers[id] = placeholder
 		for _, format := range []string{"%016x", "%x", "%d"} {
 			if spelling := fmt.Sprintf(format, id); len(spelling) >= shortestFragment {
-				s.secrets[spelling] = fmt.Sprintf(format, standIn)
+				s.secrets[spelling] = fmt.Sprintf(format, placeholder)
 			}
 		}
 	}
@@ -164,7 +164,7 @@ func (s *scrubber) learn(p Private) {
 // text replaces what is known to be private, and what looks so, in free text.
 func (s *scrubber) text(text string) string {
 	text = anyUUID.ReplaceAllStringFunc(text, s.uuid)
-	text = homeFolder.ReplaceAllString(text, "${1}USER")
+	text = homeDir.ReplaceAllString(text, "${1}USER")
 	text = pathLike.ReplaceAllStringFunc(text, func(p string) string { return replaceAll(p, s.users) })
 	return replaceAll(text, s.secrets)
 }
@@ -186,8 +186,8 @@ func (s *scrubber) json(document string) string {
 }
 
 // replaceAll works in one pass, the longest match first and in either case.
-func replaceAll(text string, standIns map[string]string) string {
-	keys := slices.SortedFunc(maps.Keys(standIns), func(a, b string) int { return len(b) - len(a) })
+func replaceAll(text string, placeholders map[string]string) string {
+	keys := slices.SortedFunc(maps.Keys(placeholders), func(a, b string) int { return len(b) - len(a) })
 	var out strings.Builder
 	for i := 0; i < len(text); {
 		at := slices.IndexFunc(keys, func(key string) bool { return occursAt(text, i, key) })
@@ -195,7 +195,7 @@ func replaceAll(text string, standIns map[string]string) string {
 			out.WriteByte(text[i])
 			i++
 		} else {
-			out.WriteString(standIns[keys[at]])
+			out.WriteString(placeholders[keys[at]])
 			i += len(keys[at])
 		}
 	}

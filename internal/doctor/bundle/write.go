@@ -25,42 +25,42 @@ type Report struct {
 
 // CheckDestination says early why Save would not be able to write name.
 func CheckDestination(name string) error {
-	draft, err := newDraft(name)
+	temp, err := createTemp(name)
 	if err != nil {
 		return err
 	}
-	return errors.Join(draft.Close(), os.Remove(draft.Name()))
+	return errors.Join(temp.Close(), os.Remove(temp.Name()))
 }
 
-// newDraft creates the file that takes name's place once it is complete.
-func newDraft(name string) (*os.File, error) {
+// createTemp creates the file that takes name's place once it is complete.
+func createTemp(name string) (*os.File, error) {
 	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("cannot write %q: it exists and is no regular file; name one, such as node.tar.gz", name)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(name), ".rdcd-bundle-*")
+	temp, err := os.CreateTemp(filepath.Dir(name), ".rdcd-bundle-*")
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %q: %s", name, cause(err))
 	}
-	return draft, nil
+	return temp, nil
 }
 
 // Save writes the bundle, less all that is private. If it fails, a file that
 // already has the name is left as it was.
 func (c *Capture) Save(name string, report Report) error {
 	now := time.Now().UTC().Truncate(time.Second)
-	entries, err := c.publish(report, now)
+	entries, err := c.scrubbed(report, now)
 	if err != nil {
 		return err
 	}
-	draft, err := newDraft(name)
+	temp, err := createTemp(name)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
+	defer os.Remove(temp.Name())
 	// Whoever runs doctor under sudo attaches the bundle without it.
-	err = errors.Join(entries.write(draft, now), draft.Chmod(0o644), draft.Sync(), draft.Close())
+	err = errors.Join(entries.write(temp, now), temp.Chmod(0o644), temp.Sync(), temp.Close())
 	if err == nil {
-		err = os.Rename(draft.Name(), name)
+		err = os.Rename(temp.Name(), name)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write %q: %s", name, cause(err))
@@ -68,8 +68,8 @@ func (c *Capture) Save(name string, report Report) error {
 	return nil
 }
 
-// publish returns the entries as they may be shown to others.
-func (c *Capture) publish(report Report, now time.Time) (tree, error) {
+// scrubbed returns the entries as they may be shown to others.
+func (c *Capture) scrubbed(report Report, now time.Time) (tree, error) {
 	s, entries := newScrubber(), maps.Clone(c.entries)
 	names := slices.Sorted(maps.Keys(entries))
 	for _, name := range names {
@@ -97,7 +97,7 @@ func (t tree) write(w io.Writer, now time.Time) error {
 	for _, name := range slices.Sorted(maps.Keys(t)) {
 		header, content := &tar.Header{Name: name, Mode: 0o755, ModTime: now}, ""
 		switch e := t[name]; e.kind {
-		case folder:
+		case directory:
 			header.Typeflag, header.Name = tar.TypeDir, name+"/"
 		case link:
 			header.Typeflag, header.Linkname = tar.TypeSymlink, e.data

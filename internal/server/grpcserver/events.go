@@ -29,10 +29,10 @@ func (s *eventService) StreamEvents(request *rdcdv1.StreamEventsRequest, stream 
 	ctx, last := stream.Context(), request.GetAfterSequence()
 	gpus, err := s.check(ctx, request.GetDevices(), last)
 	for first := true; err == nil; first = false {
-		news := s.after(last, gpus)
-		last = news.GetLastSequence()
-		if first || len(news.GetEvents()) > 0 || news.GetMissed() > 0 {
-			err = stream.Send(&rdcdv1.StreamEventsResponse{Events: news.GetEvents(), Missed: news.GetMissed(), LastSequence: last, Simulated: s.node.simulated})
+		batch := s.after(last, gpus)
+		last = batch.GetLastSequence()
+		if first || len(batch.GetEvents()) > 0 || batch.GetMissed() > 0 {
+			err = stream.Send(&rdcdv1.StreamEventsResponse{Events: batch.GetEvents(), Missed: batch.GetMissed(), LastSequence: last, Simulated: s.node.simulated})
 		}
 		if err == nil {
 			err = s.node.engine.AwaitEvent(ctx, last)

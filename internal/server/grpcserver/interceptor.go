@@ -114,7 +114,7 @@ func (i interceptor) call(ctx context.Context, method string, run func(context.C
 		if err := i.engine.WaitReady(ctx); err != nil {
 			return withCode(err)
 		}
-		ctx = i.extension.WithCaller(ctx, who.Name, who.gone)
+		ctx = i.extension.WithCaller(ctx, who.Name, who.closed)
 	case !openMethods[method] && !who.Operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: root or the daemon's user on its Unix socket, or a client certificate", path.Base(method))

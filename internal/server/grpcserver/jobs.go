@@ -21,11 +21,11 @@ const devicesPerPage = 256
 // jobService is rdcd.v1.JobService.
 type jobService struct {
 	rdcdv1.UnimplementedJobServiceServer
-	node   *service
-	ledger *job.Ledger
+	node    *service
+	tracker *job.Ledger
 }
 
-// jobCaller lets in whoever the daemon can name: the ledger then keeps users to their own jobs.
+// jobCaller lets in whoever the daemon can name: the tracker then keeps users to their own jobs.
 func jobCaller(ctx context.Context) (job.Caller, error) {
 	switch c := callerOf(ctx); {
 	case c.Operator:
@@ -53,7 +53,7 @@ func (s *jobService) StartJob(ctx context.Context, request *rdcdv1.StartJobReque
 	for _, slot := range slots {
 		r.Devices = append(r.Devices, slot.Key)
 	}
-	started, err := s.ledger.Start(ctx, who, r)
+	started, err := s.tracker.Start(ctx, who, r)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (s *jobService) RenewJob(ctx context.Context, request *rdcdv1.RenewJobReque
 	if err != nil {
 		return nil, err
 	}
-	return &rdcdv1.RenewJobResponse{}, s.ledger.Renew(who, request.GetId())
+	return &rdcdv1.RenewJobResponse{}, s.tracker.Renew(who, request.GetId())
 }
 
 func (s *jobService) StopJob(ctx context.Context, request *rdcdv1.StopJobRequest) (*rdcdv1.StopJobResponse, error) {
@@ -73,7 +73,7 @@ func (s *jobService) StopJob(ctx context.Context, request *rdcdv1.StopJobRequest
 	if err != nil {
 		return nil, err
 	}
-	ended, err := s.ledger.Stop(ctx, who, request.GetId())
+	ended, err := s.tracker.Stop(ctx, who, request.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -85,11 +85,11 @@ func (s *jobService) RemoveJob(ctx context.Context, request *rdcdv1.RemoveJobReq
 	if err != nil {
 		return nil, err
 	}
-	return &rdcdv1.RemoveJobResponse{}, s.ledger.Remove(who, request.GetId())
+	return &rdcdv1.RemoveJobResponse{}, s.tracker.Remove(who, request.GetId())
 }
 
 func (s *jobService) GetJob(_ context.Context, request *rdcdv1.GetJobRequest) (*rdcdv1.GetJobResponse, error) {
-	report, err := s.ledger.Get(request.GetId())
+	report, err := s.tracker.Get(request.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (s *jobService) GetJob(_ context.Context, request *rdcdv1.GetJobRequest) (*
 
 // ListJobs pages by start and id, so that jobs which come and go shift nothing.
 func (s *jobService) ListJobs(_ context.Context, request *rdcdv1.ListJobsRequest) (*rdcdv1.ListJobsResponse, error) {
-	jobs := s.ledger.List()
+	jobs := s.tracker.List()
 	if token := request.GetPageToken(); token != "" {
 		nanoseconds, id, _ := strings.Cut(token, " ")
 		start, err := strconv.ParseInt(nanoseconds, 10, 64)
@@ -107,13 +107,13 @@ func (s *jobService) ListJobs(_ context.Context, request *rdcdv1.ListJobsRequest
 		}
 		jobs = slices.DeleteFunc(jobs, func(j job.Job) bool { return cmp.Or(cmp.Compare(j.Start.UnixNano(), start), cmp.Compare(j.ID, id)) < 0 })
 	}
-	reply, room := new(rdcdv1.ListJobsResponse), devicesPerPage
+	reply, free := new(rdcdv1.ListJobsResponse), devicesPerPage
 	for i := range jobs {
-		if room <= 0 {
+		if free <= 0 {
 			reply.NextPageToken = fmt.Sprint(jobs[i].Start.UnixNano(), " ", jobs[i].ID)
 			break
 		}
-		reply.Jobs, room = append(reply.Jobs, s.message(&jobs[i])), room-len(jobs[i].Devices)
+		reply.Jobs, free = append(reply.Jobs, s.message(&jobs[i])), free-len(jobs[i].Devices)
 	}
 	return reply, nil
 }

@@ -32,8 +32,8 @@ var setNames = map[field.Set][]string{
 type readingWriter struct {
 	last    *telemetry.Reading
 	message *rdcdv1.Reading
-	// room is allocated in one piece.
-	room []readingParts
+	// free is allocated in one piece.
+	free []readingParts
 }
 
 type readingParts struct {
@@ -42,11 +42,11 @@ type readingParts struct {
 }
 
 func newReadingWriter(readings int) readingWriter {
-	return readingWriter{last: new(telemetry.Reading), room: make([]readingParts, readings)}
+	return readingWriter{last: new(telemetry.Reading), free: make([]readingParts, readings)}
 }
 
 func (w *readingWriter) write(r *telemetry.Reading) *rdcdv1.Reading {
-	before, parts := w.message, &w.room[0]
+	before, parts := w.message, &w.free[0]
 	m := &parts.message
 	m.FieldId, m.FieldName, m.Unit = uint32(r.Field.ID), r.Field.Name, r.Field.Unit.Symbol
 	m.Device, m.Time, m.Source = before.GetDevice(), before.GetTime(), before.GetSource()
@@ -59,7 +59,7 @@ func (w *readingWriter) write(r *telemetry.Reading) *rdcdv1.Reading {
 	if r.Source != w.last.Source {
 		m.Source = text(r.Source)
 	}
-	w.last, w.message, w.room = r, m, w.room[1:]
+	w.last, w.message, w.free = r, m, w.free[1:]
 	switch v := r.Value; v.Kind() {
 	case source.KindInt:
 		parts.integer.IntValue, m.Value = v.Int(), &parts.integer

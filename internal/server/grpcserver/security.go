@@ -27,8 +27,8 @@ import (
 type caller struct {
 	// Peer's Name and Operator are updated by a client certificate.
 	listener.Peer
-	// gone is closed when the connection ends.
-	gone <-chan struct{}
+	// closed is closed when the connection ends.
+	closed <-chan struct{}
 }
 
 func (caller) AuthType() string { return "rdcd" }
@@ -69,8 +69,8 @@ func (s *security) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 		return nil, nil, errors.New("connection from an unknown listener")
 	}
 	ctx, end := context.WithCancel(context.Background())
-	who := caller{Peer: conn.Peer, gone: ctx.Done()}
-	ending := endingConn{conn, end}
+	who := caller{Peer: conn.Peer, closed: ctx.Done()}
+	ending := notifyingConn{conn, end}
 	if who.OnSocket || s.certificates == nil {
 		return ending, who, nil
 	}
@@ -87,13 +87,13 @@ func (s *security) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 	return secured, who, nil
 }
 
-// endingConn calls end when it is closed.
-type endingConn struct {
+// notifyingConn calls end when it is closed.
+type notifyingConn struct {
 	net.Conn
 	end context.CancelFunc
 }
 
-func (c endingConn) Close() error {
+func (c notifyingConn) Close() error {
 	c.end()
 	return c.Conn.Close()
 }

@@ -40,8 +40,8 @@ const (
 // A client that stops answering loses its connection, and with it the watches
 // of its streams, so that it cannot keep the profiler locked.
 var (
-	liveness   = keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 10 * time.Second, MaxConnectionIdle: 15 * time.Minute}
-	pingPolicy = keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}
+	keepaliveParams = keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 10 * time.Second, MaxConnectionIdle: 15 * time.Minute}
+	pingPolicy      = keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}
 )
 
 // Options say what a Server serves, and where.
@@ -114,17 +114,17 @@ func Listen(opts Options) (*Server, error) {
 		return nil, err
 	}
 	stopping, endStreams := context.WithCancel(context.Background())
-	gate := interceptor{stopping: stopping, engine: opts.Engine, extension: opts.Extension, log: opts.Log}
+	intercept := interceptor{stopping: stopping, engine: opts.Engine, extension: opts.Extension, log: opts.Log}
 	s.endStreams = endStreams
 	s.grpc = grpc.NewServer(
 		grpc.Creds(security),
-		grpc.UnaryInterceptor(gate.unary),
-		grpc.StreamInterceptor(gate.stream),
+		grpc.UnaryInterceptor(intercept.unary),
+		grpc.StreamInterceptor(intercept.stream),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.KeepaliveParams(liveness),
+		grpc.KeepaliveParams(keepaliveParams),
 		grpc.KeepaliveEnforcementPolicy(pingPolicy),
 	)
 	node := &service{
@@ -135,7 +135,7 @@ func Listen(opts Options) (*Server, error) {
 	rdcdv1.RegisterEventServiceServer(s.grpc, &eventService{node: node})
 	rdcdv1.RegisterTopologyServiceServer(s.grpc, &topologyService{node: node})
 	if opts.Jobs != nil {
-		rdcdv1.RegisterJobServiceServer(s.grpc, &jobService{node: node, ledger: opts.Jobs})
+		rdcdv1.RegisterJobServiceServer(s.grpc, &jobService{node: node, tracker: opts.Jobs})
 	}
 	if opts.Health != nil {
 		rdcdv1.RegisterHealthServiceServer(s.grpc, &healthService{node: node, monitor: opts.Health})

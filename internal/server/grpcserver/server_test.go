@@ -89,15 +89,15 @@ type freezable struct {
 
 func (c freezable) Read(p []byte) (int, error) {
 	c.frozen.RLock()
-	c.frozen.RUnlock() //nolint:staticcheck // the lock is only a gate
+	c.frozen.RUnlock() //nolint:staticcheck // the lock is only a intercept
 	return c.Conn.Read(p)
 }
 
 func TestAClientThatStopsAnsweringLosesItsWatch(t *testing.T) {
 	testenv.Slow(t)
-	before := liveness
-	liveness.Time, liveness.Timeout = time.Second, 2*time.Second
-	t.Cleanup(func() { liveness = before })
+	before := keepaliveParams
+	keepaliveParams.Time, keepaliveParams.Timeout = time.Second, 2*time.Second
+	t.Cleanup(func() { keepaliveParams = before })
 	f := serve(t, newNode(1))
 	var frozen sync.RWMutex
 	conn := f.dial(f.server.Addr().String(), grpc.WithContextDialer(func(_ context.Context, address string) (net.Conn, error) {

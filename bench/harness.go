@@ -26,19 +26,19 @@ var peerSources embed.FS
 // asks each second for the fields that a GPU lacks.
 const settleTime, daemonSettleTime = 3 * time.Second, 12 * time.Second
 
-// lab is the settings and the scratch folder that the benchmarks share.
-type lab struct {
+// harness is the settings and the scratch folder that the benchmarks share.
+type harness struct {
 	rdcd, captures, nodeExporter, rocm string
 	span                               time.Duration
 	dir                                string
 }
 
 func output(cmd *exec.Cmd) (string, error) {
-	var complaint bytes.Buffer
-	cmd.Stderr = &complaint
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
 	text, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", cmd.Args[0], err, complaint.Bytes())
+		return "", fmt.Errorf("%s: %w: %s", cmd.Args[0], err, stderr.Bytes())
 	}
 	return strings.TrimSpace(string(text)), nil
 }
@@ -51,7 +51,7 @@ func need(program, fix string) error {
 }
 
 // capture unpacks a host, and returns its root.
-func (l *lab) capture(ctx context.Context, name string) (string, error) {
+func (l *harness) capture(ctx context.Context, name string) (string, error) {
 	archive := filepath.Join(l.captures, "hosts", name+".tar.gz")
 	if _, err := os.Stat(archive); err != nil {
 		return "", missing(archive + " is missing; set -captures")
@@ -64,7 +64,7 @@ func (l *lab) capture(ctx context.Context, name string) (string, error) {
 }
 
 // compile builds one of the C loops.
-func (l *lab) compile(ctx context.Context, name string, flags ...string) (string, error) {
+func (l *harness) compile(ctx context.Context, name string, flags ...string) (string, error) {
 	if err := need("cc", "install a C compiler"); err != nil {
 		return "", err
 	}
@@ -100,28 +100,28 @@ func (p *program) stop() {
 	_ = p.cmd.Wait() // ending by the signal is no failure
 }
 
-// partner is a child that answers lines of input until they end.
-type partner struct {
-	cmd     *exec.Cmd
-	orders  io.WriteCloser
-	answers *bufio.Reader
+// coprocess is a child that answers lines of input until they end.
+type coprocess struct {
+	cmd    *exec.Cmd
+	stdin  io.WriteCloser
+	stdout *bufio.Reader
 }
 
-func converse(cmd *exec.Cmd) (*partner, error) {
+func startCoprocess(cmd *exec.Cmd) (*coprocess, error) {
 	cmd.Stderr = os.Stderr
-	orders, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	answers, err := cmd.StdoutPipe()
+	stdout, err := cmd.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
-	return &partner{cmd, orders, bufio.NewReader(answers)}, cmd.Start()
+	return &coprocess{cmd, stdin, bufio.NewReader(stdout)}, cmd.Start()
 }
 
-func (p *partner) stop() {
-	p.orders.Close()
+func (p *coprocess) stop() {
+	p.stdin.Close()
 	_ = p.cmd.Wait() // it has told its own faults
 }
 
@@ -178,7 +178,7 @@ func useUnitTimerSlack() (restore func(), err error) {
 }
 
 // daemon starts rdcd on this machine's own GPUs, with state and sockets of its own.
-func (l *lab) daemon(ctx context.Context, args ...string) (*server, error) {
+func (l *harness) daemon(ctx context.Context, args ...string) (*server, error) {
 	if l.rdcd == "" {
 		path := filepath.Join(l.dir, "rdcd")
 		build := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/rdcd/rdcd/cmd/rdcd")
@@ -207,7 +207,7 @@ func (l *lab) daemon(ctx context.Context, args ...string) (*server, error) {
 }
 
 // eightGPUs starts rdcd on the eight-gpu capture, whose root it returns too.
-func (l *lab) eightGPUs(ctx context.Context, args ...string) (*server, string, error) {
+func (l *harness) eightGPUs(ctx context.Context, args ...string) (*server, string, error) {
 	root, err := l.capture(ctx, "eight-gpu")
 	if err != nil {
 		return nil, "", err

@@ -56,7 +56,7 @@ func (g *grouped) list() []source.Finding {
 	return all
 }
 
-func (e *examination) judgeGPUs() []source.Finding {
+func (e *examination) checkGPUs() []source.Finding {
 	var g grouped
 	readable := false
 	for _, slot := range e.slots {
@@ -102,8 +102,8 @@ func (e *examination) whyNoGPU() source.Finding {
 	return f
 }
 
-// judgeCards finds the GPUs on the bus that no discoverer lists.
-func (e *examination) judgeCards() []source.Finding {
+// checkCards finds the GPUs on the bus that no discoverer lists.
+func (e *examination) checkCards() []source.Finding {
 	var g grouped
 	for _, c := range e.cards {
 		switch {
@@ -119,7 +119,7 @@ func (e *examination) judgeCards() []source.Finding {
 	return g.list()
 }
 
-func (e *examination) judgeAccess(a *Access) []source.Finding {
+func (e *examination) checkAccess(a *Access) []source.Finding {
 	if a == nil {
 		return nil
 	}
@@ -152,7 +152,7 @@ var stateFixes = map[source.State]string{
 	source.Restarting:   "run again with --log-level debug to see what it prints; --disabled-sources turns it off",
 }
 
-func (e *examination) judgeStates() []source.Finding {
+func (e *examination) checkStates() []source.Finding {
 	var g grouped
 	add := func(name string, state source.State, detail string) {
 		if fix, trouble := stateFixes[state]; trouble {
@@ -174,11 +174,11 @@ func (e *examination) judgeStates() []source.Finding {
 	return g.list()
 }
 
-// judgeRestraint says what was left undone, and why.
-func (e *examination) judgeRestraint() []source.Finding {
+// noteSkipped says what was left undone, and why.
+func (e *examination) noteSkipped() []source.Finding {
 	var g grouped
 	if p := e.pause(); p != nil {
-		g.add(p.sign, source.Note, codePaused, "%s, so no library was asked", "")
+		g.add(p.reason, source.Note, codePaused, "%s, so no library was asked", "")
 	}
 	for _, c := range e.cards {
 		if c.sleeps() && !e.Active {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	readPatience = 5 * time.Second
+	readTimeout = 5 * time.Second
 	// timingBudget is for all fields of one source.
 	timingBudget = 15 * time.Second
 	// A read is timed this often, unless it is slow.
@@ -21,8 +21,8 @@ const (
 	slowRead = 20 * time.Millisecond
 )
 
-// trial reads from one source: whether each GPU answers, and what each field costs.
-type trial struct {
+// readCheck reads from one source: whether each GPU answers, and what each field costs.
+type readCheck struct {
 	source      source.Source
 	description source.Description
 	active      bool
@@ -40,7 +40,7 @@ type outcome struct {
 	absence string
 }
 
-func (t *trial) run(ctx context.Context, slots []device.Slot) {
+func (t *readCheck) run(ctx context.Context, slots []device.Slot) {
 	gpus := slices.DeleteFunc(slices.Clone(slots), func(s device.Slot) bool {
 		discovers := len(t.description.Devices) > 0
 		return s.IsPartition() || s.Vendor != t.description.Vendor || discovers && !slices.Contains(s.SeenBy, t.description.Name)
@@ -53,11 +53,11 @@ func (t *trial) run(ctx context.Context, slots []device.Slot) {
 	t.watch(ctx, pairs)
 	t.timeAll(ctx, pairs)
 	if t.active && ctx.Err() == nil {
-		t.judgeProfiler()
+		t.checkProfiler()
 	}
 }
 
-func (t *trial) fields(wanted func(*field.Field) bool) (ids []field.ID) {
+func (t *readCheck) fields(wanted func(*field.Field) bool) (ids []field.ID) {
 	for _, id := range t.description.Fields {
 		if f, ok := field.ByID(id); ok && f.Kind != field.Event && wanted(f) {
 			ids = append(ids, id)
@@ -66,17 +66,17 @@ func (t *trial) fields(wanted func(*field.Field) bool) (ids []field.ID) {
 	return ids
 }
 
-func (t *trial) watch(ctx context.Context, pairs []source.Pair) {
+func (t *readCheck) watch(ctx context.Context, pairs []source.Pair) {
 	// A refusal does not keep pairs from being read.
-	_, _ = within(ctx, readPatience, func(ctx context.Context) error { return t.source.Watch(ctx, pairs) })
+	_, _ = callWithTimeout(ctx, readTimeout, func(ctx context.Context) error { return t.source.Watch(ctx, pairs) })
 }
 
-// firstPatience allows for the start of a worker.
-func (t *trial) firstPatience() time.Duration {
+// firstTimeout allows for the start of a worker.
+func (t *readCheck) firstTimeout() time.Duration {
 	if opensGPUs(t.source) {
-		return startPatience
+		return startTimeout
 	}
-	return readPatience
+	return readTimeout
 }
 
 // reading is the answer to one call of Read.
@@ -88,8 +88,8 @@ type reading struct {
 // secondSample is the wait for a counter that is measured between two reads.
 const secondSample = 200 * time.Millisecond
 
-func (t *trial) read(ctx context.Context, patience time.Duration, pairs ...source.Pair) (reading, bool) {
-	r, answered := t.readOnce(ctx, patience, pairs)
+func (t *readCheck) read(ctx context.Context, timeout time.Duration, pairs ...source.Pair) (reading, bool) {
+	r, answered := t.readOnce(ctx, timeout, pairs)
 	if v := r.values[pairs[0]]; !answered || !isProfiled(pairs[0].Field) || v.Present() || v.Reason() != source.Pending {
 		return r, answered
 	}
@@ -97,13 +97,13 @@ func (t *trial) read(ctx context.Context, patience time.Duration, pairs ...sourc
 	case <-time.After(secondSample):
 	case <-ctx.Done():
 	}
-	return t.readOnce(ctx, patience, pairs)
+	return t.readOnce(ctx, timeout, pairs)
 }
 
-func (t *trial) readOnce(ctx context.Context, patience time.Duration, pairs []source.Pair) (reading, bool) {
-	return within(ctx, patience, func(ctx context.Context) reading {
-		room, began := make([]source.Sample, 0, len(pairs)), time.Now()
-		samples, err := t.source.Read(ctx, pairs, room)
+func (t *readCheck) readOnce(ctx context.Context, timeout time.Duration, pairs []source.Pair) (reading, bool) {
+	return callWithTimeout(ctx, timeout, func(ctx context.Context) reading {
+		buffer, began := make([]source.Sample, 0, len(pairs)), time.Now()
+		samples, err := t.source.Read(ctx, pairs, buffer)
 		r := reading{took: time.Since(began), values: map[source.Pair]source.Value{}}
 		if err != nil {
 			for _, pair := range pairs {
@@ -117,28 +117,28 @@ func (t *trial) readOnce(ctx context.Context, patience time.Duration, pairs []so
 	})
 }
 
-// readDefaults reads all GPUs at once if the source has lanes, so that one that
+// readDefaults reads all GPUs at once if the source has queues, so that one that
 // hangs costs the others nothing. Otherwise it reads them in one call.
-func (t *trial) readDefaults(ctx context.Context, gpus []device.Slot) {
+func (t *readCheck) readDefaults(ctx context.Context, gpus []device.Slot) {
 	ids := t.fields(func(f *field.Field) bool {
 		return f.Set == field.Default && f.Kind != field.Constant && f.ID != field.GPUCount
 	})
 	if len(ids) == 0 || len(gpus) == 0 {
 		return
 	}
-	lanes := map[source.Queue][]source.Pair{}
+	queues := map[source.Queue][]source.Pair{}
 	for _, gpu := range gpus {
 		for _, id := range ids {
 			pair := source.Pair{Device: gpu.Key, Field: id}
-			lanes[t.description.Queues.Of(pair)] = append(lanes[t.description.Queues.Of(pair)], pair)
+			queues[t.description.Queues.Of(pair)] = append(queues[t.description.Queues.Of(pair)], pair)
 		}
 	}
 	var mu sync.Mutex
 	var reads sync.WaitGroup
-	for _, pairs := range lanes {
+	for _, pairs := range queues {
 		reads.Go(func() {
 			t.watch(ctx, pairs)
-			r, answered := t.read(ctx, t.firstPatience(), pairs...)
+			r, answered := t.read(ctx, t.firstTimeout(), pairs...)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, pair := range pairs {
@@ -166,7 +166,7 @@ func (o outcome) with(v source.Value, answered bool) outcome {
 }
 
 // pairsToTime takes every field on the first GPU of each model that is fit for it.
-func (t *trial) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
+func (t *readCheck) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
 	ids := t.fields(func(f *field.Field) bool { return t.active || !disturbs(f.ID) })
 	timed := map[string]bool{}
 	for _, gpu := range gpus {
@@ -196,11 +196,11 @@ func disturbs(id field.ID) bool {
 	return ok && (f.Profiler || f.Set == field.ByName)
 }
 
-func (t *trial) timeAll(ctx context.Context, pairs []source.Pair) {
+func (t *readCheck) timeAll(ctx context.Context, pairs []source.Pair) {
 	// The first read of a worker starts it, which is no field's cost.
 	if len(t.gpus) == 0 {
-		if _, answered := t.read(ctx, t.firstPatience(), pairs[0]); !answered {
-			t.hung(ctx, pairs[0], t.firstPatience())
+		if _, answered := t.read(ctx, t.firstTimeout(), pairs[0]); !answered {
+			t.hung(ctx, pairs[0], t.firstTimeout())
 			return
 		}
 	}
@@ -213,17 +213,17 @@ func (t *trial) timeAll(ctx context.Context, pairs []source.Pair) {
 		}
 		if !stuck[t.description.Queues.Of(pair)] && !t.timeOne(ctx, pair) {
 			stuck[t.description.Queues.Of(pair)] = true
-			t.hung(ctx, pair, readPatience)
+			t.hung(ctx, pair, readTimeout)
 		}
 	}
 }
 
 // timeOne records the median of a few reads, and reports whether they all returned.
-func (t *trial) timeOne(ctx context.Context, pair source.Pair) bool {
+func (t *readCheck) timeOne(ctx context.Context, pair source.Pair) bool {
 	var times []time.Duration
 	var value source.Value
 	for len(times) < repeats {
-		r, answered := t.read(ctx, readPatience, pair)
+		r, answered := t.read(ctx, readTimeout, pair)
 		if !answered {
 			return false
 		}
@@ -245,16 +245,16 @@ func (t *trial) timeOne(ctx context.Context, pair source.Pair) bool {
 	return true
 }
 
-func (t *trial) hung(ctx context.Context, pair source.Pair, patience time.Duration) {
+func (t *readCheck) hung(ctx context.Context, pair source.Pair, timeout time.Duration) {
 	if ctx.Err() == nil {
 		t.findings = append(t.findings, source.Finding{
 			Severity: source.Warning, Code: codeReadHangs, Fix: fixHungGPU,
-			Text: fmt.Sprintf("%s gave no answer in %v for %s of %s", t.description.Name, patience, pair.Field, pair.Device),
+			Text: fmt.Sprintf("%s gave no answer in %v for %s of %s", t.description.Name, timeout, pair.Field, pair.Device),
 		})
 	}
 }
 
-func (t *trial) judgeProfiler() {
+func (t *readCheck) checkProfiler() {
 	sampled, present, absence := 0, 0, ""
 	for _, c := range t.costs {
 		if id := field.ID(c.ID); !isProfiled(id) || id == field.ProfilerKFDID {
