@@ -27,7 +27,8 @@ func measureCalls(ctx context.Context, l *harness) ([]row, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	own, amd := rdcdv1.NewTelemetryServiceClient(conn), rdc.NewRdcAPIClient(conn)
+	own := rdcdv1.NewTelemetryServiceClient(conn)
+	amd := rdc.NewRdcAPIClient(conn)
 	ids, err := watchRDC(ctx, own, amd)
 	if err != nil {
 		return nil, err
@@ -57,12 +58,13 @@ func measureCalls(ctx context.Context, l *harness) ([]row, error) {
 		if err := readRDC(ctx, amd, ids); err != nil {
 			return nil, err
 		}
-		one, many = append(one, between.Sub(start)), append(many, time.Since(between))
+		one = append(one, between.Sub(start))
+		many = append(many, time.Since(between))
 	}
 	return []row{timesLess("160 values in one call, median", median(one), median(many), 50)}, nil
 }
 
-// watchRDC has the stock service watch fields that have values, and returns them.
+// watchRDC has the RDC service watch fields that have values, and returns them.
 func watchRDC(ctx context.Context, own rdcdv1.TelemetryServiceClient, amd rdc.RdcAPIClient) (ids []uint32, err error) {
 	all, err := own.GetValues(ctx, &rdcdv1.GetValuesRequest{Devices: []string{"0"}, Fields: []string{"all"}})
 	if err != nil {
@@ -100,7 +102,7 @@ func readRDC(ctx context.Context, amd rdc.RdcAPIClient, ids []uint32) error {
 				return err
 			}
 			if reply.GetStatus() != 0 {
-				return fmt.Errorf("the stock call for field %d answered status %d", id, reply.GetStatus())
+				return fmt.Errorf("the RDC call for field %d answered status %d", id, reply.GetStatus())
 			}
 		}
 	}

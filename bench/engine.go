@@ -28,7 +28,8 @@ func measureHistory(ctx context.Context, _ *harness) ([]row, error) {
 		return nil, err
 	}
 	end := time.Now()
-	grown, kept := liveBytes()-before, 0
+	grown := liveBytes() - before
+	kept := 0
 	for _, slot := range engine.Devices() {
 		for _, id := range size.fields() {
 			readings, _, err := engine.History(source.Pair{Device: slot.Key, Field: id}, end.Add(-time.Hour), math.MaxInt)
@@ -60,7 +61,8 @@ func measureWorker(ctx context.Context, l *harness) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		through, allocated = append(through, cpu), append(allocated, objects)
+		through = append(through, cpu)
+		allocated = append(allocated, objects)
 		if cpu, _, err = costOfPass(ctx, newSynthetic(size), size, l.span/rounds/3); err != nil {
 			return nil, err
 		}
@@ -87,9 +89,11 @@ func costOfPass(ctx context.Context, src source.Source, size shape, span time.Du
 	var allocated uint64
 	start := time.Now()
 	costs, err := rates(func() error {
-		before, allocated = engine.Sources()[0], allocations()
+		before = engine.Sources()[0]
+		allocated = allocations()
 		err := sleep(ctx, span)
-		allocated, after = allocations()-allocated, engine.Sources()[0]
+		allocated = allocations() - allocated
+		after = engine.Sources()[0]
 		return err
 	}, os.Getpid())
 	if err != nil {

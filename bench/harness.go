@@ -26,7 +26,7 @@ var peerSources embed.FS
 // asks each second for the fields that a GPU lacks.
 const settleTime, daemonSettleTime = 3 * time.Second, 12 * time.Second
 
-// harness is the settings and the scratch folder that the benchmarks share.
+// harness is the settings and the scratch directory that the benchmarks share.
 type harness struct {
 	rdcd, captures, nodeExporter, rocm string
 	span                               time.Duration
@@ -87,7 +87,8 @@ type program struct {
 
 func launch(name string, args ...string) (*program, error) {
 	p := &program{cmd: exec.Command(name, args...)}
-	p.cmd.Stderr, p.cmd.WaitDelay = &p.log, time.Second
+	p.cmd.Stderr = &p.log
+	p.cmd.WaitDelay = time.Second
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return p, p.cmd.Start()
 }
@@ -122,7 +123,7 @@ func startCoprocess(cmd *exec.Cmd) (*coprocess, error) {
 
 func (p *coprocess) stop() {
 	p.stdin.Close()
-	_ = p.cmd.Wait() // it has told its own faults
+	_ = p.cmd.Wait() // it prints its own errors
 }
 
 // server is a program with a metrics page.

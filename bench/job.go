@@ -104,7 +104,8 @@ func (l *harness) paces(ctx context.Context, j *job, beside bool) (paces [len(jo
 }
 
 func meanAndError(values []float64) (mean, standardError float64) {
-	n, squares := float64(len(values)), 0.0
+	n := float64(len(values))
+	squares := 0.0
 	for _, v := range values {
 		mean += v / n
 	}

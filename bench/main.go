@@ -26,7 +26,7 @@ var benchmarks = []benchmark{
 	{"scrape", "CPU and scrape latency beside node_exporter", measureScrapes},
 	{"memory", "anonymous memory after an hour's worth of samples and scrapes", measureMemory},
 	{"idle", "wake-ups with nothing exported", measureIdle},
-	{"calls", "160 values in one call beside 160 stock calls", measureCalls},
+	{"calls", "160 values in one call beside 160 RDC calls", measureCalls},
 	{"history", "memory for a kept sample", measureHistory},
 	{"worker", "512 values through a worker beside the same in-process", measureWorker},
 	{"pass", "one sampling pass beside a C loop of pread", measurePass},
@@ -48,7 +48,7 @@ func main() {
 	}
 	var l harness
 	flag.StringVar(&l.rdcd, "rdcd", "", "the binary to measure; by default it is built from this module")
-	flag.StringVar(&l.captures, "captures", "../shared/data", "the folder that has hosts/eight-gpu.tar.gz")
+	flag.StringVar(&l.captures, "captures", "../shared/data", "the directory that has hosts/eight-gpu.tar.gz")
 	flag.StringVar(&l.nodeExporter, "node-exporter", "prometheus-node-exporter", "the node_exporter binary")
 	flag.StringVar(&l.rocm, "rocm", "/opt/rocm", "the prefix that has librocm_smi64 and its header")
 	flag.DurationVar(&l.span, "duration", 30*time.Second, "how long each timed measurement runs")
@@ -100,7 +100,8 @@ func run(ctx context.Context, l *harness, names []string) (err error) {
 		if reason, skipped := errors.AsType[missing](failure); skipped {
 			rows = []row{{work: b.name, verdict: "skipped: " + string(reason)}}
 		} else if failure != nil {
-			rows, err = []row{{work: b.name, verdict: "failed"}}, errors.Join(err, fmt.Errorf("%s: %w", b.name, failure))
+			rows = []row{{work: b.name, verdict: "failed"}}
+			err = errors.Join(err, fmt.Errorf("%s: %w", b.name, failure))
 		}
 		table = append(table, rows...)
 	}

@@ -28,7 +28,8 @@ func measureSMI(ctx context.Context, l *harness) ([]row, error) {
 	}
 	var ids, names []string
 	for id, name := range smiNames {
-		ids, names = append(ids, fmt.Sprint(uint32(id))), append(names, name)
+		ids = append(ids, fmt.Sprint(uint32(id)))
+		names = append(names, name)
 	}
 	peers := [][]string{{"nvidia-smi", "--query-gpu=" + strings.Join(names, ","), "--format=csv", "-lms", "100"}}
 	if loop, err := l.nvmlLoop(ctx); err == nil {
@@ -66,14 +67,15 @@ var nvmlPath = regexp.MustCompile(`path="([^"]+)"`)
 func (l *harness) nvmlLoop(ctx context.Context) (string, error) {
 	const headers = "-I/usr/local/cuda/include"
 	if exec.CommandContext(ctx, "cc", headers, "-include", "nvml.h", "-fsyntax-only", "-x", "c", "/dev/null").Run() != nil {
-		return "", missing("cc or nvml.h is missing; put the header's folder in CPATH")
+		return "", missing("cc or nvml.h is missing; put the header's directory in CPATH")
 	}
 	d, err := l.daemon(ctx)
 	if err != nil {
 		return "", err
 	}
 	info, err := d.series(ctx, `rdcd_library_info{library="nvml"`)
-	if d.stop(); err != nil {
+	d.stop()
+	if err != nil {
 		return "", err
 	}
 	library := nvmlPath.FindStringSubmatch(info[0])[1]
@@ -101,7 +103,8 @@ func (l *harness) alternate(ctx context.Context, args []string, peers ...[]strin
 		}
 		err = measure(d.program, daemonSettleTime, &ours)
 		_, unread := d.value(ctx, "rdcd_gpu_power_watts")
-		if d.stop(); err != nil || unread != nil {
+		d.stop()
+		if err != nil || unread != nil {
 			return ours, others, errors.Join(err, unread)
 		}
 		for i, command := range peers {
@@ -110,7 +113,8 @@ func (l *harness) alternate(ctx context.Context, args []string, peers ...[]strin
 				return ours, others, err
 			}
 			err = measure(p, settleTime, &others[i])
-			if p.stop(); err != nil {
+			p.stop()
+			if err != nil {
 				return ours, others, fmt.Errorf("%w: %s", err, p.log.Bytes())
 			}
 		}

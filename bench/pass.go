@@ -105,7 +105,7 @@ func runAMDGPU(ctx context.Context, root string) (src *amdgpu.Source, stop func(
 }
 
 // changingPairs are those that the engine would ask for at every interval: no
-// constant, no dear field, and none that the GPU lacks.
+// constant, no expensive field, and none that the GPU lacks.
 func changingPairs(ctx context.Context, src source.Source, ids []field.ID) (pairs []source.Pair) {
 	d := src.Describe()
 	offered := map[field.ID]bool{}
@@ -149,7 +149,8 @@ func compareWithLoop(pass func(), loop func() *exec.Cmd) (ours, peer time.Durati
 		if err != nil {
 			return 0, 0, err
 		}
-		own, other = append(own, (end-start)/passesInRound), append(other, took)
+		own = append(own, (end-start)/passesInRound)
+		other = append(other, took)
 	}
 	return median(own), median(other), nil
 }
@@ -173,14 +174,16 @@ func filesReadBy(pass func(), root string) (files []string, err error) {
 			paths[uint32(watch)] = path
 		}
 	}
-	reads, buffer := map[uint32]int{}, make([]byte, 1<<20)
+	reads := map[uint32]int{}
+	buffer := make([]byte, 1<<20)
 	for range passes {
 		pass()
 	}
 	n, err := unix.Read(events, buffer)
 	for at := 0; at < n; at += unix.SizeofInotifyEvent {
 		watch := binary.NativeEndian.Uint32(buffer[at:])
-		if reads[watch]++; reads[watch] == passes {
+		reads[watch]++
+		if reads[watch] == passes {
 			files = append(files, paths[watch])
 		}
 	}

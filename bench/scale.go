@@ -86,7 +86,8 @@ func (l *harness) runAtScale(ctx context.Context, devices, streams int) (r scale
 		received.Store(0)
 		c, err = rateOver(ctx, l.span, node.cmd.Process.Pid)
 	}
-	due, got := int64(streams*scaleFields)*int64(l.span/scaleInterval-1), received.Load()
+	due := int64(streams*scaleFields) * int64(l.span/scaleInterval-1)
+	got := received.Load()
 	err = errors.Join(err, report())
 	cancel()
 	if ended := readers.Wait(); err != nil || got < due || r.jitter < 0 {

@@ -31,7 +31,8 @@ type timedSource struct {
 func (t *timedSource) Capabilities() source.Capabilities { return source.Capabilities{Source: t} }
 
 func (t *timedSource) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	now, queue := time.Now(), t.description.Queues.Of(pairs[0])
+	now := time.Now()
+	queue := t.description.Queues.Of(pairs[0])
 	t.mu.Lock()
 	if last, ok := t.last[queue]; ok {
 		t.jitter = append(t.jitter, (now.Sub(last) - scaleInterval).Abs())
@@ -46,7 +47,9 @@ func (t *timedSource) restart() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	jitter := t.jitter
-	if t.last, t.jitter = map[source.Queue]time.Time{}, nil; len(jitter) == 0 {
+	t.last = map[source.Queue]time.Time{}
+	t.jitter = nil
+	if len(jitter) == 0 {
 		return -1
 	}
 	return quantile(jitter, 0.99)

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"testing"
 	"time"
 )
@@ -38,8 +39,9 @@ func TestACostCoversTheChildren(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = child.Wait() }) // the end of the test kills it
-	if _, children := processTable(); len(children[os.Getpid()]) != 1 || children[os.Getpid()][0] != child.Process.Pid {
-		t.Errorf("got children %v, want %d", children[os.Getpid()], child.Process.Pid)
+	want := []int{os.Getpid(), child.Process.Pid}
+	if got, err := processTree(os.Getpid()); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v and %v, want %v", got, err, want)
 	}
 	if c, err := costOf(os.Getpid()); err != nil || c.cpu <= 0 || c.anonymous <= 0 || c.resident <= c.anonymous {
 		t.Errorf("got %+v and %v", c, err)

@@ -86,7 +86,8 @@ func processTree(root int) ([]int, error) {
 // rates returns the CPU time and wake-ups for each second of work, and the
 // memory at its end, of each process tree.
 func rates(work func() error, pids ...int) ([]cost, error) {
-	costs, start := make([]cost, len(pids)), time.Now()
+	costs := make([]cost, len(pids))
+	start := time.Now()
 	for i, pid := range pids {
 		var err error
 		if costs[i], err = costOf(pid); err != nil {

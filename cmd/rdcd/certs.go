@@ -30,10 +30,10 @@ func certsCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&request.Dir, "dir", certs.DefaultDir, "`folder` to write to")
+	flags.StringVar(&request.Dir, "dir", certs.DefaultDir, "`directory` to write to")
 	flags.StringSliceVar(&request.Hosts, "host", nil, "more `names` or IP addresses of the server, beside this machine's own")
 	flags.IntVar(&request.Days, "days", 365, "life of the server's and the client's certificate")
-	flags.StringVar(&request.AuthorityDir, "ca", "", "`folder` of an earlier set, whose authority signs this one")
+	flags.StringVar(&request.AuthorityDir, "ca", "", "`directory` of an earlier set, whose authority signs this one")
 	flags.BoolVar(&request.Replace, "force", false, "replace files that exist")
 	return cmd
 }

@@ -69,7 +69,8 @@ func doctorCommand() *cobra.Command {
 }
 
 func (f *doctorFlags) check(given *pflag.FlagSet, args []string) error {
-	switch f.output = strings.ToLower(f.output); {
+	f.output = strings.ToLower(f.output)
+	switch {
 	case len(args) > 0:
 		return fmt.Errorf("unexpected argument %q; a bundle is written by --bundle and read by --host-root", args[0])
 	case f.output != "table" && f.output != "json":

@@ -52,7 +52,7 @@ type identity struct {
 	key  crypto.Signer
 }
 
-// Make writes an authority, a server's and a client's files in the stock layout.
+// Make writes an authority, a server's and a client's files in the layout of AMD's RDC.
 func Make(r Request) (Result, error) {
 	if r.Days < 1 || r.Days > MaxDays {
 		return Result{}, fmt.Errorf("--days is %d; use 1 to %d", r.Days, MaxDays)
@@ -89,7 +89,7 @@ func (r Request) authority(out *pendingFiles) (identity, error) {
 	files := Authority(r.AuthorityDir)
 	pair, err := ReadKeyPair(files.Cert, files.Key)
 	if err != nil {
-		return identity{}, fmt.Errorf("--ca needs a folder that `rdcd certs` filled: %w", err)
+		return identity{}, fmt.Errorf("--ca needs a directory that `rdcd certs` filled: %w", err)
 	}
 	key, canSign := pair.PrivateKey.(crypto.Signer)
 	if !canSign || !pair.Leaf.IsCA || time.Now().After(pair.Leaf.NotAfter) {
@@ -149,7 +149,8 @@ func (d *pendingFiles) issue(files Files, template *x509.Certificate, issuer *id
 	if issuer == nil {
 		issuer = &identity{template, key}
 	}
-	template.NotBefore, template.BasicConstraintsValid = time.Now().Add(-backdate), true
+	template.NotBefore = time.Now().Add(-backdate)
+	template.BasicConstraintsValid = true
 	der, certErr := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
 	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
 	if err := errors.Join(certErr, keyErr); err != nil {

@@ -1,9 +1,9 @@
-// Package certs knows where stock RDC keeps its certificates, and makes a set of them.
+// Package certs knows where AMD's RDC keeps its certificates, and makes a set of them.
 package certs
 
 import "path/filepath"
 
-// DefaultDir is where the stock daemon and rdci look.
+// DefaultDir is where AMD's rdcd and rdci look.
 const DefaultDir = "/etc/rdc"
 
 // Files are the PEM files of one end of a connection.
@@ -34,7 +34,7 @@ func Client(dir string) Files {
 	return under(dir, "client/certs/rdc_client_cert.pem", "client/private/rdc_client_cert.key", authorityCert)
 }
 
-// Authority returns the files that sign the others. Stock RDC has no place for the key.
+// Authority returns the files that sign the others. AMD's RDC has no place for the key.
 func Authority(dir string) Files {
 	return under(dir, authorityCert, "ca/private/rdc_cacert.key", authorityCert)
 }

@@ -10,14 +10,14 @@ import (
 	"syscall"
 )
 
-// SocketDir is a folder that may hold a daemon's default Unix socket.
+// SocketDir is a directory that may hold a daemon's default Unix socket.
 type SocketDir struct {
 	Path string
-	// PerUser is set for a folder that other users could have made first.
+	// PerUser is set for a directory that other users could have made first.
 	PerUser bool
 }
 
-// SocketDirs lists the folders for the default Unix socket, best first.
+// SocketDirs lists the directories for the default Unix socket, best first.
 func SocketDirs() []SocketDir {
 	dirs := []SocketDir{{Path: "/run/rdcd"}}
 	if runtime := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(runtime) {
@@ -34,7 +34,7 @@ func (d SocketDir) Socket(port string) string {
 	return filepath.Join(d.Path, "grpc-"+port+".sock")
 }
 
-// Check fails for a per-user folder in which another user could swap the socket.
+// Check fails for a per-user directory in which another user could swap the socket.
 func (d SocketDir) Check() error {
 	info, err := os.Lstat(d.Path)
 	if err != nil || !d.PerUser {
@@ -42,7 +42,7 @@ func (d SocketDir) Check() error {
 	}
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	if !ok || !info.IsDir() || int(stat.Uid) != os.Geteuid() || info.Mode().Perm()&0o022 != 0 {
-		return fmt.Errorf("%s is not a folder that only this user can write", d.Path)
+		return fmt.Errorf("%s is not a directory that only this user can write", d.Path)
 	}
 	return nil
 }

@@ -21,7 +21,9 @@ const (
 // stopped reading must not stop sampling.
 func newLogger(out io.Writer, level zapcore.LevelEnabler, json bool) (log *zap.Logger, stop func()) {
 	config := zap.NewProductionEncoderConfig()
-	config.TimeKey, config.EncodeTime, config.EncodeDuration = "time", zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	config.TimeKey = "time"
+	config.EncodeTime = zapcore.ISO8601TimeEncoder
+	config.EncodeDuration = zapcore.StringDurationEncoder
 	encoder := zapcore.NewConsoleEncoder(config)
 	if json {
 		encoder = zapcore.NewJSONEncoder(config)

@@ -37,7 +37,8 @@ func newNode(cfg config.Config, probing probeOptions, log *zap.Logger) (n node, 
 			}
 		}
 		tracker := workload.New(options)
-		n.sources, n.uses = append(n.sources, tracker.Components()...), tracker.Uses
+		n.sources = append(n.sources, tracker.Components()...)
+		n.uses = tracker.Uses
 	}
 	if err := n.checkNames(cfg.Modules); err != nil {
 		return n, err
@@ -82,7 +83,8 @@ func replayed(cfg config.Config) (_ config.Config, cleanup func(), _ error) {
 	if err != nil {
 		return cfg, nil, fmt.Errorf("host-root: %w", err)
 	}
-	cfg.HostRoot, cfg.DisabledSources = root, slices.Clone(cfg.DisabledSources)
+	cfg.HostRoot = root
+	cfg.DisabledSources = slices.Clone(cfg.DisabledSources)
 	n, _ := newNode(cfg, probeOptions{}, zap.NewNop()) // the caller's own node fails in the same way
 	for _, s := range n.sources {
 		if name := s.Describe().Name; name != amdgpu.Name {

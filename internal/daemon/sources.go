@@ -52,7 +52,8 @@ func sources(cfg config.Config, probing probeOptions, log *zap.Logger) (all []so
 		add(worker.Spec{Name: "sim-profiler", Kind: "sim", HoldsGPUs: true, Config: encode(sim.Config{Name: "sim-profiler", Boot: boot, Profiler: true})})
 		return all, []string{"sim"}
 	}
-	all, awaited = append(all, amdgpu.New(cfg.HostRoot, log)), []string{amdgpu.Name}
+	all = append(all, amdgpu.New(cfg.HostRoot, log))
+	awaited = []string{amdgpu.Name}
 	for _, v := range vendors {
 		add(worker.Spec{Name: v.name, Kind: v.name, HoldsGPUs: true, Discovers: true, Vendor: v.gpus, Config: []byte("{}")})
 		awaited = append(awaited, v.name)
@@ -125,7 +126,8 @@ func configured[C any](open func(C, []device.Device) source.Component) opener {
 func OpenInWorker(kind string, encoded []byte, devices []device.Device) (source.Component, error) {
 	open, ok := openers[kind]
 	if at := slices.IndexFunc(vendors, func(v vendor) bool { return v.name == kind }); at >= 0 {
-		open, ok = vendors[at].open, true
+		open = vendors[at].open
+		ok = true
 	}
 	if !ok {
 		return nil, fmt.Errorf("unknown kind of source %q", kind)

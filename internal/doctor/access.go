@@ -71,11 +71,13 @@ func findAccess(root string, vendors []Vendor) *Access {
 }
 
 func examineNode(root, name string) DeviceNode {
-	node, full := DeviceNode{Path: name}, filepath.Join(root, name)
+	node := DeviceNode{Path: name}
+	full := filepath.Join(root, name)
 	var st unix.Stat_t
 	err := unix.Stat(full, &st)
 	if err == nil {
-		node.Mode, node.GID = "0"+strconv.FormatUint(uint64(st.Mode&0o777), 8), int(st.Gid)
+		node.Mode = "0" + strconv.FormatUint(uint64(st.Mode&0o777), 8)
+		node.GID = int(st.Gid)
 		if group, err := user.LookupGroupId(strconv.Itoa(node.GID)); err == nil && node.GID != os.Getegid() {
 			node.Group = group.Name // a user's own group has the user's name
 		}

@@ -52,7 +52,7 @@ func TestEachFieldIsTimedAlone(t *testing.T) {
 				t.Errorf("got %+v", c)
 			}
 		}
-		if want := "dearest RDC_FI_GPU_TEMP 40ms, RDC_FI_POWER_USAGE 3ms\n"; len(r.Costs) != 2 || !r.Monitorable || !strings.Contains(r.Text(), want) {
+		if want := "slowest RDC_FI_GPU_TEMP 40ms, RDC_FI_POWER_USAGE 3ms\n"; len(r.Costs) != 2 || !r.Monitorable || !strings.Contains(r.Text(), want) {
 			t.Errorf("want %q in\n%s", want, r.Text())
 		}
 	})

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// scanTimeout and startTimeout exceed the sources' own limits, whose
-	// messages say more.
+	// scanTimeout and startTimeout are longer than the sources' own timeouts,
+	// whose messages are more specific.
 	scanTimeout  = 15 * time.Second
 	startTimeout = 25 * time.Second
 	stopTimeout  = 3 * time.Second
@@ -27,9 +27,9 @@ type Options struct {
 	// Bundle is the file that HostRoot was unpacked from, if any.
 	Bundle    string
 	PauseFile string
-	// Socket is that of the daemon whose pause counts. Without it, the default folders are searched.
+	// Socket is that of the daemon whose pause counts. Without it, the default directories are searched.
 	Socket string
-	// Active allows what disturbs: waking a GPU, and reading the dear fields.
+	// Active allows what disturbs: waking a GPU, and reading the expensive fields.
 	Active bool
 	// Sources have not been run yet. The most trusted comes first.
 	Sources []source.Component
@@ -101,13 +101,14 @@ type Result struct {
 func (r *Result) Identifiers() (ids, serials []string) {
 	for _, d := range r.descriptions {
 		for _, seen := range d.Devices {
-			ids, serials = append(ids, seen.UUID, seen.HiveID), append(serials, seen.Serial)
+			ids = append(ids, seen.UUID, seen.HiveID)
+			serials = append(serials, seen.Serial)
 		}
 	}
 	return ids, serials
 }
 
-// callWithTimeout stops waiting for a call that may be stuck in the kernel.
+// callWithTimeout abandons a call that takes too long, since it may be stuck in the kernel.
 func callWithTimeout[T any](ctx context.Context, limit time.Duration, call func(context.Context) T) (result T, answered bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -120,12 +121,12 @@ func callWithTimeout[T any](ctx context.Context, limit time.Duration, call func(
 	return result, ctx.Err() == nil
 }
 
-// wouldWake reports whether opening a vendor's GPUs would wake one without leave.
+// wouldWake reports whether opening a vendor's GPUs would wake one, and --active is not set.
 func (e *examination) wouldWake(vendor device.Vendor) bool {
 	return !e.Active && slices.ContainsFunc(e.cards, func(c card) bool { return c.sleeps() && c.Vendor == vendor })
 }
 
-// guard keeps a worker from starting when it must not.
+// guard calls start unless rdcd is paused or the worker would wake a GPU.
 func (e *examination) guard(name string, vendor device.Vendor, start func(context.Context) source.Description) source.Description {
 	held := func(why string) source.Description {
 		return source.Description{Name: name, State: source.Paused, Detail: why}
@@ -179,7 +180,8 @@ func (e *examination) describe(ctx context.Context) {
 
 func opensGPUs(c source.Component) bool { return c.Capabilities().Worker != nil }
 
-// start runs a source until it knows its state, and on until ctx ends if that is Ready.
+// start runs a source and waits until it has left Starting. A source that is Ready
+// keeps running until ctx ends; any other is stopped.
 func (e *examination) start(ctx context.Context, s source.Component, timeout time.Duration) source.Description {
 	run := s.Capabilities().Run
 	if run == nil {
@@ -212,7 +214,8 @@ func (e *examination) start(ctx context.Context, s source.Component, timeout tim
 		case <-ctx.Done():
 		}
 		stop()
-		d.State, d.Detail = source.InitFailed, fmt.Sprintf("no answer in %v", timeout)
+		d.State = source.InitFailed
+		d.Detail = fmt.Sprintf("no answer in %v", timeout)
 		return d
 	}
 }
@@ -272,7 +275,7 @@ func (e *examination) report() *Report {
 	return r
 }
 
-// outcomeOf gives the best that any source made of a GPU.
+// outcomeOf returns the outcome with the most readings that any source got from a GPU.
 func (e *examination) outcomeOf(key device.Key) (best outcome) {
 	for _, t := range e.readChecks {
 		if o, tried := t.gpus[key.PCI]; tried && !key.IsPartition() && (o.readings > best.readings || !best.tried) {

@@ -41,7 +41,9 @@ func (g *grouped) add(subject string, severity source.Severity, code, text, fix 
 	f := source.Finding{Severity: severity, Code: code, Text: text, Fix: fix}
 	at := slices.Index(g.findings, f)
 	if at < 0 {
-		at, g.findings, g.subjects = len(g.findings), append(g.findings, f), append(g.subjects, nil)
+		at = len(g.findings)
+		g.findings = append(g.findings, f)
+		g.subjects = append(g.subjects, nil)
 	}
 	if !slices.Contains(g.subjects[at], subject) {
 		g.subjects[at] = append(g.subjects[at], subject)
@@ -60,7 +62,8 @@ func (e *examination) checkGPUs() []source.Finding {
 	var g grouped
 	readable := false
 	for _, slot := range e.slots {
-		o, name := e.outcomeOf(slot.Key), slot.PCI.String()
+		o := e.outcomeOf(slot.Key)
+		name := slot.PCI.String()
 		readable = readable || o.readings > 0 || o.suspended
 		switch {
 		case slot.IsPartition():
@@ -86,7 +89,7 @@ func (e *examination) checkGPUs() []source.Finding {
 }
 
 func (e *examination) whyNoGPU() source.Finding {
-	f := source.Finding{Severity: source.Fault, Code: codeNoGPU, Text: "no GPU gives a reading", Fix: "mend the problems below"}
+	f := source.Finding{Severity: source.Fault, Code: codeNoGPU, Text: "no GPU gives a reading", Fix: "fix the problems below"}
 	held := slices.ContainsFunc(e.descriptions, func(d source.Description) bool { return d.State == source.Paused })
 	switch {
 	case len(e.slots)+len(e.cards) == 0 && !e.paused():
@@ -144,7 +147,7 @@ func (e *examination) checkAccess(a *Access) []source.Finding {
 	return g.list()
 }
 
-// stateFixes has the states that are trouble. What is not installed is none.
+// stateFixes has the states that get a finding. NotInstalled is normal, and gets none.
 var stateFixes = map[source.State]string{
 	source.NotLoadable:  "install what it needs, or point --rocm-path at a complete installation",
 	source.NoEntryPoint: "install a release of the library that has the symbol",
@@ -156,7 +159,7 @@ func (e *examination) checkStates() []source.Finding {
 	var g grouped
 	add := func(name string, state source.State, detail string) {
 		if fix, trouble := stateFixes[state]; trouble {
-			// A detail that knows a better fix ends with it.
+			// A detail may end with its own fix, after a semicolon.
 			if at := strings.LastIndex(detail, "; "); at >= 0 {
 				detail, fix = detail[:at], cmp.Or(detail[at+2:], fix)
 			}
@@ -174,7 +177,7 @@ func (e *examination) checkStates() []source.Finding {
 	return g.list()
 }
 
-// noteSkipped says what was left undone, and why.
+// noteSkipped reports what was not examined, and why.
 func (e *examination) noteSkipped() []source.Finding {
 	var g grouped
 	if p := e.pause(); p != nil {

@@ -24,7 +24,7 @@ type card struct {
 
 const passthroughDriver = "vfio-pci"
 
-// sleeps leaves out a GPU that no library can reach, and so none can wake.
+// sleeps is false for a GPU without a host driver, which no library could wake.
 func (c card) sleeps() bool { return c.asleep && c.Driver != "" && c.Driver != passthroughDriver }
 
 func scanBus(root string) []pci.GPU {
@@ -79,7 +79,8 @@ func drivers(root string, cards []card) []Driver {
 	for _, c := range cards {
 		at := slices.IndexFunc(all, func(d Driver) bool { return d.Name == c.Driver })
 		if at < 0 {
-			at, all = len(all), append(all, Driver{Name: c.Driver})
+			at = len(all)
+			all = append(all, Driver{Name: c.Driver})
 			if c.Driver != "" {
 				all[at].Version = readLine(root, "sys/module", c.Driver, "version")
 			}

@@ -16,16 +16,16 @@ const (
 	daemonTimeout = 2 * time.Second
 )
 
-// pause is an operator's wish that the GPUs be left alone.
+// pause is an operator's request that nothing opens the GPUs.
 type pause struct {
-	// reason is how it shows, and end what ends it.
+	// reason says how it was detected, and end how to end it.
 	reason, end string
 }
 
 func (p *pause) Error() string { return p.reason }
 
-// followPauses ends e.unpaused at the first reason of a pause. It has polled for
-// each once by the time that it returns.
+// followPauses cancels e.unpaused as soon as the pause file exists or a daemon is
+// paused. It returns once it has polled each of them for the first time.
 func (e *examination) followPauses(ctx context.Context) {
 	unpaused, hold := context.WithCancelCause(ctx)
 	e.unpaused = unpaused
@@ -40,9 +40,11 @@ func (e *examination) followPauses(ctx context.Context) {
 		e.running.Go(func() {
 			poll()
 			polled.Done()
-			for tick := time.Tick(interval); ; poll() {
+			tick := time.Tick(interval)
+			for {
 				select {
 				case <-tick:
+					poll()
 				case <-unpaused.Done():
 					return
 				}
@@ -51,7 +53,7 @@ func (e *examination) followPauses(ctx context.Context) {
 	}
 	follow(pausePoll, func() bool { _, err := os.Lstat(e.PauseFile); return err == nil },
 		&pause{e.PauseFile + " exists", "remove " + e.PauseFile})
-	polled.Wait() // a daemon is paused by this file too, and resume would not end that
+	polled.Wait() // check the file first: it pauses a daemon too, and `rdcd resume` would be the wrong fix
 	for _, socket := range e.daemonSockets() {
 		follow(daemonPoll, func() bool { return daemonIsPaused(unpaused, socket) },
 			&pause{"the daemon at " + socket + " is paused", "run rdcd resume"})
@@ -68,7 +70,7 @@ func (e *examination) pause() *pause {
 func (e *examination) paused() bool { return e.pause() != nil }
 
 // daemonSockets gives the socket that was named, or else those of every daemon
-// in the default folders of the node that is examined.
+// in the default directories of the node that is examined.
 func (e *examination) daemonSockets() []string {
 	if e.Socket != "" {
 		return []string{e.Socket}

@@ -36,7 +36,7 @@ type readCheck struct {
 type outcome struct {
 	tried, hung, suspended bool
 	readings               int
-	// absence is the most telling reason for a missing value.
+	// absence is the first reason for a missing value, other than unsupported or pending.
 	absence string
 }
 
@@ -102,7 +102,8 @@ func (t *readCheck) read(ctx context.Context, timeout time.Duration, pairs ...so
 
 func (t *readCheck) readOnce(ctx context.Context, timeout time.Duration, pairs []source.Pair) (reading, bool) {
 	return callWithTimeout(ctx, timeout, func(ctx context.Context) reading {
-		buffer, began := make([]source.Sample, 0, len(pairs)), time.Now()
+		buffer := make([]source.Sample, 0, len(pairs))
+		began := time.Now()
 		samples, err := t.source.Read(ctx, pairs, buffer)
 		r := reading{took: time.Since(began), values: map[source.Pair]source.Value{}}
 		if err != nil {
@@ -152,7 +153,8 @@ func (t *readCheck) readDefaults(ctx context.Context, gpus []device.Slot) {
 }
 
 func (o outcome) with(v source.Value, answered bool) outcome {
-	switch o.tried = true; {
+	o.tried = true
+	switch {
 	case !answered:
 		o.hung = true
 	case v.Present():
@@ -165,7 +167,7 @@ func (o outcome) with(v source.Value, answered bool) outcome {
 	return o
 }
 
-// pairsToTime takes every field on the first GPU of each model that is fit for it.
+// pairsToTime lists every field on the first GPU of each model that is awake and answers.
 func (t *readCheck) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
 	ids := t.fields(func(f *field.Field) bool { return t.active || !disturbs(f.ID) })
 	timed := map[string]bool{}
@@ -178,7 +180,7 @@ func (t *readCheck) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair)
 		for _, id := range ids {
 			pair := source.Pair{Device: gpu.Key, Field: id}
 			if part >= 0 && isProfiled(id) {
-				pair.Device = slots[part].Key // a divided GPU has its counters on its partitions
+				pair.Device = slots[part].Key // a partitioned GPU has its counters on its partitions
 			}
 			pairs = append(pairs, pair)
 		}
@@ -204,7 +206,8 @@ func (t *readCheck) timeAll(ctx context.Context, pairs []source.Pair) {
 			return
 		}
 	}
-	began, stuck := time.Now(), map[source.Queue]bool{}
+	began := time.Now()
+	stuck := map[source.Queue]bool{}
 	for i, pair := range pairs {
 		if time.Since(began) > timingBudget {
 			t.findings = append(t.findings, source.Finding{Severity: source.Note, Code: codeTimingCut, Text: fmt.Sprintf(
@@ -227,7 +230,8 @@ func (t *readCheck) timeOne(ctx context.Context, pair source.Pair) bool {
 		if !answered {
 			return false
 		}
-		times, value = append(times, r.took), r.values[pair]
+		times = append(times, r.took)
+		value = r.values[pair]
 		needsSecond := len(times) == 1 && !value.Present() && value.Reason() == source.Pending // a rate has no first value
 		if (r.took > slowRead || disturbs(pair.Field)) && !needsSecond {
 			break
@@ -255,12 +259,15 @@ func (t *readCheck) hung(ctx context.Context, pair source.Pair, timeout time.Dur
 }
 
 func (t *readCheck) checkProfiler() {
-	sampled, present, absence := 0, 0, ""
+	sampled := 0
+	present := 0
+	absence := ""
 	for _, c := range t.costs {
 		if id := field.ID(c.ID); !isProfiled(id) || id == field.ProfilerKFDID {
 			continue
 		}
-		if sampled++; c.Absent == "" {
+		sampled++
+		if c.Absent == "" {
 			present++
 		} else if absence == "" {
 			absence = c.Absent

@@ -49,7 +49,7 @@ type Source struct {
 	Devices []string `json:"devices"`
 }
 
-// Library is a shared library that was polled for.
+// Library is a shared library that was looked for.
 type Library struct {
 	Name    string            `json:"name"`
 	State   string            `json:"state"`
@@ -140,7 +140,7 @@ func (r *Report) addDevice(s device.Slot, compiler string, readings int) {
 
 var severities = []source.Severity{source.Fault, source.Warning, source.Note}
 
-// addFindings keeps the gravest first, and no finding twice.
+// addFindings keeps the most severe first, and no finding twice.
 func (r *Report) addFindings(findings ...source.Finding) {
 	for _, f := range findings {
 		if !slices.Contains(r.Findings, Finding(f)) {

@@ -34,12 +34,14 @@ func wrap(line string, limit int) (parts []string) {
 	for len(line) > limit {
 		at := strings.LastIndexByte(line[:limit+1], ' ')
 		if at <= 0 {
-			if at = strings.IndexByte(line[limit:], ' '); at < 0 {
+			at = strings.IndexByte(line[limit:], ' ')
+			if at < 0 {
 				break
 			}
 			at += limit
 		}
-		parts, line = append(parts, strings.TrimRight(line[:at], " ")), strings.TrimLeft(line[at:], " ")
+		parts = append(parts, strings.TrimRight(line[:at], " "))
+		line = strings.TrimLeft(line[at:], " ")
 	}
 	return append(parts, line)
 }

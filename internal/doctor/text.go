@@ -102,7 +102,8 @@ func (a *Access) nodesLine() string {
 	counts := map[DeviceNode]int{}
 	for _, n := range a.Nodes {
 		n.Path = n.kind()
-		if counts[n]++; counts[n] == 1 {
+		counts[n]++
+		if counts[n] == 1 {
 			kinds = append(kinds, n)
 		}
 	}
@@ -183,7 +184,9 @@ func (r *Report) gpuLines() (lines []string) {
 		row := r.gpuRow(d)
 		at := slices.IndexFunc(rows, func(o []string) bool { return slices.Equal(o, row) })
 		if at < 0 {
-			at, rows, alike = len(rows), append(rows, row), append(alike, nil)
+			at = len(rows)
+			rows = append(rows, row)
+			alike = append(alike, nil)
 		}
 		alike[at] = append(alike[at], d)
 	}
@@ -204,7 +207,10 @@ func (r *Report) gpuLines() (lines []string) {
 }
 
 func (r *Report) gpuRow(gpu Device) []string {
-	memory, mode, state, partitions := "", gpu.ComputePartition, plural(gpu.Readings, "reading"), 0
+	memory := ""
+	mode := gpu.ComputePartition
+	state := plural(gpu.Readings, "reading")
+	partitions := 0
 	for _, d := range r.Devices {
 		if d.PCI == gpu.PCI && d.Partition != nil {
 			partitions++
@@ -249,7 +255,7 @@ func (r *Report) costLines() (lines []string) {
 			continue
 		}
 		slices.SortStableFunc(costs, func(a, b Cost) int { return cmp.Compare(b.Seconds, a.Seconds) })
-		line := fmt.Sprintf("%s: median %s; dearest", s.Name, duration(costs[len(costs)/2].Seconds))
+		line := fmt.Sprintf("%s: median %s; slowest", s.Name, duration(costs[len(costs)/2].Seconds))
 		for i, c := range costs {
 			item := " " + c.Field + " " + duration(c.Seconds) + ","
 			if i > 0 && len(line)+len(item) > width-labelWidth {
@@ -266,7 +272,8 @@ func (r *Report) costLines() (lines []string) {
 
 // duration keeps two significant digits.
 func duration(seconds float64) string {
-	d, step := time.Duration(seconds*float64(time.Second)), time.Nanosecond
+	d := time.Duration(seconds * float64(time.Second))
+	step := time.Nanosecond
 	for d/step >= 100 {
 		step *= 10
 	}

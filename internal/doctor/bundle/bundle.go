@@ -18,7 +18,7 @@ const (
 
 // The limits on an archive. A node of 64 partitions needs a tenth of the entries.
 const (
-	maxEntries    = 100_000 // folders included, listed or not
+	maxEntries    = 100_000 // directories included, listed or not
 	maxFileBytes  = 8 << 20
 	maxTotalBytes = 64 << 20
 	maxNameBytes  = 1024

@@ -134,7 +134,7 @@ func TestAFailedSaveLeavesTheOldFileAndNoDraft(t *testing.T) {
 	}
 	left, _ := os.ReadDir(dir)
 	if old, _ := os.ReadFile(name); string(old) != "old" || len(left) != 1 {
-		t.Errorf("the file holds %q, and the folder %v", old, left)
+		t.Errorf("the file holds %q, and the directory %v", old, left)
 	}
 }
 
@@ -194,8 +194,8 @@ func TestUnsoundArchivesAreRefusedWithNothingLeftBehind(t *testing.T) {
 		{with(member{tar.TypeSymlink, "sys/l", "../.."}), "link that leaves"},
 		{with(member{tar.TypeSymlink, "sys/l", ".."}, member{tar.TypeSymlink, "sys/l/m", ".."}), "below a link"},
 		{with(member{tar.TypeSymlink, "sys/l/m", ".."}, member{tar.TypeSymlink, "sys/l", ".."}), "occurs twice"},
-		{with(member{tar.TypeLink, "sys/l", "sys/a"}), "no file, folder or symbolic link"},
-		{with(member{tar.TypeFifo, "sys/f", ""}), "no file, folder or symbolic link"},
+		{with(member{tar.TypeLink, "sys/l", "sys/a"}), "no file, directory or symbolic link"},
+		{with(member{tar.TypeFifo, "sys/f", ""}), "no file, directory or symbolic link"},
 		{with(member{tar.TypeReg, strings.Repeat("d/", 600) + "x", ""}), "limit of 1024 bytes"},
 		{with(member{tar.TypeReg, strings.Repeat("n", 300), ""}), "name too long"},
 		{with(member{tar.TypeReg, "x", string(make([]byte, maxFileBytes+1))}), "limit of 8 MiB"},
@@ -203,7 +203,7 @@ func TestUnsoundArchivesAreRefusedWithNothingLeftBehind(t *testing.T) {
 		{with(deep...), "limit of 100000 entries"},
 		{with(member{tar.TypeReg, manifestName, `{"format": 2, "unread": 7}`}), "use a newer rdcd"},
 		{with(member{tar.TypeReg, manifestName, `{`}), "damaged"},
-		{zip(t, plainTar(t, member{tar.TypeReg, "node/sys/a", ""})), "no sys folder"},
+		{zip(t, plainTar(t, member{tar.TypeReg, "node/sys/a", ""})), "no sys directory"},
 		{whole[:len(whole)/2], "damaged"},
 		{flipped, "checksum"},
 		{nil, "damaged"},

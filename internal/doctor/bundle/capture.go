@@ -95,7 +95,7 @@ func (c *copier) match(dir string, patterns []string) (names []string) {
 	return names
 }
 
-// copyFile adds a file and the way to it. If gpu is set, it is the folder of the
+// copyFile adds a file, and the directories and links that lead to it. If gpu is set, it is the directory of the
 // device that a read would wake.
 func (c *copier) copyFile(ctx context.Context, name, gpu string) {
 	resolved, mode, err := c.follow(name)
@@ -113,14 +113,14 @@ func (c *copier) copyFile(ctx context.Context, name, gpu string) {
 	}
 	c.unread[resolved] = cause(err)
 	// A file that the chip does not support replays as a missing one. Any other
-	// must fail to read, as a folder does: an empty list of bad pages would be a
-	// reading, and a missing error count would lower the total.
+	// unreadable file is stored as a directory, so that reading it fails in the replay too.
+	// If it were empty or missing, it could pass for "no bad pages" or lower an error total.
 	if !errors.Is(err, unix.EOPNOTSUPP) && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENODATA) && !errors.Is(err, errAsleep) {
 		c.entries[resolved] = entry{kind: directory}
 	}
 }
 
-// follow resolves a path, and adds the folders and links that it passes.
+// follow resolves a path, and adds the directories and links that it passes.
 func (c *copier) follow(name string) (resolved string, mode fs.FileMode, _ error) {
 	resolved, mode = ".", fs.ModeDir
 	for rest, hops := strings.Split(name, "/"), 0; len(rest) > 0; {
@@ -131,7 +131,9 @@ func (c *copier) follow(name string) (resolved string, mode fs.FileMode, _ error
 			return "", 0, err
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
-			if resolved, mode = next, info.Mode(); mode.IsDir() && next != "." {
+			resolved = next
+			mode = info.Mode()
+			if mode.IsDir() && next != "." {
 				c.entries[next] = entry{kind: directory}
 			}
 			continue
@@ -140,7 +142,8 @@ func (c *copier) follow(name string) (resolved string, mode fs.FileMode, _ error
 		if err != nil {
 			return "", 0, err
 		}
-		if hops++; hops > maxLinkHops {
+		hops++
+		if hops > maxLinkHops {
 			return "", 0, unix.ELOOP
 		}
 		c.entries[next] = entry{link, target}
@@ -156,7 +159,8 @@ func (c *copier) target(name string) (string, error) {
 	if err == nil && path.IsAbs(target) {
 		target, err = filepath.Rel(filepath.Dir(full), target)
 	}
-	if target = path.Clean(target); err == nil && !staysInside(name, target) {
+	target = path.Clean(target)
+	if err == nil && !staysInside(name, target) {
 		err = errors.New("a link that leaves the host root")
 	}
 	return target, err

@@ -18,8 +18,8 @@ import (
 // maxStreamBytes leaves room for the header and the padding of every entry.
 const maxStreamBytes = maxTotalBytes + maxEntries*2048
 
-// Unpack turns a bundle, or any .tar.gz of a host's sys folder, into a host root
-// in a temporary folder. Nothing is written unless the whole archive is sound.
+// Unpack turns a bundle, or any .tar.gz of a host's sys directory, into a host root
+// in a temporary directory. Nothing is written unless the whole archive is sound.
 func Unpack(name string) (root string, remove func(), _ error) {
 	f, err := os.Open(name)
 	if err != nil {
@@ -37,7 +37,7 @@ func Unpack(name string) (root string, remove func(), _ error) {
 		}
 	}
 	if err != nil {
-		return "", nil, fmt.Errorf("%q cannot be unpacked: %w; TMPDIR names the folder to use", name, err)
+		return "", nil, fmt.Errorf("%q cannot be unpacked: %w; TMPDIR names the directory to use", name, err)
 	}
 	return root, remove, nil
 }
@@ -71,7 +71,8 @@ var (
 )
 
 func readTar(r io.Reader) (tree, error) {
-	entries, archive := tree{}, tar.NewReader(r)
+	entries := tree{}
+	archive := tar.NewReader(r)
 	for count, total := 1, int64(0); ; count++ {
 		header, err := archive.Next()
 		switch {
@@ -102,7 +103,8 @@ func readTar(r io.Reader) (tree, error) {
 }
 
 func (t tree) add(header *tar.Header, content string) error {
-	name, e := path.Clean(header.Name), entry{file, content}
+	name := path.Clean(header.Name)
+	e := entry{file, content}
 	switch header.Typeflag {
 	case tar.TypeXGlobalHeader:
 		return nil
@@ -112,7 +114,7 @@ func (t tree) add(header *tar.Header, content string) error {
 	case tar.TypeSymlink:
 		e = entry{link, path.Clean(header.Linkname)}
 	default:
-		return errors.New("is no file, folder or symbolic link")
+		return errors.New("is no file, directory or symbolic link")
 	}
 	switch earlier, exists := t[name]; {
 	case len(name) > maxNameBytes || len(header.Linkname) > maxNameBytes:
@@ -142,9 +144,9 @@ func (t tree) addParents(name string) error {
 	return nil
 }
 
-// staysInside judges a link whose parents are all folders. A clean target climbs
-// only at its start, through those folders, and then descends through folders
-// and other such links, so no chain of them can leave.
+// staysInside reports whether a link points inside the root. Its parents must all be
+// real directories. A cleaned target has ".." only at its start, where it climbs those
+// parents, so a chain of links that each pass this check cannot leave the root either.
 func staysInside(name, cleanTarget string) bool {
 	return !path.IsAbs(cleanTarget) && filepath.IsLocal(path.Join(path.Dir(name), cleanTarget))
 }
@@ -161,7 +163,7 @@ func (t tree) check() error {
 		}
 	}
 	if sys, ok := t["sys"]; !ok || sys.kind != directory {
-		return errors.New("it has no sys folder at its top; make a bundle with rdcd doctor --bundle")
+		return errors.New("it has no sys directory at its top; make a bundle with rdcd doctor --bundle")
 	}
 	return nil
 }
@@ -172,7 +174,7 @@ func (t tree) extract(dir string) error {
 		return err
 	}
 	defer root.Close()
-	for _, name := range slices.Sorted(maps.Keys(t)) { // each folder ahead of its contents
+	for _, name := range slices.Sorted(maps.Keys(t)) { // each directory ahead of its contents
 		switch e := t[name]; e.kind {
 		case directory:
 			err = root.Mkdir(name, 0o755)

@@ -39,7 +39,7 @@ func LocalNames(root string) (hosts, users []string) {
 }
 
 const (
-	// firstPlaceholder is plainly no real id, and no count of anything.
+	// firstPlaceholder is clearly not a real id or a count.
 	firstPlaceholder = 0x1d00_0000_0000_0001
 	// Shorter identifiers are replaced only as whole words.
 	shortestFragment = 8
@@ -56,11 +56,11 @@ var (
 	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*":?`)
 )
 
-// scrubber gives each identifier one stand-in, so that what was equal still is.
-// Stand-ins are counted out, not derived, so that none can be traced back.
+// scrubber gives each identifier one placeholder, so that what was equal still is.
+// Placeholders are numbered in sequence, not hashed, so none reveals its original.
 type scrubber struct {
 	numbers map[uint64]uint64
-	// secrets and users map each spelling, in lower case, to its stand-in.
+	// secrets and users map each spelling, in lower case, to its placeholder.
 	secrets, users map[string]string
 	serials, uuids int
 }
@@ -169,7 +169,7 @@ func (s *scrubber) text(text string) string {
 	return replaceAll(text, s.secrets)
 }
 
-// json is text for the string values of a document, whose keys and numbers stay.
+// json scrubs the string values of a JSON document, and leaves its keys and numbers.
 func (s *scrubber) json(document string) string {
 	scrubbed := map[string]string{}
 	return jsonString.ReplaceAllStringFunc(document, func(literal string) string {

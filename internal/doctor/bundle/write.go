@@ -44,7 +44,7 @@ func createTemp(name string) (*os.File, error) {
 	return temp, nil
 }
 
-// Save writes the bundle, less all that is private. If it fails, a file that
+// Save writes the bundle, with private data removed. If it fails, a file that
 // already has the name is left as it was.
 func (c *Capture) Save(name string, report Report) error {
 	now := time.Now().UTC().Truncate(time.Second)
@@ -57,7 +57,7 @@ func (c *Capture) Save(name string, report Report) error {
 		return err
 	}
 	defer os.Remove(temp.Name())
-	// Whoever runs doctor under sudo attaches the bundle without it.
+	// Mode 0644 lets a user who ran doctor under sudo read the bundle.
 	err = errors.Join(entries.write(temp, now), temp.Chmod(0o644), temp.Sync(), temp.Close())
 	if err == nil {
 		err = os.Rename(temp.Name(), name)
@@ -70,7 +70,8 @@ func (c *Capture) Save(name string, report Report) error {
 
 // scrubbed returns the entries as they may be shown to others.
 func (c *Capture) scrubbed(report Report, now time.Time) (tree, error) {
-	s, entries := newScrubber(), maps.Clone(c.entries)
+	s := newScrubber()
+	entries := maps.Clone(c.entries)
 	names := slices.Sorted(maps.Keys(entries))
 	for _, name := range names {
 		if e := entries[name]; e.kind == file {
@@ -95,14 +96,19 @@ func (t tree) write(w io.Writer, now time.Time) error {
 	zipped := gzip.NewWriter(w)
 	archive := tar.NewWriter(zipped)
 	for _, name := range slices.Sorted(maps.Keys(t)) {
-		header, content := &tar.Header{Name: name, Mode: 0o755, ModTime: now}, ""
+		header := &tar.Header{Name: name, Mode: 0o755, ModTime: now}
+		content := ""
 		switch e := t[name]; e.kind {
 		case directory:
-			header.Typeflag, header.Name = tar.TypeDir, name+"/"
+			header.Typeflag = tar.TypeDir
+			header.Name = name + "/"
 		case link:
 			header.Typeflag, header.Linkname = tar.TypeSymlink, e.data
 		case file:
-			header.Typeflag, header.Mode, header.Size, content = tar.TypeReg, 0o644, int64(len(e.data)), e.data
+			header.Typeflag = tar.TypeReg
+			header.Mode = 0o644
+			header.Size = int64(len(e.data))
+			content = e.data
 		}
 		if err := archive.WriteHeader(header); err != nil {
 			return err

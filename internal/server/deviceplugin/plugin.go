@@ -37,7 +37,7 @@ type Server struct {
 	report   func() *health.Report
 }
 
-// Listen binds the socket that the plugin asks, and makes its folder.
+// Listen binds the socket that the plugin asks, and makes its directory.
 func Listen(socket, hostRoot string, devices func() []device.Slot, report func() *health.Report, log *zap.Logger) (*Server, error) {
 	bound, err := listener.Unix(socket)
 	if err != nil {
@@ -63,7 +63,10 @@ func (p *Server) Serve(ctx context.Context) error {
 // List leaves out a GPU of unknown health, which the plugin then judges by itself:
 // the protocol has only "healthy" and "unhealthy", and either would be a guess.
 func (p *Server) List(context.Context, *emptypb.Empty) (*metricssvc.GPUStateResponse, error) {
-	reply, report, slots, platformNames := new(metricssvc.GPUStateResponse), p.report(), p.devices(), p.platformDevices()
+	reply := new(metricssvc.GPUStateResponse)
+	report := p.report()
+	slots := p.devices()
+	platformNames := p.platformDevices()
 	add := func(g *health.GPU, id, uuid, name string) {
 		verdict := "healthy"
 		if g.Status == health.Fail {

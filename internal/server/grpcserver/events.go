@@ -26,7 +26,8 @@ func (s *eventService) ListEvents(ctx context.Context, request *rdcdv1.ListEvent
 
 // StreamEvents reads the engine's log at the client's pace, so it needs no queue.
 func (s *eventService) StreamEvents(request *rdcdv1.StreamEventsRequest, stream grpc.ServerStreamingServer[rdcdv1.StreamEventsResponse]) error {
-	ctx, last := stream.Context(), request.GetAfterSequence()
+	ctx := stream.Context()
+	last := request.GetAfterSequence()
 	gpus, err := s.check(ctx, request.GetDevices(), last)
 	for first := true; err == nil; first = false {
 		batch := s.after(last, gpus)
@@ -63,7 +64,8 @@ func (s *eventService) after(sequence uint64, gpus map[device.Address]bool) *rdc
 	if len(events) == 0 {
 		return reply
 	}
-	reply.Missed, reply.LastSequence = events[0].Sequence-sequence-1, events[len(events)-1].Sequence
+	reply.Missed = events[0].Sequence - sequence - 1
+	reply.LastSequence = events[len(events)-1].Sequence
 	listed := map[device.Key]*device.Slot{}
 	for _, slot := range s.node.engine.Devices() {
 		listed[slot.Key] = &slot

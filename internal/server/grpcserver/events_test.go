@@ -26,7 +26,8 @@ func TestAStreamOfEventsAccountsForEachOneThatItDoesNotSend(t *testing.T) {
 		reply := must(stream.Recv())
 		last, missed = last+reply.GetMissed(), missed+reply.GetMissed()
 		for _, event := range reply.GetEvents() {
-			if last++; event.GetSequence() != last || (event.GetDevice().Gpu == nil) != (last%3 == 0) {
+			last++
+			if event.GetSequence() != last || (event.GetDevice().Gpu == nil) != (last%3 == 0) {
 				t.Fatalf("event %d is %d of %v", last, event.GetSequence(), event.GetDevice())
 			}
 		}

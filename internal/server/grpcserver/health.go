@@ -29,7 +29,8 @@ var healthStatuses = map[health.Status]rdcdv1.HealthStatus{
 }
 
 func (s *healthService) GetHealth(ctx context.Context, _ *rdcdv1.GetHealthRequest) (*rdcdv1.GetHealthResponse, error) {
-	report, slots := s.monitor.Check(ctx), s.node.engine.Devices()
+	report := s.monitor.Check(ctx)
+	slots := s.node.engine.Devices()
 	reply := &rdcdv1.GetHealthResponse{
 		Status: healthStatuses[report.Status], Reason: report.Reason, Faults: faultMessages(report.Faults), Simulated: s.node.simulated,
 	}
@@ -77,7 +78,8 @@ func (s *healthService) Acknowledge(ctx context.Context, request *rdcdv1.Acknowl
 }
 
 func (s *healthService) ListIncidents(context.Context, *rdcdv1.ListIncidentsRequest) (*rdcdv1.ListIncidentsResponse, error) {
-	reply, slots := &rdcdv1.ListIncidentsResponse{Simulated: s.node.simulated}, s.node.engine.Devices()
+	reply := &rdcdv1.ListIncidentsResponse{Simulated: s.node.simulated}
+	slots := s.node.engine.Devices()
 	for _, incident := range s.monitor.Incidents() {
 		reply.Incidents = append(reply.Incidents, incidentMessage(incident, slots))
 	}

@@ -40,7 +40,7 @@ var openMethods = map[string]bool{
 	rdcdv1.HealthService_GetHealth_FullMethodName:     true,
 	rdcdv1.HealthService_ListIncidents_FullMethodName: true,
 
-	// Those that change a job keep a user to their own.
+	// The job tracker lets a user change only their own jobs.
 	rdcdv1.JobService_GetJob_FullMethodName:    true,
 	rdcdv1.JobService_ListJobs_FullMethodName:  true,
 	rdcdv1.JobService_StartJob_FullMethodName:  true,
@@ -74,7 +74,7 @@ var statusCodes = []struct {
 	{context.Canceled, codes.Canceled},
 }
 
-// interceptor stands before every method of every service.
+// interceptor authorizes every call, recovers from its panics and maps its errors to status codes.
 type interceptor struct {
 	stopping  context.Context
 	engine    *telemetry.Engine

@@ -25,7 +25,7 @@ type jobService struct {
 	tracker *job.Ledger
 }
 
-// jobCaller lets in whoever the daemon can name: the tracker then keeps users to their own jobs.
+// jobCaller identifies the caller, so that the tracker can refuse changes to another user's job.
 func jobCaller(ctx context.Context) (job.Caller, error) {
 	switch c := callerOf(ctx); {
 	case c.Operator:
@@ -107,13 +107,15 @@ func (s *jobService) ListJobs(_ context.Context, request *rdcdv1.ListJobsRequest
 		}
 		jobs = slices.DeleteFunc(jobs, func(j job.Job) bool { return cmp.Or(cmp.Compare(j.Start.UnixNano(), start), cmp.Compare(j.ID, id)) < 0 })
 	}
-	reply, free := new(rdcdv1.ListJobsResponse), devicesPerPage
+	reply := new(rdcdv1.ListJobsResponse)
+	free := devicesPerPage
 	for i := range jobs {
 		if free <= 0 {
 			reply.NextPageToken = fmt.Sprint(jobs[i].Start.UnixNano(), " ", jobs[i].ID)
 			break
 		}
-		reply.Jobs, free = append(reply.Jobs, s.message(&jobs[i])), free-len(jobs[i].Devices)
+		reply.Jobs = append(reply.Jobs, s.message(&jobs[i]))
+		free = free - len(jobs[i].Devices)
 	}
 	return reply, nil
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // enum converts one of the daemon's enumerations. Those of the API have the same
-// order, after a zero for "unspecified"; a test holds the two together.
+// order, after a zero for "unspecified"; a test checks that they match.
 func enum[To ~int32, From ~uint8](value From) To { return To(value) + 1 }
 
 // text makes a string safe to send: invalid UTF-8 would fail the whole message.
@@ -27,12 +27,12 @@ var setNames = map[field.Set][]string{
 	field.Extra:    {"all"},
 }
 
-// readingWriter makes the readings of one reply. Neighbours mostly have one
-// device, time and source, and then share those parts.
+// readingWriter makes the readings of one reply. Consecutive readings usually have
+// the same device, time and source, and then share those messages.
 type readingWriter struct {
 	last    *telemetry.Reading
 	message *rdcdv1.Reading
-	// free is allocated in one piece.
+	// free has the messages not yet used, all from one allocation.
 	free []readingParts
 }
 
@@ -46,10 +46,15 @@ func newReadingWriter(readings int) readingWriter {
 }
 
 func (w *readingWriter) write(r *telemetry.Reading) *rdcdv1.Reading {
-	before, parts := w.message, &w.free[0]
+	before := w.message
+	parts := &w.free[0]
 	m := &parts.message
-	m.FieldId, m.FieldName, m.Unit = uint32(r.Field.ID), r.Field.Name, r.Field.Unit.Symbol
-	m.Device, m.Time, m.Source = before.GetDevice(), before.GetTime(), before.GetSource()
+	m.FieldId = uint32(r.Field.ID)
+	m.FieldName = r.Field.Name
+	m.Unit = r.Field.Unit.Symbol
+	m.Device = before.GetDevice()
+	m.Time = before.GetTime()
+	m.Source = before.GetSource()
 	if r.Device != w.last.Device {
 		m.Device = deviceID(r.Device)
 	}
@@ -59,10 +64,13 @@ func (w *readingWriter) write(r *telemetry.Reading) *rdcdv1.Reading {
 	if r.Source != w.last.Source {
 		m.Source = text(r.Source)
 	}
-	w.last, w.message, w.free = r, m, w.free[1:]
+	w.last = r
+	w.message = m
+	w.free = w.free[1:]
 	switch v := r.Value; v.Kind() {
 	case source.KindInt:
-		parts.integer.IntValue, m.Value = v.Int(), &parts.integer
+		parts.integer.IntValue = v.Int()
+		m.Value = &parts.integer
 	case source.KindFloat:
 		number, _ := v.Number()
 		m.Value = &rdcdv1.Reading_FloatValue{FloatValue: number}

@@ -34,7 +34,8 @@ func takePage(readings []telemetry.Reading, limit int) (page []*rdcdv1.Reading, 
 	writer := newReadingWriter(limit)
 	for textBytes := 0; len(page) < limit && textBytes < maxTextBytes; {
 		r := &readings[len(page)]
-		page, textBytes = append(page, writer.write(r)), textBytes+len(r.Value.Text())
+		page = append(page, writer.write(r))
+		textBytes = textBytes + len(r.Value.Text())
 	}
 	return page, readings[len(page):]
 }
@@ -73,7 +74,7 @@ func parseToken(token string) (*cursor, error) {
 	return &c, nil
 }
 
-// from drops the items ahead of a cursor.
+// from drops the items before a cursor.
 func from[T any](items []T, c *cursor, pair func(T) source.Pair) ([]T, error) {
 	if c == nil {
 		return items, nil

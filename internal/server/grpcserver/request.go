@@ -38,7 +38,8 @@ func invalid(format string, args ...any) error {
 func words(what string, entries []string) ([]string, error) {
 	var all []string
 	for word := range strings.SplitSeq(strings.Join(entries, ","), ",") {
-		if word = strings.TrimSpace(word); word != "" {
+		word = strings.TrimSpace(word)
+		if word != "" {
 			all = append(all, word)
 		}
 		if len(all) > maxNames {
@@ -74,7 +75,8 @@ type selector struct {
 }
 
 func parseSelector(name string) (selector, error) {
-	s, separator := selector{index: -1, partition: device.Whole}, "."
+	s := selector{index: -1, partition: device.Whole}
+	separator := "."
 	if strings.Contains(name, ":") {
 		separator = "/"
 	}
@@ -111,7 +113,8 @@ func pickDevices(slots []device.Slot, entries []string) ([]device.Slot, error) {
 	if err != nil || len(names) == 0 {
 		return slots, err
 	}
-	selectors, found := make([]selector, len(names)), map[selector]bool{}
+	selectors := make([]selector, len(names))
+	found := map[selector]bool{}
 	for i, name := range names {
 		if selectors[i], err = parseSelector(name); err != nil {
 			return nil, err

@@ -27,7 +27,7 @@ import (
 type caller struct {
 	// Peer's Name and Operator are updated by a client certificate.
 	listener.Peer
-	// closed is closed when the connection ends.
+	// closed signals the end of the connection.
 	closed <-chan struct{}
 }
 
@@ -82,7 +82,8 @@ func (s *security) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 		return nil, nil, err
 	}
 	if session, ok := info.(credentials.TLSInfo); ok && len(session.State.VerifiedChains) > 0 {
-		who.Name, who.Operator = fmt.Sprintf("%q at %s", session.State.PeerCertificates[0].Subject, who.Name), true
+		who.Name = fmt.Sprintf("%q at %s", session.State.PeerCertificates[0].Subject, who.Name)
+		who.Operator = true
 	}
 	return secured, who, nil
 }
@@ -110,7 +111,7 @@ type certificates struct {
 	lastError string
 }
 
-// current keeps to the last good set while the files are broken or half replaced.
+// current returns the last good set while the files are broken or half replaced.
 func (c *certificates) current() credentials.TransportCredentials {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -144,11 +145,13 @@ func (c *certificates) reload() (changed bool, err error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}}
 	if c.paths[2] != "" {
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs = x509.NewCertPool()
 		if !config.ClientCAs.AppendCertsFromPEM(contents[2]) {
 			return false, fmt.Errorf("TLS client CA %q holds no PEM certificate", c.paths[2])
 		}
 	}
-	c.contents, c.loaded = contents, credentials.NewTLS(config)
+	c.contents = contents
+	c.loaded = credentials.NewTLS(config)
 	return true, nil
 }

@@ -165,14 +165,15 @@ func (s *Server) bind(opts Options) error {
 		opts.Log.Warn("serving without a Unix socket, so only a client certificate makes an operator; set --grpc-socket", zap.Error(err))
 		return nil
 	}
-	s.listeners, s.socket = append(s.listeners, listener.New(unix, opts.Log)), unix.Addr().String()
+	s.listeners = append(s.listeners, listener.New(unix, opts.Log))
+	s.socket = unix.Addr().String()
 	return nil
 }
 
 // Addr returns the bound TCP address.
 func (s *Server) Addr() net.Addr { return s.listeners[0].Addr() }
 
-// Socket returns the path of the Unix socket, or "" if no folder could hold one.
+// Socket returns the path of the Unix socket, or "" if no directory could hold one.
 func (s *Server) Socket() string { return s.socket }
 
 // Serve answers calls until ctx ends. It then ends the streams, gives other
@@ -185,7 +186,8 @@ func (s *Server) Serve(ctx context.Context) error {
 	}
 	timer := time.NewTimer(tick.Until(time.Second))
 	defer timer.Stop()
-	for ready := s.engine.Ready(); ; {
+	ready := s.engine.Ready()
+	for {
 		select {
 		case <-ready:
 			ready = nil

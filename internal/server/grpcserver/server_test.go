@@ -89,7 +89,7 @@ type freezable struct {
 
 func (c freezable) Read(p []byte) (int, error) {
 	c.frozen.RLock()
-	c.frozen.RUnlock() //nolint:staticcheck // the lock is only a intercept
+	c.frozen.RUnlock() //nolint:staticcheck // the lock is only a gate
 	return c.Conn.Read(p)
 }
 

@@ -77,7 +77,8 @@ func (s *service) ListFields(_ context.Context, request *rdcdv1.ListFieldsReques
 			fields[i], _ = field.ByID(id)
 		}
 	}
-	reply, sources := &rdcdv1.ListFieldsResponse{Simulated: s.simulated}, s.engine.Sources()
+	reply := &rdcdv1.ListFieldsResponse{Simulated: s.simulated}
+	sources := s.engine.Sources()
 	for _, f := range fields {
 		message := fieldMessage(f)
 		for _, source := range sources {

@@ -180,7 +180,8 @@ func wantGrid(t *testing.T, readings []*rdcdv1.Reading, gpus int, fields []strin
 func (f *fixture) allValues(request *rdcdv1.GetValuesRequest) (all []*rdcdv1.Reading) {
 	for {
 		page := must(f.GetValues(f.t.Context(), request))
-		if all, request.PageToken = append(all, page.GetReadings()...), page.GetNextPageToken(); request.PageToken == "" {
+		all, request.PageToken = append(all, page.GetReadings()...), page.GetNextPageToken()
+		if request.PageToken == "" {
 			return all
 		}
 	}
@@ -242,7 +243,8 @@ func TestHistoryComesInPagesWithoutGapsOrRepeats(t *testing.T) {
 	var paged []string
 	for request := (&rdcdv1.GetHistoryRequest{Fields: []string{"300", "201"}, PageSize: 3}); ; {
 		page := must(f.GetHistory(ctx, request))
-		if paged, request.PageToken = append(paged, describe(page.GetReadings())...), page.GetNextPageToken(); request.PageToken == "" {
+		paged, request.PageToken = append(paged, describe(page.GetReadings())...), page.GetNextPageToken()
+		if request.PageToken == "" {
 			break
 		}
 	}

@@ -55,7 +55,8 @@ func (s *service) StreamSnapshots(request *rdcdv1.StreamSnapshotsRequest, stream
 	}
 	tick := time.NewTicker(cmp.Or(spec.Interval, telemetry.DefaultInterval))
 	defer tick.Stop()
-	for readings := []telemetry.Reading(nil); ; {
+	var readings []telemetry.Reading
+	for {
 		readings = watch.Latest(readings[:0])
 		if err := s.sendSnapshot(stream, readings); err != nil {
 			return err
@@ -69,7 +70,8 @@ func (s *service) StreamSnapshots(request *rdcdv1.StreamSnapshotsRequest, stream
 }
 
 func (s *service) sendSnapshot(stream grpc.ServerStreamingServer[rdcdv1.StreamSnapshotsResponse], readings []telemetry.Reading) error {
-	for now := timestamppb.Now(); ; {
+	now := timestamppb.Now()
+	for {
 		reply := &rdcdv1.StreamSnapshotsResponse{Time: now, Simulated: s.simulated}
 		reply.Readings, readings = takePage(readings, maxReadings)
 		reply.Continued = len(readings) > 0

@@ -37,7 +37,8 @@ func (s *topologyService) GetTopology(ctx context.Context, request *rdcdv1.GetTo
 	}
 	reply := &rdcdv1.GetTopologyResponse{Simulated: s.node.simulated}
 	for i := range gpus {
-		gpu, place := &gpus[i], places[gpus[i].PCI]
+		gpu := &gpus[i]
+		place := places[gpus[i].PCI]
 		message := &rdcdv1.GpuTopology{Id: deviceID(gpu), NumaNode: optional(place.NUMANode), HiveId: text(gpu.HiveID)}
 		for j := range gpus {
 			if j != i {

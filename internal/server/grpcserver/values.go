@@ -67,7 +67,8 @@ func (s *service) readOnce(ctx context.Context, request *rdcdv1.GetValuesRequest
 		if first < 0 {
 			return nil, errPageGone
 		}
-		slots, pairs = slots[first:], pairs+slices.Index(fields, start.Pair.Field)
+		slots = slots[first:]
+		pairs = pairs + slices.Index(fields, start.Pair.Field)
 	}
 	slots = slots[:min(len(slots), (pairs+len(fields)-1)/len(fields))]
 	return s.engine.Get(waiting, keysOf(slots), fields)
@@ -94,7 +95,7 @@ func (s *service) renew(id string, request selection) (*telemetry.Watch, error) 
 	return s.engine.Renew(id)
 }
 
-// awaitFirst waits for a watch's first samples. To run out of time is no error.
+// awaitFirst waits for a watch's first samples. A timeout is not an error.
 func awaitFirst(ctx context.Context, watch *telemetry.Watch, wait *durationpb.Duration) error {
 	waiting, cancel, err := waitFor(ctx, wait)
 	if err != nil {

@@ -47,7 +47,7 @@ func AddrPort(a net.Addr) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-// DefaultUnix binds the socket of a port in the first folder that can be used.
+// DefaultUnix binds the socket of a port in the first directory that can be used.
 func DefaultUnix(dirs []client.SocketDir, port string) (l net.Listener, err error) {
 	for _, dir := range dirs {
 		if err = dir.Create(); err != nil {
@@ -79,7 +79,7 @@ func Unix(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Anyone who can reach the folder may read; the peer's user decides the rest.
+	// Anyone who can reach the directory may read; the peer's user decides the rest.
 	if err := os.Chmod(path, 0o666); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}

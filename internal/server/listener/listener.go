@@ -106,7 +106,8 @@ func (c *Conn) Close() error {
 	l.mu.Lock()
 	if _, open := l.conns[c]; open {
 		delete(l.conns, c)
-		if l.byName[c.Peer.Name]--; l.byName[c.Peer.Name] == 0 {
+		l.byName[c.Peer.Name]--
+		if l.byName[c.Peer.Name] == 0 {
 			delete(l.byName, c.Peer.Name)
 		}
 	}

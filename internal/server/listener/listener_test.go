@@ -63,7 +63,9 @@ func TestAStaleSocketIsReplacedAndAFileIsNot(t *testing.T) {
 
 func TestDefaultSocketAvoidsUnsafeDirsAndLiveSockets(t *testing.T) {
 	base := t.TempDir()
-	shared, link, good := filepath.Join(base, "shared"), filepath.Join(base, "link"), filepath.Join(base, "good")
+	shared := filepath.Join(base, "shared")
+	link := filepath.Join(base, "link")
+	good := filepath.Join(base, "good")
 	if err := errors.Join(os.Mkdir(shared, 0o700), os.Chmod(shared, 0o777), os.Symlink(base, link)); err != nil {
 		t.Fatal(err)
 	}
