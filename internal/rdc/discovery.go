@@ -75,15 +75,6 @@ const (
 	decoders    = 2
 )
 
-// resources is what each AMD chip that can be divided has, by PCI device id.
-var resources = map[uint16]map[uint32]uint32{
-	0x74a0: {computeDies: 6, decoders: 3}, // MI300A
-	0x74a1: {computeDies: 8, decoders: 4}, // MI300X
-	0x74a5: {computeDies: 8, decoders: 4}, // MI325X
-	0x75a0: {computeDies: 8, decoders: 4}, // MI350X
-	0x75a3: {computeDies: 8, decoders: 4}, // MI355X
-}
-
 func (s *service) GetInstanceProfile(_ context.Context, request *rdcpb.GetInstanceProfileRequest) (*rdcpb.GetInstanceProfileResponse, error) {
 	d, err := s.device(request.GetEntityIndex())
 	if err != nil {
@@ -93,8 +84,14 @@ func (s *service) GetInstanceProfile(_ context.Context, request *rdcpb.GetInstan
 	if partitions == 1 && gpu.ComputePartition == "" {
 		return &rdcpb.GetInstanceProfileResponse{}, nil
 	}
-	total := resources[gpu.PCIDeviceID][request.GetResourceType()]
-	if total == 0 || gpu.Vendor != device.AMD {
+	var total uint32
+	switch request.GetResourceType() {
+	case computeDies:
+		total = gpu.Traits.ComputeDies
+	case decoders:
+		total = gpu.Traits.Decoders
+	}
+	if total == 0 {
 		return &rdcpb.GetInstanceProfileResponse{Status: statusNotSupported}, nil
 	}
 	if !d.IsPartition() {
