@@ -52,11 +52,11 @@ func TestNoCapturedHostRaisesAnAlarm(t *testing.T) {
 
 func TestAGPUThatNeverCameUpFailsAndOneOfAVMDoesNot(t *testing.T) {
 	t.Parallel()
-	const sound, guest, dead = "0000:10:00.0", "0000:11:00.0", "0000:12:00.0"
+	const healthy, guest, dead = "0000:10:00.0", "0000:11:00.0", "0000:12:00.0"
 	host := amdgputest.NewHost(t)
-	host.AddGPU(sound, soundFiles())
-	host.AddDevice(guest, "vfio-pci", soundFiles())
-	driverless := host.AddDevice(dead, "none", soundFiles())
+	host.AddGPU(healthy, healthyFiles())
+	host.AddDevice(guest, "vfio-pci", healthyFiles())
+	driverless := host.AddDevice(dead, "none", healthyFiles())
 	if err := os.Remove(driverless.Path("driver")); err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +66,7 @@ func TestAGPUThatNeverCameUpFailsAndOneOfAVMDoesNot(t *testing.T) {
 	w.awaitMetric(1, "rdcd_node_fault", "rule", "missing_gpus")
 
 	driverless.Remove()
-	host.AddGPU(dead, soundFiles())
+	host.AddGPU(dead, healthyFiles())
 	w.eventually(func() error { v := w.look(); return errors.Join(v.shows(-1, dead, "", "pass", 0), v.exits(0)) })
 	w.awaitMetric(1, "rdcd_node_health", "status", "pass")
 }
@@ -75,8 +75,8 @@ func TestAnIdleGPUsNarrowLinkIsNoAlarm(t *testing.T) {
 	t.Parallel()
 	host := amdgputest.NewHost(t)
 	narrow := amdgputest.Files{"gpu_metrics": healthTable(amdgputest.Members{gpumetrics.PCIeWidth: {1}})}
-	host.AddGPU("0000:10:00.0", soundFiles(), narrow)
-	host.AddGPU("0000:11:00.0", soundFiles(), narrow, amdgputest.Files{"gpu_busy_percent": "99\n"})
+	host.AddGPU("0000:10:00.0", healthyFiles(), narrow)
+	host.AddGPU("0000:11:00.0", healthyFiles(), narrow, amdgputest.Files{"gpu_busy_percent": "99\n"})
 	start(t, "--host-root", host.Root).awaitHealth(0, "WARN: 0000:11:00.0 pcie_narrow\n")
 }
 
@@ -104,7 +104,7 @@ func TestAnIncidentAndAnAcknowledgementSurviveAKill(t *testing.T) {
 	t.Parallel()
 	const address = "0000:10:00.0"
 	host := amdgputest.NewHost(t)
-	gpu := host.AddGPU(address, soundFiles())
+	gpu := host.AddGPU(address, healthyFiles())
 	args := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}
 	d := start(t, args...)
 	d.awaitHealth(0, "PASS")

@@ -16,14 +16,14 @@ import (
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
-// patient is a GPU of a host tree that is given one fault.
-type patient struct {
+// faultyGPU is a GPU of a host tree that is given one fault.
+type faultyGPU struct {
 	*amdgputest.GPU
 	host *amdgputest.Host
 	log  *os.File
 }
 
-func soundFiles() amdgputest.Files {
+func healthyFiles() amdgputest.Files {
 	files := amdgputest.MI300X()
 	maps.Copy(files, amdgputest.Files{
 		"class": "0x120000\n", "vendor": "0x1002\n", "max_link_width": "16\n", "gpu_metrics": healthTable(nil),
@@ -54,48 +54,48 @@ func badPages(count int, flag string) string {
 	return list.String()
 }
 
-// A symptom is applied again and again, with a rising round, until its fault has been seen.
-type symptom func(p *patient, round int)
+// An injector is applied again and again, with a rising round, until its fault has been seen.
+type injector func(p *faultyGPU, round int)
 
-func fileOf(name, content string) symptom {
-	return func(p *patient, _ int) { p.Write(name, content) }
+func fileOf(name, content string) injector {
+	return func(p *faultyGPU, _ int) { p.Write(name, content) }
 }
 
-func risingFile(name, format string, step int) symptom {
-	return func(p *patient, round int) { p.Write(name, fmt.Sprintf(format, round*step)) }
+func risingFile(name, format string, step int) injector {
+	return func(p *faultyGPU, round int) { p.Write(name, fmt.Sprintf(format, round*step)) }
 }
 
-func risingMember(m gpumetrics.Member) symptom {
-	return func(p *patient, round int) {
+func risingMember(m gpumetrics.Member) injector {
+	return func(p *faultyGPU, round int) {
 		p.Write("gpu_metrics", healthTable(amdgputest.Members{m: {uint64(20 * round)}}))
 	}
 }
 
-func logged(text string) symptom {
-	return func(p *patient, round int) {
+func logged(text string) injector {
+	return func(p *faultyGPU, round int) {
 		fmt.Fprintf(p.log, "3,%d,%d,-;amdgpu %s: amdgpu: %s\n", round, int64(round)*int64(2*time.Minute/time.Microsecond), p.Address, text)
 	}
 }
 
-func loggedXid(code int) symptom {
-	return func(p *patient, round int) {
+func loggedXid(code int) injector {
+	return func(p *faultyGPU, round int) {
 		fmt.Fprintf(p.log, "3,%d,%d,-;NVRM: Xid (PCI:%s): %d, pid=7, name=train\n", round, int64(round)*int64(2*time.Minute/time.Microsecond), strings.TrimSuffix(p.Address.String(), ".0"), code)
 	}
 }
 
 var sensorFiles = []string{"gpu_busy_percent", "gpu_metrics", amdgputest.Hwmon + "temp2_input", amdgputest.Hwmon + "power1_input", amdgputest.Hwmon + "freq1_input"}
 
-var illnesses = []struct {
+var faultCases = []struct {
 	rule, status string
-	stockCode    uint32
-	symptom      symptom
+	rdcCode      uint32
+	injector     injector
 }{
-	{"lost", "fail", 0, func(p *patient, round int) {
+	{"lost", "fail", 0, func(p *faultyGPU, round int) {
 		if round == 1 {
 			p.Remove()
 		}
 	}},
-	{"not_answering", "fail", 0, func(p *patient, _ int) {
+	{"not_answering", "fail", 0, func(p *faultyGPU, _ int) {
 		for _, name := range sensorFiles {
 			p.Write(name, "garbage\n")
 		}
@@ -109,7 +109,7 @@ var illnesses = []struct {
 	{"bad_memory_in_use", "fail", 1003, fileOf("ras/gpu_vram_bad_pages", badPages(1, "F"))},
 	{"retired_pages_exhausted", "fail", 1003, fileOf("ras/gpu_vram_bad_pages", badPages(100, "R"))},
 	{"retired_pages", "warn", 1003, fileOf("ras/gpu_vram_bad_pages", badPages(61, "R"))},
-	{"retired_pages_rising", "warn", 1004, func(p *patient, round int) { p.Write("ras/gpu_vram_bad_pages", badPages(min(2*round, 90), "R")) }},
+	{"retired_pages_rising", "warn", 1004, func(p *faultyGPU, round int) { p.Write("ras/gpu_vram_bad_pages", badPages(min(2*round, 90), "R")) }},
 	{"pending_pages", "warn", 1002, fileOf("ras/gpu_vram_bad_pages", badPages(1, "P"))},
 	{"correctable_errors", "warn", 0, risingFile("ras/umc_err_count", "ue: 0\nce: %d\n", 51)},
 	{"poisoned_memory", "warn", 0, logged("Poison is created")},
@@ -117,7 +117,7 @@ var illnesses = []struct {
 	{"pcie_error", "warn", 0, risingFile("aer_dev_nonfatal", "TOTAL_ERR_NONFATAL %d\n", 1)},
 	{"pcie_corrected_errors", "warn", 0, risingFile("aer_dev_correctable", "TOTAL_ERR_COR %d\n", 101)},
 	{"pcie_replays", "warn", 1000, risingMember(gpumetrics.PCIeReplays)},
-	{"pcie_narrow", "warn", 0, func(p *patient, _ int) {
+	{"pcie_narrow", "warn", 0, func(p *faultyGPU, _ int) {
 		p.Write("gpu_busy_percent", "90\n")
 		p.Write("gpu_metrics", healthTable(amdgputest.Members{gpumetrics.PCIeWidth: {8}}))
 	}},
@@ -130,18 +130,18 @@ var illnesses = []struct {
 	{"power_capped", "pass", 1006, risingMember(gpumetrics.PPTResidency)},
 }
 
-func TestEveryHealthRuleHasAnIllness(t *testing.T) {
+func TestEveryHealthRuleHasACase(t *testing.T) {
 	// Only NVML counts recoveries, so internal/health tests that rule. The others have tests of their own here.
 	tested := []string{"link_recoveries", "no_driver", "missing_gpus"}
-	for _, illness := range illnesses {
-		tested = append(tested, illness.rule)
+	for _, c := range faultCases {
+		tested = append(tested, c.rule)
 	}
 	if got, want := slices.Sorted(slices.Values(tested)), slices.Sorted(slices.Values(health.Rules())); !slices.Equal(got, want) {
 		t.Errorf("tested are %v of %v", got, want)
 	}
 }
 
-// One GPU stays sound, and each of the others gets one fault.
+// One GPU stays healthy, and each of the others gets one fault.
 func TestEachFaultShowsEverywhereAndClears(t *testing.T) {
 	t.Parallel()
 	host := amdgputest.NewHost(t)
@@ -152,16 +152,16 @@ func TestEachFaultShowsEverywhereAndClears(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	var patients []*patient
-	for i := range len(illnesses) + 1 {
-		patients = append(patients, &patient{host.AddGPU(fmt.Sprintf("0000:%02x:00.0", 0x10+i), soundFiles()), host, log})
+	var gpus []*faultyGPU
+	for i := range len(faultCases) + 1 {
+		gpus = append(gpus, &faultyGPU{host.AddGPU(fmt.Sprintf("0000:%02x:00.0", 0x10+i), healthyFiles()), host, log})
 	}
-	w := watchHealth(t, len(patients), "--host-root", host.Root, "--health-thresholds", "window=6s,hold=6s,silence=1s")
+	w := watchHealth(t, len(gpus), "--host-root", host.Root, "--health-thresholds", "window=6s,hold=6s,silence=1s")
 	w.awaitMetric(1, "rdcd_source_state", "source", "kernellog", "state", "ready")
 	allPass := func() error {
 		var failures []error
 		v := w.look()
-		for i, p := range patients {
+		for i, p := range gpus {
 			failures = append(failures, v.shows(i, p.Address.String(), "", "pass", 0))
 		}
 		return errors.Join(append(failures, v.exits(0))...)
@@ -169,33 +169,33 @@ func TestEachFaultShowsEverywhereAndClears(t *testing.T) {
 	w.eventually(allPass)
 
 	round, began, unseen := 0, time.Now(), map[int]error{}
-	for i := range illnesses {
+	for i := range faultCases {
 		unseen[i] = nil
 	}
 	w.eventually(func() error {
 		round++
 		for i := range unseen {
-			illnesses[i].symptom(patients[i], round)
+			faultCases[i].injector(gpus[i], round)
 		}
-		time.Sleep(500 * time.Millisecond) // paces the symptoms
+		time.Sleep(500 * time.Millisecond) // paces the injections
 		v := w.look()
 		for i := range unseen {
-			illness := illnesses[i]
-			if unseen[i] = v.shows(i, patients[i].Address.String(), illness.rule, illness.status, illness.stockCode); unseen[i] == nil {
-				t.Logf("%s showed after %.1f s", illness.rule, time.Since(began).Seconds())
+			c := faultCases[i]
+			if unseen[i] = v.shows(i, gpus[i].Address.String(), c.rule, c.status, c.rdcCode); unseen[i] == nil {
+				t.Logf("%s showed after %.1f s", c.rule, time.Since(began).Seconds())
 				delete(unseen, i)
 			}
 		}
-		sound := len(illnesses)
-		if err := v.shows(sound, patients[sound].Address.String(), "", "pass", 0); err != nil {
+		healthy := len(faultCases)
+		if err := v.shows(healthy, gpus[healthy].Address.String(), "", "pass", 0); err != nil {
 			t.Fatal(err)
 		}
 		return errors.Join(append(slices.Collect(maps.Values(unseen)), v.exits(1))...)
 	})
 
-	host.AddGPU(patients[0].Address.String(), soundFiles())
-	for _, p := range patients[1:] {
-		for name, content := range soundFiles() {
+	host.AddGPU(gpus[0].Address.String(), healthyFiles())
+	for _, p := range gpus[1:] {
+		for name, content := range healthyFiles() {
 			p.Write(name, content)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 func TestTheSchedulersExamplesActOnAFailureAndOnNothingElse(t *testing.T) {
 	t.Parallel()
-	host, gpus := soundHost(t, 1)
+	host, gpus := healthyHost(t, 1)
 	d, slurm := start(t, "--host-root", host.Root), t.TempDir()
 	for name, script := range map[string]string{"sinfo": `echo "$STATE"`, "scontrol": `printf '%s|' "$@"`} {
 		if err := os.WriteFile(filepath.Join(slurm, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {

@@ -53,11 +53,11 @@ type printedFault struct{ Rule, Evidence, Action string }
 
 // healthView is what each client saw at about one time.
 type healthView struct {
-	scrape  metricstest.Scrape
-	printed printedHealth
-	code    int
-	stock   []*rdc.HealthIncidents
-	plugin  map[string]string
+	scrape    metricstest.Scrape
+	printed   printedHealth
+	code      int
+	incidents []*rdc.HealthIncidents
+	plugin    map[string]string
 }
 
 func (w *healthWatcher) look() healthView {
@@ -70,7 +70,7 @@ func (w *healthWatcher) look() healthView {
 	if err = errors.Join(err, json.Unmarshal([]byte(r.stdout), &v.printed)); err != nil {
 		w.t.Fatal(err, r.stderr)
 	}
-	v.stock = checked.GetResponse().GetIncidents()
+	v.incidents = checked.GetResponse().GetIncidents()
 	for _, state := range listed.GetGpuState() {
 		v.plugin[state.GetDevice()] = state.GetHealth()
 	}
@@ -86,7 +86,7 @@ func (v healthView) exits(want int) error {
 
 // shows checks a GPU's status, and the rule behind it, in each view. With no rule the
 // GPU has no fault. A GPU of index -1 has none, and so is out of a stock client's sight.
-func (v healthView) shows(index int, pci, rule, status string, stockCode uint32) error {
+func (v healthView) shows(index int, pci, rule, status string, rdcCode uint32) error {
 	var gpu printedGPU
 	if at := slices.IndexFunc(v.printed.GPUs, func(g printedGPU) bool { return g.PCI == pci }); at >= 0 {
 		gpu = v.printed.GPUs[at]
@@ -107,11 +107,11 @@ func (v healthView) shows(index int, pci, rule, status string, stockCode uint32)
 	if index < 0 {
 		return nil
 	}
-	own := slices.DeleteFunc(slices.Clone(v.stock), func(i *rdc.HealthIncidents) bool { return i.GetGpuIndex() != uint32(index) })
+	own := slices.DeleteFunc(slices.Clone(v.incidents), func(i *rdc.HealthIncidents) bool { return i.GetGpuIndex() != uint32(index) })
 	told := slices.ContainsFunc(own, func(i *rdc.HealthIncidents) bool {
-		return strings.HasPrefix(i.GetError().GetMsg(), rule) && i.GetError().GetCode() == stockCode && (i.GetHealth() == 2) == (status == "fail")
+		return strings.HasPrefix(i.GetError().GetMsg(), rule) && i.GetError().GetCode() == rdcCode && (i.GetHealth() == 2) == (status == "fail")
 	})
-	if silent := status == "pass" && stockCode == 0; silent && len(own) > 0 || !silent && !told {
+	if silent := status == "pass" && rdcCode == 0; silent && len(own) > 0 || !silent && !told {
 		return fmt.Errorf("%s: want %s %s, but a stock client gets %v", pci, status, rule, own)
 	}
 	return nil

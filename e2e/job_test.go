@@ -144,7 +144,7 @@ func TestTheSlurmScriptsLogAReportAndNeverDrainTheNode(t *testing.T) {
 	}
 }
 
-func TestAStockReportHasEachGPUUnderItsOwnIndexAndNoInventedFigure(t *testing.T) {
+func TestAnRDCReportHasEachGPUUnderItsOwnIndexAndNoInventedFigure(t *testing.T) {
 	t.Parallel()
 	host := amdgputest.NewHost(t)
 	for bus := range 18 {

@@ -33,7 +33,7 @@ func TestNothingAcknowledgedIsLostInTwoHundredKills(t *testing.T) {
 	for node := range uint64(nodes) {
 		t.Run(fmt.Sprint("seed ", node), func(t *testing.T) {
 			t.Parallel()
-			host, _ := stockHost(t, 4, "SPX")
+			host, _ := rdcHost(t, 4, "SPX")
 			dir, random, writers := t.TempDir(), rand.New(rand.NewPCG(node, 0)), crashWriters()
 			acknowledged := 0
 			for kill := 0; ; kill++ {
@@ -88,7 +88,7 @@ func writeUntilKilled(d *daemon, c stockClient, random *rand.Rand, writers []cra
 // refusal is a status other than 0, which no writer expects.
 type refusal struct{ error }
 
-func acknowledgement(reply stockReply, err error) error {
+func acknowledgement(reply rdcReply, err error) error {
 	if err == nil && reply.GetStatus() != 0 {
 		return refusal{fmt.Errorf("got %T{%v}", reply, reply)}
 	}

@@ -18,7 +18,7 @@ import (
 func (d *daemon) kill() { d.stop(syscall.SIGKILL) }
 
 func TestStoredGroupsAndWatchesFollowAGPUWhoseIndexShifts(t *testing.T) {
-	host, gpus := stockHost(t, 3, "SPX")
+	host, gpus := rdcHost(t, 3, "SPX")
 	args := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}
 	d := start(t, args...)
 	c := d.stock()
@@ -69,7 +69,7 @@ func TestADaemonThatCannotUseItsStateRunsFromMemoryAndSaysSo(t *testing.T) {
 }
 
 func TestAFullDiskRefusesChangesLosesNothingAndLeavesTelemetryAlone(t *testing.T) {
-	host, _ := stockHost(t, 1, "SPX")
+	host, _ := rdcHost(t, 1, "SPX")
 	dir := t.TempDir()
 	args := []string{"--host-root", host.Root, "--state-dir", dir}
 	d := start(t, args...)

@@ -36,7 +36,7 @@ func fabricHost(t *testing.T, count int) (host *amdgputest.Host, gpus []*amdgput
 	return host, gpus
 }
 
-func stockTopology(d *daemon, index uint32) *rdc.GetTopologyResponse {
+func rdcTopology(d *daemon, index uint32) *rdc.GetTopologyResponse {
 	d.t.Helper()
 	reply, err := rdc.NewRdcAPIClient(d.dial()).GetTopology(d.t.Context(), &rdc.GetTopologyRequest{GpuIndex: index})
 	if err != nil {
@@ -45,7 +45,7 @@ func stockTopology(d *daemon, index uint32) *rdc.GetTopologyResponse {
 	return reply
 }
 
-func stockLinkStatus(d *daemon) *rdc.GetLinkStatusResponse {
+func rdcLinkStatus(d *daemon) *rdc.GetLinkStatusResponse {
 	d.t.Helper()
 	reply, err := rdc.NewRdcAPIClient(d.dial()).GetLinkStatus(d.t.Context(), &rdc.Empty{})
 	if err != nil {
@@ -54,8 +54,8 @@ func stockLinkStatus(d *daemon) *rdc.GetLinkStatusResponse {
 	return reply
 }
 
-// wantStockLinks checks a GPU's entries: XGMI to the peers named, and nothing known of the rest.
-func wantStockLinks(d *daemon, index, count uint32, linked func(peer uint32) bool) {
+// wantRDCLinks checks a GPU's entries: XGMI to the peers named, and nothing known of the rest.
+func wantRDCLinks(d *daemon, index, count uint32, linked func(peer uint32) bool) {
 	d.t.Helper()
 	want := &rdc.Topology{NumOfGpus: count}
 	for peer := range count {
@@ -66,17 +66,17 @@ func wantStockLinks(d *daemon, index, count uint32, linked func(peer uint32) boo
 		}
 		want.LinkInfos = append(want.LinkInfos, link)
 	}
-	if got := stockTopology(d, index); !proto.Equal(got, &rdc.GetTopologyResponse{Toppology: want}) {
+	if got := rdcTopology(d, index); !proto.Equal(got, &rdc.GetTopologyResponse{Toppology: want}) {
 		d.t.Errorf("GPU %d: got %v, want %v", index, got, want)
 	}
 }
 
-func TestStockClientsGetTheTopologyAndEachPortsState(t *testing.T) {
+func TestRDCClientsGetTheTopologyAndEachPortsState(t *testing.T) {
 	t.Parallel()
 	host, _ := fabricHost(t, 8)
 	d := start(t, "--host-root", host.Root)
-	wantStockLinks(d, 0, 8, func(uint32) bool { return true })
-	if got := stockTopology(d, 8); got.GetStatus() != 6 {
+	wantRDCLinks(d, 0, 8, func(uint32) bool { return true })
+	if got := rdcTopology(d, 8); got.GetStatus() != 6 {
 		t.Errorf("GPU 8: got %v", got)
 	}
 	want := &rdc.LinkStatus{NumOfGpus: 8}
@@ -85,7 +85,7 @@ func TestStockClientsGetTheTopologyAndEachPortsState(t *testing.T) {
 	}
 	want.Gpus[5].LinkStates[3] = 0
 	d.eventually(func() error {
-		if got := stockLinkStatus(d); !proto.Equal(got.GetLinkstatus(), want) {
+		if got := rdcLinkStatus(d); !proto.Equal(got.GetLinkstatus(), want) {
 			return fmt.Errorf("got %v", got)
 		}
 		return nil
@@ -101,12 +101,12 @@ func TestAnUnreadableGPUKeepsItsIndexAndTheOthersTheirLinks(t *testing.T) {
 	host.Write("sys/class/kfd/kfd/topology/nodes/2/properties", "")
 	gpus[1].Write("power/runtime_status", "suspended\n")
 	d := start(t, "--host-root", host.Root)
-	wantStockLinks(d, 2, 4, func(peer uint32) bool { return peer != 1 })
-	wantStockLinks(d, 1, 4, func(uint32) bool { return false })
+	wantRDCLinks(d, 2, 4, func(peer uint32) bool { return peer != 1 })
+	wantRDCLinks(d, 1, 4, func(uint32) bool { return false })
 	gpus[0].Remove()
 	d.eventually(func() error {
 		var counts []uint32
-		for _, gpu := range stockLinkStatus(d).GetLinkstatus().GetGpus() {
+		for _, gpu := range rdcLinkStatus(d).GetLinkstatus().GetGpus() {
 			counts = append(counts, gpu.GetNumOfLinks())
 		}
 		if fmt.Sprint(counts) != "[0 0 8 8]" {
@@ -114,14 +114,14 @@ func TestAnUnreadableGPUKeepsItsIndexAndTheOthersTheirLinks(t *testing.T) {
 		}
 		return nil
 	})
-	wantStockLinks(d, 3, 4, func(peer uint32) bool { return peer == 2 })
+	wantRDCLinks(d, 3, 4, func(peer uint32) bool { return peer == 2 })
 }
 
 func TestANodeWithoutATopologySaysSo(t *testing.T) {
 	t.Parallel()
 	d := start(t)
 	wantRefusal(t, run(t, "topology", "--server", d.socket), "not supported")
-	if got := stockLinkStatus(d); got.GetStatus() != 1 {
+	if got := rdcLinkStatus(d); got.GetStatus() != 1 {
 		t.Errorf("got %v", got)
 	}
 }
@@ -181,9 +181,9 @@ func TestTwoCapturedHivesAreJoinedByPCIe(t *testing.T) {
 		t.Errorf("got %s in %+v", kinds, places)
 	}
 	// A kernel that allows no peer access lists no such paths.
-	folders, _ := filepath.Glob(filepath.Join(root, "sys/class/kfd/kfd/topology/nodes/*/p2p_links"))
-	for _, folder := range folders {
-		if err := os.RemoveAll(folder); err != nil {
+	dirs, _ := filepath.Glob(filepath.Join(root, "sys/class/kfd/kfd/topology/nodes/*/p2p_links"))
+	for _, dir := range dirs {
+		if err := os.RemoveAll(dir); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -195,14 +195,14 @@ func TestTwoCapturedHivesAreJoinedByPCIe(t *testing.T) {
 func TestAnNVIDIAGPUHasNeitherATopologyNorAPowerCap(t *testing.T) {
 	t.Parallel()
 	d := startOnNVML(t, nvmltest.Build(t), "--allow-control")
-	if got := stockTopology(d, 0); got.GetStatus() != 1 {
+	if got := rdcTopology(d, 0); got.GetStatus() != 1 {
 		t.Errorf("got %v", got)
 	}
 	c := newCapClient(d, 0)
 	c.want(1, c.set(300))
 	c.want(1, c.clear())
 	d.eventually(func() error {
-		got := stockLinkStatus(d).GetLinkstatus().GetGpus()
+		got := rdcLinkStatus(d).GetLinkstatus().GetGpus()
 		if len(got) != 2 || got[1].GetLinkTypes() != 0 || len(got[1].GetLinkStates()) < 10 || got[1].GetLinkStates()[8] != 1 || got[1].GetLinkStates()[9] != 0 {
 			return fmt.Errorf("got %v, want NVLink 8 up and 9 down", got)
 		}

@@ -52,8 +52,8 @@ type Fault struct {
 	// Acknowledged is set while the fault is no worse than an operator accepted.
 	// It then does not affect the verdict.
 	Acknowledged bool
-	// StockCode is the error code of AMD's RDC, if that has one for the fault.
-	StockCode uint32
+	// RDCCode is the error code of AMD's RDC, if that has one for the fault.
+	RDCCode uint32
 	// Level rises when the fault gets worse: usually it is a count.
 	Level float64
 }

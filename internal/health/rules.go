@@ -14,7 +14,7 @@ type rule struct {
 	name      string
 	component Component
 	severity  Status
-	stockCode uint32
+	rdcCode   uint32
 	action    string
 	check     func(*evidence) outcome
 	event     func(source.Event) bool
@@ -39,33 +39,33 @@ var rules = []rule{
 	{name: "reset", component: Device, severity: Warn, action: "look at `rdcd events` for the cause; jobs on the GPU have died", event: kind(source.Reset)},
 	{name: "program_fault", component: Device, severity: Pass, action: "none, unless different programs fail on this GPU alone", event: either(kind(source.PageFault, source.RingTimeout), xid(13, 31, 43, 45))},
 
-	{name: "uncorrectable_errors", component: Memory, severity: Fail, stockCode: 1001, action: drainAndReset, check: uncorrectable},
-	{name: "uncontained_error", component: Memory, severity: Fail, stockCode: 1001, action: drainAndReset, event: xid(48, 95, 140)},
-	{name: "bad_memory_in_use", component: Memory, severity: Fail, stockCode: 1003, action: "drain the node and replace the GPU", check: anyOf("bad pages or rows could not be taken out of use", field.UnretirablePages, field.RemapFailed)},
-	{name: "retired_pages_exhausted", component: Memory, severity: Fail, stockCode: 1003, action: "drain the node and replace the GPU", check: pagesExhausted},
-	{name: "retired_pages", component: Memory, severity: Warn, stockCode: 1003, action: watchMemory, check: manyPages},
-	{name: "retired_pages_rising", component: Memory, severity: Warn, stockCode: 1004, action: watchMemory, check: risen("pages retired", func(t Thresholds) float64 { return t.NewPages }, field.RetiredPages)},
-	{name: "pending_pages", component: Memory, severity: Warn, stockCode: 1002, action: resetWhenFree, check: anyOf("bad pages or rows wait to be taken out of use", field.PendingPages, field.RemapPending)},
+	{name: "uncorrectable_errors", component: Memory, severity: Fail, rdcCode: 1001, action: drainAndReset, check: uncorrectable},
+	{name: "uncontained_error", component: Memory, severity: Fail, rdcCode: 1001, action: drainAndReset, event: xid(48, 95, 140)},
+	{name: "bad_memory_in_use", component: Memory, severity: Fail, rdcCode: 1003, action: "drain the node and replace the GPU", check: anyOf("bad pages or rows could not be taken out of use", field.UnretirablePages, field.RemapFailed)},
+	{name: "retired_pages_exhausted", component: Memory, severity: Fail, rdcCode: 1003, action: "drain the node and replace the GPU", check: pagesExhausted},
+	{name: "retired_pages", component: Memory, severity: Warn, rdcCode: 1003, action: watchMemory, check: manyPages},
+	{name: "retired_pages_rising", component: Memory, severity: Warn, rdcCode: 1004, action: watchMemory, check: risen("pages retired", func(t Thresholds) float64 { return t.NewPages }, field.RetiredPages)},
+	{name: "pending_pages", component: Memory, severity: Warn, rdcCode: 1002, action: resetWhenFree, check: anyOf("bad pages or rows wait to be taken out of use", field.PendingPages, field.RemapPending)},
 	{name: "correctable_errors", component: Memory, severity: Warn, action: watchMemory, check: risen("corrected errors", func(t Thresholds) float64 { return t.CorrectableErrors }, field.ECCCorrectable)},
 	{name: "poisoned_memory", component: Memory, severity: Warn, action: resetWhenFree, event: either(kind(source.RASPoison), xid(94))},
 
 	{name: "pcie_fatal_error", component: PCIe, severity: Fail, action: drainAndCycle, event: kind(source.AERFatal)},
 	{name: "pcie_error", component: PCIe, severity: Warn, action: checkSeating, event: kind(source.AERNonFatal)},
 	{name: "pcie_corrected_errors", component: PCIe, severity: Warn, action: checkSeating, event: kind(source.AERCorrectable), tolerated: func(t Thresholds) float64 { return t.PCIeErrors }},
-	{name: "pcie_replays", component: PCIe, severity: Warn, stockCode: 1000, action: checkSeating, check: risen("PCIe replays", func(t Thresholds) float64 { return t.PCIeReplays }, field.PCIeReplays)},
+	{name: "pcie_replays", component: PCIe, severity: Warn, rdcCode: 1000, action: checkSeating, check: risen("PCIe replays", func(t Thresholds) float64 { return t.PCIeReplays }, field.PCIeReplays)},
 	{name: "pcie_narrow", component: PCIe, severity: Warn, action: checkSeating + "; acknowledge it if the slot is that narrow", check: narrow},
 
-	{name: "link_errors", component: Links, severity: Fail, stockCode: 1007, action: drainAndReset, check: linkErrors},
-	{name: "link_fatal_error", component: Links, severity: Fail, stockCode: 1007, action: drainAndReset, event: xid(74)},
-	{name: "link_down", component: Links, severity: Fail, stockCode: 1007, action: "drain the node and reboot it; if the link stays down, reseat the GPUs at both ends", check: linksDown},
+	{name: "link_errors", component: Links, severity: Fail, rdcCode: 1007, action: drainAndReset, check: linkErrors},
+	{name: "link_fatal_error", component: Links, severity: Fail, rdcCode: 1007, action: drainAndReset, event: xid(74)},
+	{name: "link_down", component: Links, severity: Fail, rdcCode: 1007, action: "drain the node and reboot it; if the link stays down, reseat the GPUs at both ends", check: linksDown},
 	{name: "link_recoveries", component: Links, severity: Warn, action: checkSeating, check: risen("link recoveries", zeroLimit, field.LinkErrors[1])},
 
-	{name: "thermal_throttling", component: Thermal, severity: Warn, stockCode: 1005, action: checkCooling, check: thermalThrottling},
-	{name: "overheating", component: Thermal, severity: Warn, stockCode: 1005, action: checkCooling, check: overheating},
+	{name: "thermal_throttling", component: Thermal, severity: Warn, rdcCode: 1005, action: checkCooling, check: thermalThrottling},
+	{name: "overheating", component: Thermal, severity: Warn, rdcCode: 1005, action: checkCooling, check: overheating},
 
-	{name: "power_brake", component: Power, severity: Warn, stockCode: 1006, action: "check the power supplies, and the BMC's log", check: powerBrake},
+	{name: "power_brake", component: Power, severity: Warn, rdcCode: 1006, action: "check the power supplies, and the BMC's log", check: powerBrake},
 	// A busy GPU runs at its cap by design. AMD's RDC reports it, so its clients still get it.
-	{name: "power_capped", component: Power, severity: Pass, stockCode: 1006, action: "none, unless the cap is lower than it should be", check: risen("firmware ticks at the power cap", zeroLimit, field.PowerResidency)},
+	{name: "power_capped", component: Power, severity: Pass, rdcCode: 1006, action: "none, unless the cap is lower than it should be", check: risen("firmware ticks at the power cap", zeroLimit, field.PowerResidency)},
 }
 
 // The faults of a GPU that no source has found, and of the node itself.
@@ -106,5 +106,5 @@ func (r *rule) span(t Thresholds) time.Duration {
 }
 
 func (r *rule) fault(o outcome, since time.Time) Fault {
-	return Fault{Rule: r.name, Component: r.component, Severity: r.severity, Evidence: o.evidence, Action: r.action, Since: since, StockCode: r.stockCode, Level: o.level}
+	return Fault{Rule: r.name, Component: r.component, Severity: r.severity, Evidence: o.evidence, Action: r.action, Since: since, RDCCode: r.rdcCode, Level: o.level}
 }

@@ -92,12 +92,12 @@ func (s *service) runTest(ctx context.Context, test testCase, devices []device.S
 		if test == rdcpb.DiagnosticTestResult_GPU_PARAMETERS {
 			detail := &rdcpb.DiagnosticDetail{Code: uint32(f.Result)}
 			if f.Result != checkPassed {
-				detail.Msg = cut(f.Text, maxMessage)
+				detail.Msg = truncate(f.Text, maxMessage)
 			}
 			result.GpuResults = append(result.GpuResults, &rdcpb.DiagnosticPerGpuResult{GpuIndex: indexOf(f.Device), GpuResult: detail})
 		}
 	}
 	result.PerGpuResultCount = uint32(len(result.GetGpuResults()))
-	result.Info, result.Details.Msg = cut(strings.Join(all, " "), maxMessage), cut(strings.Join(bad, " "), maxMessage)
+	result.Info, result.Details.Msg = truncate(strings.Join(all, " "), maxMessage), truncate(strings.Join(bad, " "), maxMessage)
 	return result
 }

@@ -28,7 +28,7 @@ func (s *service) GetDeviceAttributes(_ context.Context, request *rdcpb.GetDevic
 	if err != nil {
 		return &rdcpb.GetDeviceAttributesResponse{Status: statusUnknownError}, nil
 	}
-	return &rdcpb.GetDeviceAttributesResponse{Attributes: &rdcpb.DeviceAttributes{DeviceName: cut(d.Name, maxString)}}, nil
+	return &rdcpb.GetDeviceAttributesResponse{Attributes: &rdcpb.DeviceAttributes{DeviceName: truncate(d.Name, maxString)}}, nil
 }
 
 // GetComponentVersion is asked for the version of AMD SMI, in which stock RDC reads its fields.
@@ -43,7 +43,7 @@ func (s *service) GetMixedComponentVersion(_ context.Context, request *rdcpb.Get
 	if request.GetComponentId() != 0 {
 		return nil, status.Error(codes.InvalidArgument, "the only component is 0, the daemon")
 	}
-	return &rdcpb.GetMixedComponentVersionResponse{Version: cut(s.Version, maxVersion)}, nil
+	return &rdcpb.GetMixedComponentVersionResponse{Version: truncate(s.Version, maxVersion)}, nil
 }
 
 func (s *service) GetNumPartition(_ context.Context, request *rdcpb.GetNumPartitionRequest) (*rdcpb.GetNumPartitionResponse, error) {
@@ -51,12 +51,12 @@ func (s *service) GetNumPartition(_ context.Context, request *rdcpb.GetNumPartit
 	if err != nil {
 		return &rdcpb.GetNumPartitionResponse{Status: statusUnknownError}, nil
 	}
-	_, partitions := s.division(d)
+	_, partitions := s.gpuAndPartitions(d)
 	return &rdcpb.GetNumPartitionResponse{NumPartition: partitions}, nil
 }
 
-// division returns the GPU of a device and its number of partitions, which is 1 if it is undivided.
-func (s *service) division(d device.Slot) (gpu device.Slot, partitions uint32) {
+// gpuAndPartitions returns the GPU of a device and its number of partitions, which is 1 if it is undivided.
+func (s *service) gpuAndPartitions(d device.Slot) (gpu device.Slot, partitions uint32) {
 	for _, slot := range s.Engine.Devices() {
 		switch {
 		case slot.PCI != d.PCI:
@@ -80,7 +80,7 @@ func (s *service) GetInstanceProfile(_ context.Context, request *rdcpb.GetInstan
 	if err != nil {
 		return &rdcpb.GetInstanceProfileResponse{Status: statusUnknownError}, nil
 	}
-	gpu, partitions := s.division(d)
+	gpu, partitions := s.gpuAndPartitions(d)
 	if partitions == 1 && gpu.ComputePartition == "" {
 		return &rdcpb.GetInstanceProfileResponse{}, nil
 	}

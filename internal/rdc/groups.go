@@ -14,7 +14,7 @@ func (s *service) CreateGpuGroup(ctx context.Context, request *rdcpb.CreateGpuGr
 	if request.GetType() == rdcpb.CreateGpuGroupRequest_RDC_GROUP_DEFAULT {
 		gpus = s.gpus()
 	}
-	id, err := s.Groups.CreateGPUGroup(callerOf(ctx).Connection, cut(request.GetGroupName(), maxString), gpus)
+	id, err := s.Groups.CreateGPUGroup(callerOf(ctx).Connection, truncate(request.GetGroupName(), maxString), gpus)
 	return &rdcpb.CreateGpuGroupResponse{Status: s.status(err), GroupId: uint32(id)}, nil
 }
 
@@ -45,7 +45,7 @@ func (s *service) DestroyGpuGroup(_ context.Context, request *rdcpb.DestroyGpuGr
 }
 
 func (s *service) CreateFieldGroup(ctx context.Context, request *rdcpb.CreateFieldGroupRequest) (*rdcpb.CreateFieldGroupResponse, error) {
-	id, err := s.Groups.CreateFieldGroup(callerOf(ctx).Connection, cut(request.GetFieldGroupName(), maxString), convert[field.ID](request.GetFieldIds()))
+	id, err := s.Groups.CreateFieldGroup(callerOf(ctx).Connection, truncate(request.GetFieldGroupName(), maxString), convert[field.ID](request.GetFieldIds()))
 	return &rdcpb.CreateFieldGroupResponse{Status: s.status(err), FieldGroupId: uint32(id)}, nil
 }
 

@@ -66,10 +66,10 @@ func (s *service) CheckHealth(ctx context.Context, request *rdcpb.CheckHealthReq
 func incidents(g *health.GPU, watched uint32) (all []*rdcpb.HealthIncidents) {
 	first := watched & -watched
 	add := func(bit, result, code uint32, message string) {
-		all = append(all, &rdcpb.HealthIncidents{Component: bit, Health: result, Error: &rdcpb.HealthDetail{Msg: cut(message, maxMessage), Code: code}})
+		all = append(all, &rdcpb.HealthIncidents{Component: bit, Health: result, Error: &rdcpb.HealthDetail{Msg: truncate(message, maxMessage), Code: code}})
 	}
 	for _, f := range g.Faults {
-		bit, result, code := componentBits[f.Component], healthWarn, f.StockCode
+		bit, result, code := componentBits[f.Component], healthWarn, f.RDCCode
 		if f.Component == health.Device {
 			bit = first
 		}

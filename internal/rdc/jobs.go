@@ -55,7 +55,7 @@ func (s *service) GetJobStats(_ context.Context, request *rdcpb.GetJobStatsReque
 		reply.Gpus = append(reply.Gpus, info)
 	}
 	for _, p := range j.Processes {
-		info := &rdcpb.RdcProcessStatsInfo{Pid: uint32(p.PID), ProcessName: cut(p.Name, maxString), StartTime: uint64(p.First.UnixMicro())}
+		info := &rdcpb.RdcProcessStatsInfo{Pid: uint32(p.PID), ProcessName: truncate(p.Name, maxString), StartTime: uint64(p.First.UnixMicro())}
 		if p.Last.Before(j.Sampled) {
 			info.StopTime = uint64(p.Last.UnixMicro())
 		}

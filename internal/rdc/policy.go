@@ -53,7 +53,7 @@ func (s *service) DeletePolicy(_ context.Context, request *rdcpb.DeletePolicyReq
 
 func (s *service) UnRegisterPolicy(ctx context.Context, request *rdcpb.UnRegisterPolicyRequest) (*rdcpb.UnRegisterPolicyResponse, error) {
 	id := group.ID(request.GetGroupId())
-	if s.Policies.Dismiss(id, callerOf(ctx).Connection) {
+	if s.Policies.Unregister(id, callerOf(ctx).Connection) {
 		return &rdcpb.UnRegisterPolicyResponse{}, nil
 	}
 	_, err := s.Policies.Get(id)

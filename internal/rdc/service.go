@@ -77,8 +77,8 @@ func callerOf(ctx context.Context) Caller {
 	return c
 }
 
-// cut fits text to a client's array, without splitting a character.
-func cut(text string, limit int) string {
+// truncate fits text to a client's array, without splitting a character.
+func truncate(text string, limit int) string {
 	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }
 

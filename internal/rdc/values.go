@@ -38,7 +38,7 @@ func (s *service) UnWatchFields(_ context.Context, request *rdcpb.UnWatchFieldsR
 // UpdateAllFields has nothing to start: the engine reads each field when it is due.
 func (s *service) UpdateAllFields(ctx context.Context, request *rdcpb.UpdateAllFieldsRequest) (*rdcpb.UpdateAllFieldsResponse, error) {
 	if request.GetWaitForUpdate() == 1 {
-		s.Groups.Settle(ctx)
+		s.Groups.WaitForSamples(ctx)
 	}
 	return &rdcpb.UpdateAllFieldsResponse{}, nil
 }
@@ -80,7 +80,7 @@ func (s *service) GetLatestFieldValue(ctx context.Context, request *rdcpb.GetLat
 	case source.KindFloat:
 		reply.Type, reply.Value = rdcpb.GetLatestFieldValueResponse_DOUBLE, &rdcpb.GetLatestFieldValueResponse_Dbl{Dbl: math.Float64frombits(bits)}
 	case source.KindText:
-		reply.Type, reply.Value = rdcpb.GetLatestFieldValueResponse_STRING, &rdcpb.GetLatestFieldValueResponse_Str{Str: cut(text, maxString)}
+		reply.Type, reply.Value = rdcpb.GetLatestFieldValueResponse_STRING, &rdcpb.GetLatestFieldValueResponse_Str{Str: truncate(text, maxString)}
 	default:
 		reply.Value = &rdcpb.GetLatestFieldValueResponse_LInt{LInt: bits}
 	}
@@ -101,7 +101,7 @@ func (s *service) GetFieldSince(ctx context.Context, request *rdcpb.GetFieldSinc
 	case source.KindFloat:
 		reply.Type, reply.Value = rdcpb.GetFieldSinceResponse_DOUBLE, &rdcpb.GetFieldSinceResponse_Dbl{Dbl: math.Float64frombits(bits)}
 	case source.KindText:
-		reply.Type, reply.Value = rdcpb.GetFieldSinceResponse_STRING, &rdcpb.GetFieldSinceResponse_Str{Str: cut(text, maxString)}
+		reply.Type, reply.Value = rdcpb.GetFieldSinceResponse_STRING, &rdcpb.GetFieldSinceResponse_Str{Str: truncate(text, maxString)}
 	default:
 		reply.Value = &rdcpb.GetFieldSinceResponse_LInt{LInt: bits}
 	}

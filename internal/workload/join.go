@@ -14,8 +14,8 @@ const (
 	maxName = 253 // the longest name of a pod
 )
 
-// sighting is a process on a device, with what its own files say of its owner.
-type sighting struct {
+// ownedProcess is a process on a device, with what its own files say of its owner.
+type ownedProcess struct {
 	device device.Key
 	Process
 	owner Workload
@@ -24,7 +24,7 @@ type sighting struct {
 }
 
 // join puts each process under the allocation that it belongs to, or else under its own owner.
-func join(f findings) []Use {
+func join(f pollResult) []Use {
 	byDevice := map[device.Key][]Use{}
 	for _, a := range f.allocations {
 		if a.Workload = a.clean(); !slices.ContainsFunc(byDevice[a.Device], func(u Use) bool { return u.Workload == a.Workload }) {
@@ -61,7 +61,7 @@ func join(f findings) []Use {
 }
 
 // podsByDevice collects the UIDs of the pods that have a process on each device.
-func podsByDevice(processes []sighting) map[device.Key][]string {
+func podsByDevice(processes []ownedProcess) map[device.Key][]string {
 	pods := map[device.Key][]string{}
 	for _, s := range processes {
 		for _, key := range []device.Key{s.device, device.GPU(s.device.PCI)} {
@@ -76,7 +76,7 @@ func podsByDevice(processes []sighting) map[device.Key][]string {
 // allocationOf returns the one allocation that a process can belong to, or -1.
 // The kubelet gives a pod's name and a cgroup its UID, so without the name they
 // are joined only where one pod holds the device and one pod runs on it.
-func allocationOf(s sighting, uses []Use, pods map[device.Key][]string) int {
+func allocationOf(s ownedProcess, uses []Use, pods map[device.Key][]string) int {
 	belongs := func(u Use) bool {
 		switch {
 		case !u.Allocated:

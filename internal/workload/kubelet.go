@@ -28,7 +28,7 @@ type kubelet struct {
 	root, socket string
 }
 
-func (k kubelet) poll(ctx context.Context, devices []device.Device) findings {
+func (k kubelet) poll(ctx context.Context, devices []device.Device) pollResult {
 	socket, err := k.find()
 	var reply *podresources.ListPodResourcesResponse
 	if err == nil {
@@ -36,13 +36,13 @@ func (k kubelet) poll(ctx context.Context, devices []device.Device) findings {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return findings{state: source.NotInstalled, detail: "no socket at " + socket + ", so pods are not shown; in a pod, mount its folder"}
+		return pollResult{state: source.NotInstalled, detail: "no socket at " + socket + ", so pods are not shown; in a pod, mount its folder"}
 	case errors.Is(err, fs.ErrPermission):
-		return findings{state: source.InitFailed, detail: socket + " is for root only, so pods are not shown; use the workloads tier"}
+		return pollResult{state: source.InitFailed, detail: socket + " is for root only, so pods are not shown; use the workloads tier"}
 	case err != nil:
-		return findings{state: source.InitFailed, detail: fmt.Sprintf("the kubelet at %s does not answer: %s", socket, status.Convert(err).Message())}
+		return pollResult{state: source.InitFailed, detail: fmt.Sprintf("the kubelet at %s does not answer: %s", socket, status.Convert(err).Message())}
 	}
-	return findings{state: source.Ready, allocations: allocations(reply, resolver{k.root, devices})}
+	return pollResult{state: source.Ready, allocations: allocations(reply, resolver{k.root, devices})}
 }
 
 func (k kubelet) find() (string, error) {

@@ -31,31 +31,31 @@ var (
 // mappings reads the files that a prolog writes for each GPU that it hands out.
 // Only they show a GPU that a job holds and has never opened.
 type mappings struct {
-	root    string
-	folders []string
+	root string
+	dirs []string
 }
 
-func (m mappings) poll(_ context.Context, devices []device.Device) findings {
-	folders := m.folders
-	if len(folders) == 0 {
+func (m mappings) poll(_ context.Context, devices []device.Device) pollResult {
+	dirs := m.dirs
+	if len(dirs) == 0 {
 		// Under a host root, var/run may be a link that leads out of it.
-		folders = []string{filepath.Join(m.root, "run/exporter"), filepath.Join(m.root, "var/run/exporter")}
+		dirs = []string{filepath.Join(m.root, "run/exporter"), filepath.Join(m.root, "var/run/exporter")}
 	}
-	found := findings{state: source.NotInstalled, detail: "no folder " + strings.Join(folders, " or ") + ", so a Slurm job shows only once it uses a GPU"}
-	var troubles []error
-	for _, folder := range folders {
-		entries, err := os.ReadDir(folder)
+	found := pollResult{state: source.NotInstalled, detail: "no folder " + strings.Join(dirs, " or ") + ", so a Slurm job shows only once it uses a GPU"}
+	var errs []error
+	for _, dir := range dirs {
+		entries, err := os.ReadDir(dir)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		found.state, found.detail, troubles = source.Ready, "", append(troubles, err)
+		found.state, found.detail, errs = source.Ready, "", append(errs, err)
 		for _, entry := range entries[:min(len(entries), device.MaxDevices)] {
-			uses, err := readMapping(filepath.Join(folder, entry.Name()), resolver{m.root, devices})
-			found.allocations, troubles = append(found.allocations, uses...), append(troubles, err)
+			uses, err := readMapping(filepath.Join(dir, entry.Name()), resolver{m.root, devices})
+			found.allocations, errs = append(found.allocations, uses...), append(errs, err)
 		}
 	}
-	if at := slices.IndexFunc(troubles, func(err error) bool { return err != nil }); at >= 0 && len(devices) > 0 {
-		found.detail = troubles[at].Error()
+	if at := slices.IndexFunc(errs, func(err error) bool { return err != nil }); at >= 0 && len(devices) > 0 {
+		found.detail = errs[at].Error()
 	}
 	return found
 }

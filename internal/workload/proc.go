@@ -15,7 +15,7 @@ type hostProcess struct {
 	hasStatus bool
 }
 
-func (c *census) process(pid int) hostProcess {
+func (c *processScan) process(pid int) hostProcess {
 	fs, err := procfs.NewFS(filepath.Join(c.root, "proc"))
 	if err != nil {
 		return hostProcess{}

@@ -52,8 +52,8 @@ func New(opts Options) *Tracker {
 		})
 	}
 	add(KubeletSource, 5*time.Second, kubelet{root: opts.HostRoot, socket: opts.KubeletSocket}.poll)
-	add(PrologSource, 2*time.Second, mappings{root: opts.HostRoot, folders: opts.MappingDirs}.poll)
-	add(ProcessesSource, 2*time.Second, newCensus(opts.HostRoot, opts.Listers).poll)
+	add(PrologSource, 2*time.Second, mappings{root: opts.HostRoot, dirs: opts.MappingDirs}.poll)
+	add(ProcessesSource, 2*time.Second, newProcessScan(opts.HostRoot, opts.Listers).poll)
 	return t
 }
 
@@ -70,9 +70,9 @@ func (t *Tracker) Components() []source.Component {
 func (t *Tracker) Uses() []Use {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var all findings
+	var all pollResult
 	for _, f := range t.feeds {
-		if time.Since(f.updated) <= memory {
+		if time.Since(f.updated) <= resultTTL {
 			all.allocations = append(all.allocations, f.found.allocations...)
 			all.processes = append(all.processes, f.found.processes...)
 		}
@@ -82,25 +82,25 @@ func (t *Tracker) Uses() []Use {
 
 const (
 	pollTimeout = 10 * time.Second
-	// memory is how long a feed's last answer stands in for it: long enough for
+	// resultTTL is how long a feed's last answer stands in for it: long enough for
 	// a kubelet to restart, and too short to go on naming a pod that has left.
-	memory = 30 * time.Second
+	resultTTL = 30 * time.Second
 )
 
-// findings is one answer of a feed.
-type findings struct {
+// pollResult is one answer of a feed.
+type pollResult struct {
 	allocations []Use
-	processes   []sighting
+	processes   []ownedProcess
 	// state is Ready if the answer counts. Detail may explain either.
 	state  source.State
 	detail string
 }
 
-type poller func(context.Context, []device.Device) findings
+type poller func(context.Context, []device.Device) pollResult
 
 type feed struct {
 	source.Report // guarded, as what follows it, by the tracker's lock
-	found         findings
+	found         pollResult
 	updated       time.Time
 
 	tracker  *Tracker

@@ -11,7 +11,7 @@ import (
 
 const (
 	maxKnownUsers = 1024
-	userMemory    = time.Hour
+	userCacheTTL  = time.Hour
 	lookupTimeout = 2 * time.Second
 )
 
@@ -23,7 +23,7 @@ type users struct {
 }
 
 func (u *users) name(ctx context.Context, uid string) string {
-	if len(u.names) >= maxKnownUsers || time.Since(u.since) > userMemory {
+	if len(u.names) >= maxKnownUsers || time.Since(u.since) > userCacheTTL {
 		u.names, u.since = map[string]string{}, time.Now()
 	}
 	if u.names[uid] == "" {

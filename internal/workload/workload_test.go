@@ -123,12 +123,12 @@ func TestAFeedsLastAnswerOutlastsARestartButNotAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tracker, begun := New(Options{Log: zap.NewNop()}), time.Now()
 		f := tracker.feeds[0]
-		f.poll = func(ctx context.Context, _ []device.Device) findings {
+		f.poll = func(ctx context.Context, _ []device.Device) pollResult {
 			if time.Since(begun) > 0 {
 				<-ctx.Done()
-				return findings{state: source.InitFailed}
+				return pollResult{state: source.InitFailed}
 			}
-			return findings{state: source.Ready, allocations: []Use{{Device: key(2, -1), Workload: Workload{Pod: "a"}}}}
+			return pollResult{state: source.Ready, allocations: []Use{{Device: key(2, -1), Workload: Workload{Pod: "a"}}}}
 		}
 		go f.Run(t.Context(), func() {})
 		for _, want := range []string{"2=a", ""} {
@@ -155,7 +155,7 @@ func TestCgroupsOfEverySlurmLayoutAndPodDriver(t *testing.T) {
 		"0::/kubepods/burstable/pod" + uid + "/abcdef":                                                             {podUID: uid},
 		"0::/../../kubepods-besteffort-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice/cri-containerd-ab.scope": {podUID: uid},
 	} {
-		p := newCensus(tree(t, map[string]string{"proc/5/cgroup": text}), nil).process(5)
+		p := newProcessScan(tree(t, map[string]string{"proc/5/cgroup": text}), nil).process(5)
 		if got := p.placement(); got != want {
 			t.Errorf("%q: got %+v, want %+v", text, got, want)
 		}
@@ -215,7 +215,7 @@ func TestAJobIsOnTheGPUThatItsProcessUses(t *testing.T) {
 	for pid, bus := range map[int]uint8{10: 2, 22: 3, 30: 4, 40: 5, 50: 6, 60: 6} {
 		listed = append(listed, source.Process{Device: key(bus, -1), PID: pid})
 	}
-	found := newCensus(tree(t, files), []source.Component{listed}).poll(t.Context(), node)
+	found := newProcessScan(tree(t, files), []source.Component{listed}).poll(t.Context(), node)
 	if got, want := summary(join(found)), "2=123,user-a[10py] 3=456,1001[22py] 4=sBBBBBBBBBBBBB,user-a[30py] 5=user-a[40py] 6=[50]"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -232,7 +232,7 @@ func TestAPodsProcessesJoinItOnlyWhereThatIsCertain(t *testing.T) {
 		process(files, i+1, 0, 0, "/kubepods/pod"+uid(i+1)+"/c")
 		listed = append(listed, source.Process{Device: key(bus, -1), PID: i + 1})
 	}
-	found := newCensus(tree(t, files), []source.Component{listed}).poll(t.Context(), node)
+	found := newProcessScan(tree(t, files), []source.Component{listed}).poll(t.Context(), node)
 	found.allocations = []Use{allocated(2, "a"), allocated(3, "b"), allocated(3, "c"), allocated(4, "d"), allocated(5, "e"), allocated(5, "f")}
 	if got, want := summary(join(found)), "2=a*[1py] 3=[2py] 3=b* 3=c* 4=[3py][4py] 4=d* 5=e*[5py] 5=f*"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -249,7 +249,7 @@ func TestPrologFilesShowAGPUThatIsAllocatedAndIdle(t *testing.T) {
 		t.Fatal(err)
 	}
 	found := mappings{root: root}.poll(t.Context(), node)
-	found.processes = []sighting{{device: key(2, -1), Process: Process{PID: 5}, owner: Workload{JobID: "8", User: "user-c"}}}
+	found.processes = []ownedProcess{{device: key(2, -1), Process: Process{PID: 5}, owner: Workload{JobID: "8", User: "user-c"}}}
 	if got, want := summary(join(found)), "1/1=7,user-b,gpu* 2=8,user-c*[5] 3/2=10* 3/2=9*"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -117,8 +117,8 @@ func (s *sampling) wait(ctx context.Context) {
 	}
 }
 
-// Settle waits for the first samples of the watches that have just begun.
-func (r *Registry) Settle(ctx context.Context) {
+// WaitForSamples waits for the first samples of the watches that have just begun.
+func (r *Registry) WaitForSamples(ctx context.Context) {
 	var all []*sampling
 	r.mu.Lock()
 	for _, w := range r.watches {

@@ -44,7 +44,7 @@ type listener struct {
 }
 
 // Listen calls admitted, and then notify at the start of each episode, until ctx
-// ends, notify fails or Dismiss is called. A policy is sampled only meanwhile.
+// ends, notify fails or Unregister is called. A policy is sampled only meanwhile.
 func (r *Registry) Listen(ctx context.Context, id group.ID, client group.Client, admitted func() error, notify func(Notice) error) error {
 	if err := r.groups.Keep(id); err != nil {
 		return err
@@ -95,9 +95,9 @@ func (l *listener) unwatch() {
 	l.gpus = nil
 }
 
-// Dismiss ends a client's own streams for a group or, if it has none, everyone's.
+// Unregister ends a client's own streams for a group or, if it has none, everyone's.
 // It reports whether there was any.
-func (r *Registry) Dismiss(id group.ID, client group.Client) bool {
+func (r *Registry) Unregister(id group.ID, client group.Client) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	all := slices.DeleteFunc(slices.Collect(maps.Keys(r.listeners)), func(l *listener) bool { return l.group != id })

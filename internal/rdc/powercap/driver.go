@@ -12,8 +12,8 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// patience is how long a GPU may take over one read or write.
-const patience = 10 * time.Second
+// callTimeout is how long a GPU may take over one read or write.
+const callTimeout = 10 * time.Second
 
 var errNoAnswer = errors.New("the driver does not answer")
 
@@ -23,7 +23,7 @@ type target struct {
 	held, before, want int64
 }
 
-func (t *target) blame(err error) error {
+func (t *target) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -40,10 +40,10 @@ type driver struct {
 // call gives up on a call that is stuck in the kernel, and lets none pile up behind it.
 func (d *driver) call(ctx context.Context, t *target, do func() error) error {
 	if t.gpu.Lost {
-		return t.blame(errors.New("it is lost"))
+		return t.wrap(errors.New("it is lost"))
 	}
 	if _, stuck := d.inFlight.LoadOrStore(t.gpu.PCI, true); stuck {
-		return t.blame(errNoAnswer)
+		return t.wrap(errNoAnswer)
 	}
 	done := make(chan error, 1)
 	go func() {
@@ -51,13 +51,13 @@ func (d *driver) call(ctx context.Context, t *target, do func() error) error {
 		d.inFlight.Delete(t.gpu.PCI)
 		done <- err
 	}()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	select {
 	case err := <-done:
-		return t.blame(err)
+		return t.wrap(err)
 	case <-ctx.Done():
-		return t.blame(errNoAnswer)
+		return t.wrap(errNoAnswer)
 	}
 }
 
@@ -105,7 +105,7 @@ func (d *driver) prepare(ctx context.Context, targets []*target, want int64) err
 		case err != nil:
 			return err
 		case want < limit.Min || want > limit.Max:
-			return t.blame(fmt.Errorf("%d W is %w of %d to %d W", want/microwatts, source.ErrOutOfRange, limit.Min/microwatts, limit.Max/microwatts))
+			return t.wrap(fmt.Errorf("%d W is %w of %d to %d W", want/microwatts, source.ErrOutOfRange, limit.Min/microwatts, limit.Max/microwatts))
 		}
 	}
 	return nil

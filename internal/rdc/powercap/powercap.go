@@ -47,10 +47,10 @@ type Options struct {
 type Controller struct {
 	opts   Options
 	driver *driver
-	// turn is held throughout a change, and guards troubles.
-	turn chan struct{}
-	// troubles has the last failure of each stored cap, so that it is logged once.
-	troubles map[string]string
+	// lock is held throughout a change, and guards troubles.
+	lock chan struct{}
+	// lastErrors has the last failure of each stored cap, so that it is logged once.
+	lastErrors map[string]string
 }
 
 // New returns a controller of the caps that the store holds. They are kept in force by Run.
@@ -58,7 +58,7 @@ func New(opts Options) *Controller {
 	if _, err := caps.All(opts.Store); err != nil {
 		opts.Log.Error("ignoring stored power caps that cannot be read", zap.Error(err))
 	}
-	return &Controller{opts: opts, driver: &driver{capper: opts.Capper}, turn: make(chan struct{}, 1), troubles: map[string]string{}}
+	return &Controller{opts: opts, driver: &driver{capper: opts.Capper}, lock: make(chan struct{}, 1), lastErrors: map[string]string{}}
 }
 
 func (c *Controller) allowed() error {
@@ -71,8 +71,8 @@ func (c *Controller) allowed() error {
 // exclusively runs one change at a time.
 func (c *Controller) exclusively(ctx context.Context, change func() error) error {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 		return change()
 	case <-ctx.Done():
 		return ctx.Err()
@@ -136,15 +136,15 @@ func (c *Controller) Clear(ctx context.Context, by string, id group.ID, devices 
 	}
 	return c.exclusively(ctx, func() error {
 		if own := c.stored().of(id); len(own) > 0 {
-			return c.lift(context.WithoutCancel(ctx), by, id, own, c.locate(own))
+			return c.restoreDefaults(context.WithoutCancel(ctx), by, id, own, c.locate(own))
 		}
 		_, targets := c.targets(devices)
-		return c.lift(context.WithoutCancel(ctx), by, id, nil, slices.DeleteFunc(targets, func(t *target) bool { return t.held != 0 }))
+		return c.restoreDefaults(context.WithoutCancel(ctx), by, id, nil, slices.DeleteFunc(targets, func(t *target) bool { return t.held != 0 }))
 	})
 }
 
-// lift restores the defaults, and then forgets the records.
-func (c *Controller) lift(ctx context.Context, by string, id group.ID, own records, targets []*target) error {
+// restoreDefaults restores the defaults, and then forgets the records.
+func (c *Controller) restoreDefaults(ctx context.Context, by string, id group.ID, own records, targets []*target) error {
 	if err := c.driver.prepareDefaults(ctx, targets); err != nil {
 		return err
 	}

@@ -30,8 +30,8 @@ type card struct {
 	hang         chan struct{}
 }
 
-// rig is three GPUs under a driver that wakes them only for a write.
-type rig struct {
+// fixture is three GPUs under a driver that wakes them only for a write.
+type fixture struct {
 	*powercap.Controller
 	t      *testing.T
 	store  *state.Store
@@ -41,11 +41,11 @@ type rig struct {
 	groups []group.ID
 }
 
-func withRig(t *testing.T, test func(*rig)) {
+func withFixture(t *testing.T, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		core, logs := observer.New(zap.InfoLevel)
-		r := &rig{t: t, store: state.Open("", nil), logs: logs, groups: []group.ID{1, 2}}
+		r := &fixture{t: t, store: state.Open("", nil), logs: logs, groups: []group.ID{1, 2}}
 		for i := range r.cards {
 			r.cards[i] = card{uuid: fmt.Sprint("card", i), watts: 750}
 		}
@@ -57,11 +57,11 @@ func withRig(t *testing.T, test func(*rig)) {
 	})
 }
 
-func (r *rig) with(do func()) { r.mu.Lock(); defer r.mu.Unlock(); do() }
+func (r *fixture) with(do func()) { r.mu.Lock(); defer r.mu.Unlock(); do() }
 
-func (*rig) WaitReady(context.Context) error { return nil }
+func (*fixture) WaitReady(context.Context) error { return nil }
 
-func (r *rig) Devices() (slots []device.Slot) {
+func (r *fixture) Devices() (slots []device.Slot) {
 	r.with(func() {
 		for i, c := range r.cards {
 			slots = append(slots, device.Slot{Device: device.Device{Key: device.GPU(device.Address{Bus: uint8(i)}), UUID: c.uuid}, Index: i, Lost: c.lost})
@@ -70,10 +70,10 @@ func (r *rig) Devices() (slots []device.Slot) {
 	return slots
 }
 
-func (r *rig) card(a device.Address) (c card) { r.with(func() { c = r.cards[a.Bus] }); return c }
-func (*rig) Describe() source.Description     { return source.Description{Name: "driver"} }
+func (r *fixture) card(a device.Address) (c card) { r.with(func() { c = r.cards[a.Bus] }); return c }
+func (*fixture) Describe() source.Description     { return source.Description{Name: "driver"} }
 
-func (r *rig) Capabilities() source.Capabilities {
+func (r *fixture) Capabilities() source.Capabilities {
 	calls := source.Handlers{}
 	source.IsAsleep.Handle(calls, func(_ context.Context, a device.Address) (bool, error) {
 		c := r.card(a)
@@ -87,7 +87,7 @@ func (r *rig) Capabilities() source.Capabilities {
 	return source.Capabilities{Calls: calls}
 }
 
-func (r *rig) getPowerCap(_ context.Context, a device.Address) (source.PowerCap, error) {
+func (r *fixture) getPowerCap(_ context.Context, a device.Address) (source.PowerCap, error) {
 	c := r.card(a)
 	if c.hang != nil {
 		<-c.hang
@@ -98,7 +98,7 @@ func (r *rig) getPowerCap(_ context.Context, a device.Address) (source.PowerCap,
 	return source.PowerCap{Current: c.watts * 1e6, Default: 750e6, Min: 100e6, Max: 750e6}, nil
 }
 
-func (r *rig) setPowerCap(_ context.Context, limit source.NewPowerCap) (_ source.None, err error) {
+func (r *fixture) setPowerCap(_ context.Context, limit source.NewPowerCap) (_ source.None, err error) {
 	r.with(func() {
 		if c := &r.cards[limit.GPU.Bus]; c.refusal == nil {
 			c.watts, c.asleep = limit.Microwatts/1e6, false
@@ -109,14 +109,14 @@ func (r *rig) setPowerCap(_ context.Context, limit source.NewPowerCap) (_ source
 	return source.None{}, err
 }
 
-func (r *rig) set(id group.ID, watts uint64, from, to int, want error) {
+func (r *fixture) set(id group.ID, watts uint64, from, to int, want error) {
 	r.t.Helper()
 	if err := r.Set(r.t.Context(), "uid 0", id, r.Devices()[from:to], watts); !errors.Is(err, want) {
 		r.t.Fatalf("got %v, want %v", err, want)
 	}
 }
 
-func (r *rig) wantAfter(pause time.Duration, watts ...int64) {
+func (r *fixture) wantAfter(pause time.Duration, watts ...int64) {
 	r.t.Helper()
 	time.Sleep(pause)
 	synctest.Wait()
@@ -128,7 +128,7 @@ func (r *rig) wantAfter(pause time.Duration, watts ...int64) {
 }
 
 func TestAFailureOnOneGPULeavesAllAsTheyWere(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.set(1, 500, 0, 1, nil)
 		r.with(func() { r.cards[1].asleep, r.cards[2].refusal = true, fs.ErrPermission })
 		r.set(2, 400, 0, 3, fs.ErrPermission)
@@ -145,7 +145,7 @@ func TestAFailureOnOneGPULeavesAllAsTheyWere(t *testing.T) {
 }
 
 func TestAChangeThatCannotBeStoredIsNotMade(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.set(1, 500, 0, 1, nil)
 		r.store.Close()
 		r.set(1, 400, 0, 3, state.ErrWrite)
@@ -157,7 +157,7 @@ func TestAChangeThatCannotBeStoredIsNotMade(t *testing.T) {
 }
 
 func TestDriftIsUndoneWithinAMinuteButWakesNoGPU(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.set(1, 500, 0, 3, nil)
 		r.with(func() {
 			r.cards[0].watts, r.cards[1].watts, r.cards[2].watts = 700, 700, 700
@@ -172,7 +172,7 @@ func TestDriftIsUndoneWithinAMinuteButWakesNoGPU(t *testing.T) {
 }
 
 func TestACapReturnsWithItsCardAndNoOther(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.set(1, 500, 0, 2, nil)
 		r.with(func() { r.cards[0].lost, r.cards[0].watts, r.cards[1] = true, 750, card{uuid: "new", watts: 750} })
 		r.wantAfter(2*time.Second, 750, 750, 750)
@@ -182,7 +182,7 @@ func TestACapReturnsWithItsCardAndNoOther(t *testing.T) {
 }
 
 func TestTheLatestGroupHasAGPUAndTakesItsCapAlong(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.set(1, 500, 0, 2, nil)
 		r.set(2, 400, 1, 3, nil)
 		r.wantAfter(time.Hour, 500, 400, 400)
@@ -200,7 +200,7 @@ func TestTheLatestGroupHasAGPUAndTakesItsCapAlong(t *testing.T) {
 }
 
 func TestAGPUThatHangsAfterItWasCappedDoesNotStopTheChecks(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.set(1, 500, 0, 3, nil)
 		hang := make(chan struct{})
 		defer close(hang)
@@ -214,7 +214,7 @@ func TestAGPUThatHangsAfterItWasCappedDoesNotStopTheChecks(t *testing.T) {
 }
 
 func TestAHungGPUDoesNotHoldUpTheOthers(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		hang := make(chan struct{})
 		defer close(hang)
 		r.with(func() { r.cards[2].hang = hang })

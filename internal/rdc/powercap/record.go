@@ -58,7 +58,7 @@ func (c *Controller) replace(old, fresh records) error {
 	return c.opts.Store.Update(func(tx *state.Tx) error {
 		for key := range old {
 			caps.Delete(tx, key)
-			delete(c.troubles, key)
+			delete(c.lastErrors, key)
 		}
 		for key, r := range fresh {
 			caps.Put(tx, key, r)

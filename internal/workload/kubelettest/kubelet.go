@@ -28,15 +28,15 @@ type Kubelet struct {
 // Start runs a kubelet until the test ends.
 func Start(t testing.TB, pods ...*podresources.PodResources) *Kubelet {
 	t.Helper()
-	folder, err := os.MkdirTemp("", "kubelet") //nolint:usetesting // t.TempDir can pass the 108 bytes of a socket path
+	dir, err := os.MkdirTemp("", "kubelet") //nolint:usetesting // t.TempDir can pass the 108 bytes of a socket path
 	if err != nil {
 		t.Fatal(err)
 	}
-	k := &Kubelet{t: t, Socket: filepath.Join(folder, "kubelet.sock"), pods: pods}
+	k := &Kubelet{t: t, Socket: filepath.Join(dir, "kubelet.sock"), pods: pods}
 	k.Restart()
 	t.Cleanup(func() {
 		k.Stop()
-		os.RemoveAll(folder)
+		os.RemoveAll(dir)
 	})
 	return k
 }

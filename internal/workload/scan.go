@@ -15,9 +15,9 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// census finds the owner of each process on a GPU. It remembers no process id
+// processScan finds the owner of each process on a GPU. It remembers no process id
 // from one poll to the next, so an id that is reused cannot mislead it.
-type census struct {
+type processScan struct {
 	root    string
 	listers []source.Component
 	users   users
@@ -27,11 +27,11 @@ type census struct {
 	jobIDs map[string]string
 }
 
-func newCensus(root string, listers []source.Component) *census {
-	return &census{root: root, listers: listers, users: users{root: root}}
+func newProcessScan(root string, listers []source.Component) *processScan {
+	return &processScan{root: root, listers: listers, users: users{root: root}}
 }
 
-func (c *census) poll(ctx context.Context, _ []device.Device) findings {
+func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 	var listed []source.Process
 	var failures error
 	for _, lister := range source.ListProcesses.Providers(c.listers) {
@@ -41,9 +41,9 @@ func (c *census) poll(ctx context.Context, _ []device.Device) findings {
 		processes, err := source.ListProcesses.Do(ctx, lister, source.None{})
 		listed, failures = append(listed, processes...), errors.Join(failures, err)
 	}
-	found := findings{state: source.Ready}
+	found := pollResult{state: source.Ready}
 	if failures != nil && len(listed) == 0 && !errors.Is(failures, source.ErrNotRunning) {
-		return findings{state: source.InitFailed, detail: strings.ReplaceAll(failures.Error(), "\n", "; ")}
+		return pollResult{state: source.InitFailed, detail: strings.ReplaceAll(failures.Error(), "\n", "; ")}
 	} else if failures != nil {
 		found.detail = strings.ReplaceAll(failures.Error(), "\n", "; ")
 	}
@@ -51,9 +51,9 @@ func (c *census) poll(ctx context.Context, _ []device.Device) findings {
 	if !c.visible && (len(listed) > 0 || c.root == "/") {
 		found.detail = "the host's processes are hidden, so jobs and users are not shown; share the host's PIDs, and mount /proc without hidepid"
 	}
-	r := round{census: c, known: map[int]sighting{}, jobIDs: map[string]string{}}
+	r := scanPass{processScan: c, known: map[int]ownedProcess{}, jobIDs: map[string]string{}}
 	for _, p := range listed[:min(len(listed), maxUses)] {
-		s, ours := sighting{}, false
+		s, ours := ownedProcess{}, false
 		if c.visible {
 			s, ours = r.identify(ctx, p.PID)
 		}
@@ -68,7 +68,7 @@ func (c *census) poll(ctx context.Context, _ []device.Device) findings {
 
 // seesHostPIDs reports whether a host's process id means the same process in our
 // proc folder. In another PID namespace it would name a stranger.
-func (c *census) seesHostPIDs() bool {
+func (c *processScan) seesHostPIDs() bool {
 	const initialNamespace = "pid:[4026531836]"
 	proc := filepath.Join(c.root, "proc")
 	var fs unix.Statfs_t
@@ -79,16 +79,16 @@ func (c *census) seesHostPIDs() bool {
 	return namespace == initialNamespace && c.process(1).name() != "" || c.process(2).name() == "kthreadd"
 }
 
-// round is what one poll has learnt so far.
-type round struct {
-	*census
-	known  map[int]sighting
+// scanPass is what one poll has learnt so far.
+type scanPass struct {
+	*processScan
+	known  map[int]ownedProcess
 	jobIDs map[string]string
 	pods   map[string]Workload // by UID; read when first needed
 }
 
 // identify also reports whether the process is one of the daemon's own workers.
-func (r *round) identify(ctx context.Context, pid int) (s sighting, ours bool) {
+func (r *scanPass) identify(ctx context.Context, pid int) (s ownedProcess, ours bool) {
 	if s, ok := r.known[pid]; ok {
 		return s, false
 	}
@@ -113,7 +113,7 @@ func (r *round) identify(ctx context.Context, pid int) (s sighting, ours bool) {
 }
 
 // pod names a pod from the folder in which the kubelet keeps its logs, if that is mounted.
-func (r *round) pod(uid string) Workload {
+func (r *scanPass) pod(uid string) Workload {
 	if r.pods == nil {
 		r.pods = map[string]Workload{}
 		entries, _ := os.ReadDir(filepath.Join(r.root, "var/log/pods"))
@@ -130,13 +130,13 @@ var stepDaemon = regexp.MustCompile(`^slurmstepd: \[(\d+)\.`)
 
 // jobID turns a SLUID into the id that users know, which only the command line
 // of the step's slurmstepd has. Failing that, the SLUID names the job.
-func (r *round) jobID(place placement, p hostProcess) string {
+func (r *scanPass) jobID(place placement, p hostProcess) string {
 	if place.step == "" {
 		return place.job
 	}
-	id := r.census.jobIDs[place.job]
+	id := r.processScan.jobIDs[place.job]
 	if id == "" {
-		id = r.askStepDaemon(place, p)
+		id = r.findJobID(place, p)
 	}
 	if id == "" {
 		return place.job
@@ -145,9 +145,9 @@ func (r *round) jobID(place placement, p hostProcess) string {
 	return id
 }
 
-// askStepDaemon looks in the step's own group and then, should the cgroup
-// folder not be the host's, among the process's ancestors.
-func (r *round) askStepDaemon(place placement, p hostProcess) string {
+// findJobID looks in the step's own group and then, should the cgroup
+// dir not be the host's, among the process's ancestors.
+func (r *scanPass) findJobID(place placement, p hostProcess) string {
 	var candidates []hostProcess
 	members, _ := os.ReadFile(filepath.Join(r.root, "sys/fs/cgroup", filepath.Clean("/"+place.step), "slurm/cgroup.procs"))
 	for member := range strings.FieldsSeq(string(members)) {

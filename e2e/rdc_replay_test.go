@@ -52,7 +52,7 @@ var conversations = []conversation{
 	{file: "job", demo: true, loosen: loosenJob},
 	{file: "job-mistakes", loosen: loosenJob},
 	{file: "mtls", tls: true},
-	{file: "partitions", host: func(t *testing.T) string { host, _ := stockHost(t, 2, "DPX"); return host.Root }},
+	{file: "partitions", host: func(t *testing.T) string { host, _ := rdcHost(t, 2, "DPX"); return host.Root }},
 	{file: "policy", demo: true},
 	{file: "policy-stream"},
 	{file: "topology-links", host: eightLinkedGPUs, loosen: loosenTopology},
@@ -95,12 +95,12 @@ type recordedCall struct {
 	Command    string   `json:"command"`
 }
 
-func TestRecordedStockConversationsGetEquivalentAnswers(t *testing.T) {
+func TestRecordedRDCConversationsGetEquivalentAnswers(t *testing.T) {
 	for _, c := range conversations {
 		t.Run(c.file, func(t *testing.T) {
 			t.Parallel()
 			if c.host == nil {
-				c.host = func(t *testing.T) string { host, _ := stockHost(t, 8, "SPX"); return host.Root }
+				c.host = func(t *testing.T) string { host, _ := rdcHost(t, 8, "SPX"); return host.Root }
 			}
 			c.replay(t, "--host-root", c.host(t))
 		})
@@ -198,7 +198,7 @@ func (p *player) play(call recordedCall) {
 		want = append(want, p.decode(method.Output(), text))
 	}
 	if since, ok := request.(*rdc.GetFieldSinceRequest); ok && since.GetSinceTimeStamp() != 0 {
-		p.page(since, want[0].(stockReply).GetStatus() != 0)
+		p.page(since, want[0].(rdcReply).GetStatus() != 0)
 	}
 	got, err := p.send(call.Method, method, request)
 	if uint32(status.Code(err)) != call.GRPCStatus || len(got) != len(want) {

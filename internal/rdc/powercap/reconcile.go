@@ -47,25 +47,25 @@ func (c *Controller) check(ctx context.Context, due bool) {
 		switch own := (records{key: r}); {
 		case ctx.Err() != nil:
 			return
-		case !slices.Contains(groups, r.Group) && (due || c.troubles[key] == ""):
-			err = c.abandon(ctx, r, own)
+		case !slices.Contains(groups, r.Group) && (due || c.lastErrors[key] == ""):
+			err = c.clearOrphan(ctx, r, own)
 		case due && c.opts.Capper != nil:
 			err = c.reapply(ctx, r, c.locate(own))
 		default:
 			continue
 		}
 		if err == nil {
-			delete(c.troubles, key)
-		} else if c.troubles[key] != err.Error() && ctx.Err() == nil {
-			c.troubles[key] = err.Error()
+			delete(c.lastErrors, key)
+		} else if c.lastErrors[key] != err.Error() && ctx.Err() == nil {
+			c.lastErrors[key] = err.Error()
 			c.opts.Log.Warn("cannot bring a power cap in line; trying again each minute", zap.Uint32("group", uint32(r.Group)), zap.Error(err))
 		}
 	}
 }
 
-func (c *Controller) abandon(ctx context.Context, r record, own records) error {
+func (c *Controller) clearOrphan(ctx context.Context, r record, own records) error {
 	if c.opts.Capper != nil {
-		return c.lift(ctx, "the end of its group", r.Group, own, c.locate(own))
+		return c.restoreDefaults(ctx, "the end of its group", r.Group, own, c.locate(own))
 	}
 	if err := c.replace(own, nil); err != nil {
 		return err

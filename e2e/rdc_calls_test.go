@@ -15,7 +15,7 @@ import (
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 )
 
-func TestTheStockServiceNeedsAnOperatorUnlessUnauthenticatedIsAskedFor(t *testing.T) {
+func TestTheRDCServiceNeedsAnOperatorUnlessUnauthenticatedIsAskedFor(t *testing.T) {
 	for args, want := range map[string]codes.Code{"--demo": codes.PermissionDenied, "--demo -u": codes.OK} {
 		d := start(t, strings.Fields(args)...)
 		conn := d.dialWith(d.grpc, insecure.NewCredentials())
@@ -61,8 +61,8 @@ func TestAMissingGroupIsNeverASuccessAndFillsNothing(t *testing.T) {
 	}
 }
 
-func TestStockRepliesFitTheArraysOfClients(t *testing.T) {
-	host, _ := stockHost(t, 9, "CPX")
+func TestRDCRepliesFitTheArraysOfClients(t *testing.T) {
+	host, _ := rdcHost(t, 9, "CPX")
 	c, ctx := start(t, "--host-root", host.Root).stock(), t.Context()
 	var partitions []uint32
 	for i := range uint32(64) {
@@ -90,7 +90,7 @@ func TestStockRepliesFitTheArraysOfClients(t *testing.T) {
 }
 
 func TestAPartitionRepeatsTheSensorsOfItsGPUWhateverTheSchedule(t *testing.T) {
-	host, _ := stockHost(t, 2, "DPX")
+	host, _ := rdcHost(t, 2, "DPX")
 	d := start(t, "--host-root", host.Root)
 	c := d.stock()
 	const partition = 1<<27 | 1<<11 | 1
@@ -101,7 +101,7 @@ func TestAPartitionRepeatsTheSensorsOfItsGPUWhateverTheSchedule(t *testing.T) {
 }
 
 func TestKilledDmonRunsDoNotPileUpAcrossRestarts(t *testing.T) {
-	host, _ := stockHost(t, 2, "SPX")
+	host, _ := rdcHost(t, 2, "SPX")
 	args := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}
 	for round := range 3 {
 		d := start(t, args...)

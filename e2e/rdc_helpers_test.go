@@ -9,8 +9,8 @@ import (
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
-// stockHost returns a host of MI300X GPUs in a partition mode. GPU n draws 100 + n watts.
-func stockHost(t *testing.T, count int, mode string) (*amdgputest.Host, []*amdgputest.GPU) {
+// rdcHost returns a host of MI300X GPUs in a partition mode. GPU n draws 100 + n watts.
+func rdcHost(t *testing.T, count int, mode string) (*amdgputest.Host, []*amdgputest.GPU) {
 	host := amdgputest.NewHost(t)
 	var gpus []*amdgputest.GPU
 	for n := range count {
@@ -48,11 +48,11 @@ type stockClient struct {
 
 func (d *daemon) stock() stockClient { return stockClient{rdc.NewRdcAPIClient(d.dial()), d.t} }
 
-type stockReply interface{ GetStatus() uint32 }
+type rdcReply interface{ GetStatus() uint32 }
 
 // wantStatus returns a check of a call's results.
-func wantStatus(t *testing.T, want uint32) func(stockReply, error) {
-	return func(reply stockReply, err error) {
+func wantStatus(t *testing.T, want uint32) func(rdcReply, error) {
+	return func(reply rdcReply, err error) {
 		t.Helper()
 		if err != nil || reply.GetStatus() != want {
 			t.Fatalf("got %T{%v} and error %v, want status %d", reply, reply, err, want)

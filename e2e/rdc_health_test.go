@@ -17,11 +17,11 @@ import (
 	"github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics"
 )
 
-func soundHost(t *testing.T, count int) (host *amdgputest.Host, gpus []*amdgputest.GPU) {
+func healthyHost(t *testing.T, count int) (host *amdgputest.Host, gpus []*amdgputest.GPU) {
 	host, gpus = fabricHost(t, count)
 	host.Write("sys/class/kfd/kfd/proc/.keep", "")
 	for _, gpu := range gpus {
-		for name, content := range soundFiles() {
+		for name, content := range healthyFiles() {
 			gpu.Write(name, content)
 		}
 	}
@@ -29,7 +29,7 @@ func soundHost(t *testing.T, count int) (host *amdgputest.Host, gpus []*amdgpute
 }
 
 func diagnosableHost(t *testing.T) string {
-	host, _ := soundHost(t, 2)
+	host, _ := healthyHost(t, 2)
 	return host.Root
 }
 
@@ -51,7 +51,7 @@ func loosenDiagnostics(reply proto.Message) {
 
 func TestTheRecordedHealthIncidentsGetEquivalentAnswers(t *testing.T) {
 	t.Parallel()
-	host, gpus := soundHost(t, 5)
+	host, gpus := healthyHost(t, 5)
 	injected := false
 	conversation{
 		file: "health-incidents",
@@ -78,7 +78,7 @@ func TestTheRecordedHealthIncidentsGetEquivalentAnswers(t *testing.T) {
 
 func TestDiagnosticsFailWhatIsWrongAndSkipWhatTheyCannotCheck(t *testing.T) {
 	t.Parallel()
-	host, gpus := soundHost(t, 2)
+	host, gpus := healthyHost(t, 2)
 	gpus[1].Write(amdgputest.Hwmon+"temp2_input", "104000\n")
 	host.AddGPU("0000:20:00.0", amdgputest.MI300X())
 	c := start(t, "--host-root", host.Root).stock()
@@ -126,7 +126,7 @@ func (c stockClient) register(ctx context.Context, group uint32) (rdc.RdcAPI_Reg
 
 func TestAPolicySurvivesAKillTellsEveryClientAndEndsWithItsGroup(t *testing.T) {
 	t.Parallel()
-	host, gpus := soundHost(t, 2)
+	host, gpus := healthyHost(t, 2)
 	args, ctx := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}, t.Context()
 	d := start(t, args...)
 	c := d.stock()
