@@ -181,7 +181,8 @@ func TestEachFaultShowsEverywhereAndClears(t *testing.T) {
 		v := w.look()
 		for i := range unseen {
 			c := faultCases[i]
-			if unseen[i] = v.shows(i, gpus[i].Address.String(), c.rule, c.status, c.rdcCode); unseen[i] == nil {
+			unseen[i] = v.shows(i, gpus[i].Address.String(), c.rule, c.status, c.rdcCode)
+			if unseen[i] == nil {
 				t.Logf("%s showed after %.1f s", c.rule, time.Since(began).Seconds())
 				delete(unseen, i)
 			}

@@ -85,7 +85,7 @@ func (v healthView) exits(want int) error {
 }
 
 // shows checks a GPU's status, and the rule behind it, in each view. With no rule the
-// GPU has no fault. A GPU of index -1 has none, and so is out of a stock client's sight.
+// GPU has no fault. A GPU of index -1 has none, and so is out of an RDC client's sight.
 func (v healthView) shows(index int, pci, rule, status string, rdcCode uint32) error {
 	var gpu printedGPU
 	if at := slices.IndexFunc(v.printed.GPUs, func(g printedGPU) bool { return g.PCI == pci }); at >= 0 {
@@ -108,11 +108,11 @@ func (v healthView) shows(index int, pci, rule, status string, rdcCode uint32) e
 		return nil
 	}
 	own := slices.DeleteFunc(slices.Clone(v.incidents), func(i *rdc.HealthIncidents) bool { return i.GetGpuIndex() != uint32(index) })
-	told := slices.ContainsFunc(own, func(i *rdc.HealthIncidents) bool {
+	reported := slices.ContainsFunc(own, func(i *rdc.HealthIncidents) bool {
 		return strings.HasPrefix(i.GetError().GetMsg(), rule) && i.GetError().GetCode() == rdcCode && (i.GetHealth() == 2) == (status == "fail")
 	})
-	if silent := status == "pass" && rdcCode == 0; silent && len(own) > 0 || !silent && !told {
-		return fmt.Errorf("%s: want %s %s, but a stock client gets %v", pci, status, rule, own)
+	if silent := status == "pass" && rdcCode == 0; silent && len(own) > 0 || !silent && !reported {
+		return fmt.Errorf("%s: want %s %s, but an RDC client gets %v", pci, status, rule, own)
 	}
 	return nil
 }

@@ -78,7 +78,8 @@ func TestJobRunPassesOnSignals(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != want || parseJob(t, d.cli("job", "get", "wrapped", "-o", "json")).State != "ended" {
+		_ = cmd.Wait()
+		if cmd.ProcessState.ExitCode() != want || parseJob(t, d.cli("job", "get", "wrapped", "-o", "json")).State != "ended" {
 			t.Errorf("after %v: %v", signal, cmd.ProcessState)
 		}
 	}

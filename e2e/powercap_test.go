@@ -14,7 +14,7 @@ import (
 
 const powerCapFile = amdgputest.Hwmon + "power1_cap"
 
-// capClient makes the calls of rdci config on group 1. Each returns the stock status.
+// capClient makes the calls of rdci config on group 1. Each returns the RDC status.
 type capClient struct {
 	t   *testing.T
 	api rdc.RdcAPIClient

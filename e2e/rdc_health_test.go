@@ -33,7 +33,7 @@ func diagnosableHost(t *testing.T) string {
 	return host.Root
 }
 
-// loosenDiagnostics drops the texts, the order of GPUs, and the skipped tests, which stock leaves out.
+// loosenDiagnostics drops the texts, the order of GPUs, and the skipped tests, which AMD's RDC leaves out.
 func loosenDiagnostics(reply proto.Message) {
 	run, ok := reply.(*rdc.DiagnosticRunResponse)
 	if !ok || run.GetResponse() == nil {
@@ -161,7 +161,7 @@ func TestAPolicySurvivesAKillTellsEveryClientAndEndsWithItsGroup(t *testing.T) {
 	wantStatus(t, 6)(c.GetPolicy(ctx, &rdc.GetPolicyRequest{GroupId: doomed}))
 	wantStatus(t, 0)(c.UnRegisterPolicy(ctx, &rdc.UnRegisterPolicyRequest{GroupId: doomed}))
 	if notice, err := orphan.Recv(); err == nil {
-		t.Errorf("a destroyed group's policy told of %v", notice)
+		t.Errorf("a destroyed group's policy notified of %v", notice)
 	}
 
 	vanishing, vanish := context.WithCancel(ctx)

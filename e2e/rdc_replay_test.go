@@ -64,7 +64,7 @@ func eightLinkedGPUs(t *testing.T) string {
 	return host.Root
 }
 
-// loosenConfig drops the settings of a "not found", which the stock daemon leaves uninitialised.
+// loosenConfig drops the settings of a "not found", which AMD's daemon leaves uninitialised.
 func loosenConfig(reply proto.Message) {
 	if config, ok := reply.(*rdc.GetConfigResponse); ok && config.GetStatus() == 6 {
 		config.Settings = nil
@@ -144,20 +144,22 @@ func (c conversation) replay(t *testing.T, args ...string) {
 			p.conn = d.dialWith(d.grpc, security)
 		}
 		time.Sleep(time.Duration(call.AtMS-previous.AtMS) * time.Millisecond)
-		if previous = call; call.Method == rdc.RdcAPI_RegisterPolicy_FullMethodName {
-			// It stays open, and tells of an episode once where stock never stops.
+		previous = call
+		if call.Method == rdc.RdcAPI_RegisterPolicy_FullMethodName {
+			// It stays open, and reports an episode once where AMD's RDC never stops.
 			call.Responses = call.Responses[:1]
-			p.told = make(chan struct{}, 1)
+			p.replied = make(chan struct{}, 1)
 			registered := p
 			streams.Go(func() { registered.play(call) })
 			select {
-			case <-p.told:
+			case <-p.replied:
 			case <-time.After(time.Minute):
 				t.Error("no notice came")
 			}
 			continue
 		}
-		if p.play(call); c.after != nil {
+		p.play(call)
+		if c.after != nil {
 			c.after(call.Method)
 		}
 	}
@@ -169,8 +171,8 @@ type player struct {
 	loosen func(proto.Message)
 	// nextStamp is the stamp that GetFieldSince last gave.
 	nextStamp uint64
-	// told, if set, is signalled when a reply comes.
-	told chan struct{}
+	// replied, if set, is signalled when a reply comes.
+	replied chan struct{}
 }
 
 func (p *player) decode(descriptor protoreflect.MessageDescriptor, text string) proto.Message {
@@ -209,7 +211,7 @@ func (p *player) play(call recordedCall) {
 		if page, ok := got[i].(*rdc.GetFieldSinceResponse); ok {
 			p.nextStamp = page.GetNextSinceTimeStamp()
 		}
-		// The stock daemon leaves it uninitialised.
+		// AMD's daemon leaves it uninitialised.
 		if f := method.Output().Fields().ByName("rdc_status"); f != nil {
 			want[i].ProtoReflect().Clear(f)
 		}
@@ -250,7 +252,7 @@ func (p *player) send(name string, method protoreflect.MethodDescriptor, request
 		}
 		replies = append(replies, reply)
 		select {
-		case p.told <- struct{}{}:
+		case p.replied <- struct{}{}:
 		default:
 		}
 	}

@@ -154,7 +154,7 @@ func (r *Rise) add(n int64, source string) {
 	r.Last, r.Source = n, source
 }
 
-// Span is the time for which something held, out of the time for which it could be told.
+// Span is the time for which something held, out of the time for which that was known.
 type Span struct {
 	Seconds  float64 `json:"seconds"`
 	Observed float64 `json:"observed"`

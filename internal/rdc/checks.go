@@ -120,12 +120,14 @@ func (s *service) checkParameters(ctx context.Context, devices []device.Slot) []
 	}
 	values := s.readFresh(ctx, keysOf(devices, func(d device.Slot) device.Key { return device.GPU(d.PCI) }), fields)
 	return checkEach(devices, func(d device.Slot) (checkResult, string) {
-		result, texts := checkPassed, []string(nil)
+		result := checkPassed
+		var texts []string
 		for _, sensor := range field.LimitedTemperatures {
 			value, known := values[source.Pair{Device: device.GPU(d.PCI), Field: sensor.Value}].Number()
 			critical, limited := values[source.Pair{Device: device.GPU(d.PCI), Field: sensor.Critical}].Number()
 			if known && limited {
-				if texts = append(texts, fmt.Sprintf("%s %.0f C, critical at %.0f C", sensor.Name, value/1000, critical/1000)); value >= critical {
+				texts = append(texts, fmt.Sprintf("%s %.0f C, critical at %.0f C", sensor.Name, value/1000, critical/1000))
+				if value >= critical {
 					result = checkFailed
 				}
 			}

@@ -12,7 +12,7 @@ import (
 
 type testCase = rdcpb.DiagnosticTestResult_DiagnosticTestCase
 
-// maxGPUResults is the size of a stock client's array of one test's results.
+// maxGPUResults is the size of an RDC client's array of one test's results.
 const maxGPUResults = 128
 
 var checks = map[testCase]check{
@@ -21,7 +21,7 @@ var checks = map[testCase]check{
 	rdcpb.DiagnosticTestResult_GPU_PARAMETERS:  (*service).checkParameters,
 }
 
-// levels has each level's tests in stock's order. Level 3 leaves out the long
+// levels has each level's tests in RDC's order. Level 3 leaves out the long
 // forms of 5 to 8, which would be skipped too: clients of 6.4 have room for nine.
 var levels = map[uint32][]testCase{1: {0, 3, 4, 1, 2}, 2: {0, 3, 4, 1, 2, 5, 6, 7, 8}, 3: {0, 3, 4, 1, 2, 5, 6, 7, 8}}
 
@@ -75,7 +75,8 @@ func (s *service) devicesToTest(groupID uint32) ([]device.Slot, uint32) {
 func (s *service) runTest(ctx context.Context, test testCase, devices []device.Slot) *rdcpb.DiagnosticTestResult {
 	result := &rdcpb.DiagnosticTestResult{TestCase: test, Details: new(rdcpb.DiagnosticDetail)}
 	if checks[test] == nil {
-		result.Status, result.Info = uint32(checkSkipped), "Skipped: it runs a kernel on the GPU, which rdcd never does. Use the ROCm Validation Suite."
+		result.Status = uint32(checkSkipped)
+		result.Info = "Skipped: it runs a kernel on the GPU, which rdcd never does. Use the ROCm Validation Suite."
 		result.Details.Msg = result.GetInfo()
 		return result
 	}
@@ -85,10 +86,12 @@ func (s *service) runTest(ctx context.Context, test testCase, devices []device.S
 	var all, bad []string
 	for _, f := range findings[:min(len(findings), maxGPUResults)] {
 		text := fmt.Sprintf("GPU %s: %s.", f.Device.Key, f.Text)
-		if all, result.Status = append(all, text), max(result.Status, uint32(f.Result)); f.Result != checkPassed {
+		all = append(all, text)
+		result.Status = max(result.Status, uint32(f.Result))
+		if f.Result != checkPassed {
 			bad = append(bad, text)
 		}
-		// Stock lists each GPU for this test alone.
+		// AMD's RDC lists each GPU for this test alone.
 		if test == rdcpb.DiagnosticTestResult_GPU_PARAMETERS {
 			detail := &rdcpb.DiagnosticDetail{Code: uint32(f.Result)}
 			if f.Result != checkPassed {
@@ -98,6 +101,7 @@ func (s *service) runTest(ctx context.Context, test testCase, devices []device.S
 		}
 	}
 	result.PerGpuResultCount = uint32(len(result.GetGpuResults()))
-	result.Info, result.Details.Msg = truncate(strings.Join(all, " "), maxMessage), truncate(strings.Join(bad, " "), maxMessage)
+	result.Info = truncate(strings.Join(all, " "), maxMessage)
+	result.Details.Msg = truncate(strings.Join(bad, " "), maxMessage)
 	return result
 }

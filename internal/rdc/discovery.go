@@ -31,7 +31,7 @@ func (s *service) GetDeviceAttributes(_ context.Context, request *rdcpb.GetDevic
 	return &rdcpb.GetDeviceAttributesResponse{Attributes: &rdcpb.DeviceAttributes{DeviceName: truncate(d.Name, maxString)}}, nil
 }
 
-// GetComponentVersion is asked for the version of AMD SMI, in which stock RDC reads its fields.
+// GetComponentVersion is asked for the version of AMD SMI, in which AMD's RDC reads its fields.
 func (s *service) GetComponentVersion(_ context.Context, request *rdcpb.GetComponentVersionRequest) (*rdcpb.GetComponentVersionResponse, error) {
 	if request.GetComponentIndex() != 0 {
 		return &rdcpb.GetComponentVersionResponse{Status: statusBadParameter}, nil
@@ -69,7 +69,7 @@ func (s *service) gpuAndPartitions(d device.Slot) (gpu device.Slot, partitions u
 	return gpu, max(partitions, 1)
 }
 
-// The resource types that stock RDC answers for.
+// The resource types that AMD's RDC answers for.
 const (
 	computeDies = 0
 	decoders    = 2

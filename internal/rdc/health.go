@@ -46,13 +46,16 @@ func (s *service) CheckHealth(ctx context.Context, request *rdcpb.CheckHealthReq
 	if err != nil {
 		return &rdcpb.CheckHealthResponse{Status: s.status(err)}, nil
 	}
-	report, result := s.Health.Check(ctx), new(rdcpb.HealthResponse)
+	report := s.Health.Check(ctx)
+	result := new(rdcpb.HealthResponse)
 	for i, d := range devices {
 		if slices.ContainsFunc(devices[:i], func(o device.Slot) bool { return o.PCI == d.PCI }) {
-			continue // its GPU has been told of
+			continue // its GPU is listed already
 		}
 		for _, incident := range incidents(report.Of(d.PCI), settings.HealthComponents) {
-			if incident.GpuIndex, result.OverallHealth = indexOf(d), max(result.OverallHealth, incident.Health); len(result.Incidents) < maxIncidents {
+			incident.GpuIndex = indexOf(d)
+			result.OverallHealth = max(result.OverallHealth, incident.Health)
+			if len(result.Incidents) < maxIncidents {
 				result.Incidents = append(result.Incidents, incident)
 			}
 		}
@@ -62,14 +65,16 @@ func (s *service) CheckHealth(ctx context.Context, request *rdcpb.CheckHealthReq
 }
 
 // incidents puts what concerns the whole GPU under the first watched component.
-// Stock has no "unknown", so a GPU that cannot be read is a warning.
+// AMD's RDC has no "unknown", so a GPU that cannot be read is a warning.
 func incidents(g *health.GPU, watched uint32) (all []*rdcpb.HealthIncidents) {
 	first := watched & -watched
 	add := func(bit, result, code uint32, message string) {
 		all = append(all, &rdcpb.HealthIncidents{Component: bit, Health: result, Error: &rdcpb.HealthDetail{Msg: truncate(message, maxMessage), Code: code}})
 	}
 	for _, f := range g.Faults {
-		bit, result, code := componentBits[f.Component], healthWarn, f.RDCCode
+		bit := componentBits[f.Component]
+		result := healthWarn
+		code := f.RDCCode
 		if f.Component == health.Device {
 			bit = first
 		}

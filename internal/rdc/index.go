@@ -9,7 +9,7 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// A stock index is a GPU's number or, with partitionFlag, that and a partition's.
+// An RDC index is a GPU's number or, with partitionFlag, that and a partition's.
 const (
 	numberMask     = 1<<10 - 1
 	partitionShift = 11
@@ -18,7 +18,7 @@ const (
 	maxDevices = 128
 )
 
-// indexOf returns the stock index of a device.
+// indexOf returns the RDC index of a device.
 func indexOf(slot device.Slot) uint32 { return encodeIndex(slot.Index, slot.Partition) }
 
 func encodeIndex(gpu int, partition int32) uint32 {
@@ -28,13 +28,13 @@ func encodeIndex(gpu int, partition int32) uint32 {
 	return partitionFlag | uint32(partition)<<partitionShift | uint32(gpu)
 }
 
-// gpus lists the whole GPUs that stock clients can see, in index order.
+// gpus lists the whole GPUs that RDC clients can see, in index order.
 func (s *service) gpus() []device.Slot {
 	gpus := slices.DeleteFunc(slices.Clone(s.Engine.Devices()), device.Slot.IsPartition)
 	return gpus[:min(len(gpus), maxDevices)]
 }
 
-// device returns what a stock index names. The error is ErrNotFound for a GPU and
+// device returns what an RDC index names. The error is ErrNotFound for a GPU and
 // ErrInvalid for a partition that does not exist.
 func (s *service) device(index uint32) (device.Slot, error) {
 	m, err := s.member(index)
@@ -42,7 +42,8 @@ func (s *service) device(index uint32) (device.Slot, error) {
 }
 
 func (s *service) member(index uint32) (group.Member, error) {
-	number, partition := int(index&numberMask), int32(device.Whole)
+	number := int(index & numberMask)
+	partition := int32(device.Whole)
 	if index&partitionFlag != 0 {
 		partition = int32(index >> partitionShift & numberMask)
 	}

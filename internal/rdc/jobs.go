@@ -61,7 +61,8 @@ func (s *service) GetJobStats(_ context.Context, request *rdcpb.GetJobStatsReque
 		}
 		reply.Processes = append(reply.Processes, info)
 	}
-	reply.NumGpus, reply.NumProcesses = uint32(len(reply.Gpus)), uint32(len(reply.Processes))
+	reply.NumGpus = uint32(len(reply.Gpus))
+	reply.NumProcesses = uint32(len(reply.Processes))
 	return reply, nil
 }
 
@@ -76,7 +77,7 @@ func (s *service) storedIndex(u *job.Usage) uint32 {
 	return math.MaxUint32
 }
 
-// usageInfo sums up some of a job's devices, in stock's units.
+// usageInfo sums up some of a job's devices, in RDC's units.
 func usageInfo(j *job.Job, devices []job.Usage) *rdcpb.GpuUsageInfo {
 	const percent, megahertz, mebibytes = 100, 1e-6, 1.0 / (1 << 20)
 	end := j.End
@@ -103,7 +104,8 @@ func usageInfo(j *job.Job, devices []job.Usage) *rdcpb.GpuUsageInfo {
 	for i := range devices {
 		u := &devices[i]
 		joules, _ := u.Energy.Joules()
-		energy, info.MaxGpuMemoryUsed = energy+joules, max(info.MaxGpuMemoryUsed, uint64(u.MemoryUsedBytes.Max))
+		energy += joules
+		info.MaxGpuMemoryUsed = max(info.MaxGpuMemoryUsed, uint64(u.MemoryUsedBytes.Max))
 		if !counted[u.PCI] { // partitions repeat their GPU's errors
 			counted[u.PCI] = true
 			info.EccCorrect += uint64(u.CorrectableErrors.Total)
@@ -121,7 +123,11 @@ func summary(devices []job.Usage, scale float64, of func(*job.Usage) job.Stat) *
 	low, high := math.Inf(1), math.Inf(-1)
 	for i := range devices {
 		if s := of(&devices[i]); s.Samples > 0 {
-			n, mean, deviation, low, high = n+1, mean+s.Mean, deviation+s.Deviation(), min(low, s.Min), max(high, s.Max)
+			n++
+			mean += s.Mean
+			deviation += s.Deviation()
+			low = min(low, s.Min)
+			high = max(high, s.Max)
 		}
 	}
 	if n == 0 {

@@ -16,7 +16,8 @@ import (
 
 // SetPolicy refuses the reset action: it would end every job on the GPU.
 func (s *service) SetPolicy(ctx context.Context, request *rdcpb.SetPolicyRequest) (*rdcpb.SetPolicyResponse, error) {
-	id, condition := group.ID(request.GetGroupId()), request.GetPolicy().GetCondition()
+	id := group.ID(request.GetGroupId())
+	condition := request.GetPolicy().GetCondition()
 	_, err := s.Policies.Get(id)
 	switch action := request.GetPolicy().GetAction(); {
 	case err != nil:

@@ -19,13 +19,13 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// The sizes of stock clients' strings, less the terminator.
+// The sizes of RDC clients' strings, less the terminator.
 const (
 	maxString  = 255
 	maxVersion = 59
 )
 
-// Options are what the service stands on.
+// Options are the dependencies of the service.
 type Options struct {
 	Engine   *telemetry.Engine
 	Groups   *group.Registry
@@ -45,7 +45,7 @@ type service struct {
 	Options
 }
 
-// Register adds the stock services to a server. Its interceptor must let no call
+// Register adds the RDC services to a server. Its interceptor must let no call
 // through before the engine is ready, and give each a Caller.
 func Register(server grpc.ServiceRegistrar, opts Options) {
 	s := &service{Options: opts}
@@ -53,7 +53,7 @@ func Register(server grpc.ServiceRegistrar, opts Options) {
 	rdcpb.RegisterRdcAdminServer(server, s)
 }
 
-// Serves reports whether a full gRPC method name is one of the stock services'.
+// Serves reports whether a full gRPC method name is one of the RDC services'.
 func Serves(method string) bool {
 	return strings.HasPrefix(method, "/rdc.RdcAPI/") || strings.HasPrefix(method, "/rdc.RdcAdmin/")
 }

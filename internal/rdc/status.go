@@ -11,7 +11,7 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// Stock RDC's statuses.
+// The statuses of AMD's RDC.
 const (
 	statusOK            uint32 = 0
 	statusNotSupported  uint32 = 1
@@ -41,21 +41,23 @@ var statuses = []struct {
 	{state.ErrWrite, statusFileError, true},
 }
 
-// status returns the stock status of an error, which may be nil. A reply has no
+// status returns the RDC status of an error, which may be nil. A reply has no
 // room for its text.
 func (s *service) status(err error) uint32 {
 	if err == nil {
 		return statusOK
 	}
-	status, logged := statusUnknownError, true
+	status := statusUnknownError
+	logged := true
 	for _, known := range statuses {
 		if errors.Is(err, known.cause) {
-			status, logged = known.status, known.logged
+			status = known.status
+			logged = known.logged
 			break
 		}
 	}
 	if logged {
-		s.Log.Warn("refused a stock call", zap.Uint32("status", status), zap.Error(err))
+		s.Log.Warn("refused an RDC call", zap.Uint32("status", status), zap.Error(err))
 	}
 	return status
 }

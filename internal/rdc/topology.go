@@ -10,7 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/topology"
 )
 
-// maxLinks is the size of a stock client's array of one GPU's ports.
+// maxLinks is the size of an RDC client's array of one GPU's ports.
 const maxLinks = 16
 
 var (
@@ -33,7 +33,8 @@ func (s *service) GetTopology(ctx context.Context, request *rdcpb.GetTopologyReq
 	if err != nil || d.Vendor != device.AMD {
 		return &rdcpb.GetTopologyResponse{Status: statusNotSupported}, nil
 	}
-	place, gpus := places[d.PCI], s.gpus()
+	place := places[d.PCI]
+	gpus := s.gpus()
 	reply := &rdcpb.Topology{NumOfGpus: uint32(len(gpus)), NumaNode: math.MaxUint32}
 	if place.NUMANode.Known {
 		reply.NumaNode = place.NUMANode.Value
@@ -49,7 +50,7 @@ func (s *service) GetTopology(ctx context.Context, request *rdcpb.GetTopologyReq
 	return &rdcpb.GetTopologyResponse{Toppology: reply}, nil
 }
 
-// orAllOnes gives stock's mark for a number that is not known.
+// orAllOnes gives RDC's mark for a number that is not known.
 func orAllOnes(n uint32) uint64 {
 	if n == 0 {
 		return math.MaxUint64
@@ -57,7 +58,7 @@ func orAllOnes(n uint32) uint64 {
 	return uint64(n)
 }
 
-// GetLinkStatus lists no links for a GPU that cannot be read: stock has no state for "unknown".
+// GetLinkStatus lists no links for a GPU that cannot be read: AMD's RDC has no state for "unknown".
 func (s *service) GetLinkStatus(ctx context.Context, _ *rdcpb.Empty) (*rdcpb.GetLinkStatusResponse, error) {
 	gpus := s.gpus()
 	ports, err := topology.Ports(ctx, s.Engine, gpus)

@@ -31,7 +31,9 @@ func placementOf(groups []procfs.Cgroup) (p placement) {
 	for _, group := range groups {
 		parts := strings.Split(group.Path, "/")
 		if slurm := parseSlurm(parts); slurm.job != "" && p.job == "" {
-			p.job, p.step, p.daemon = slurm.job, slurm.step, slurm.daemon
+			p.job = slurm.job
+			p.step = slurm.step
+			p.daemon = slurm.daemon
 		}
 		for _, part := range parts {
 			if uid := podGroup.FindStringSubmatch(part); uid != nil && p.podUID == "" {

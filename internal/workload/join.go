@@ -27,16 +27,19 @@ type ownedProcess struct {
 func join(f pollResult) []Use {
 	byDevice := map[device.Key][]Use{}
 	for _, a := range f.allocations {
-		if a.Workload = a.clean(); !slices.ContainsFunc(byDevice[a.Device], func(u Use) bool { return u.Workload == a.Workload }) {
+		a.Workload = a.clean()
+		if !slices.ContainsFunc(byDevice[a.Device], func(u Use) bool { return u.Workload == a.Workload }) {
 			byDevice[a.Device] = append(byDevice[a.Device], a)
 		}
 	}
 	pods := podsByDevice(f.processes)
 	for _, s := range f.processes {
 		s.owner = s.owner.clean()
-		key, at := s.device, allocationOf(s, byDevice[s.device], pods)
+		key := s.device
+		at := allocationOf(s, byDevice[s.device], pods)
 		if whole := device.GPU(key.PCI); at < 0 && key.IsPartition() {
-			if at = allocationOf(s, byDevice[whole], pods); at >= 0 {
+			at = allocationOf(s, byDevice[whole], pods)
+			if at >= 0 {
 				key = whole
 			}
 		}
@@ -44,10 +47,12 @@ func join(f pollResult) []Use {
 			at = slices.IndexFunc(byDevice[key], func(u Use) bool { return u.Workload == s.owner })
 		}
 		if at < 0 {
-			at, byDevice[key] = len(byDevice[key]), append(byDevice[key], Use{Device: key, Workload: s.owner})
+			at = len(byDevice[key])
+			byDevice[key] = append(byDevice[key], Use{Device: key, Workload: s.owner})
 		}
 		use := &byDevice[key][at]
-		if use.Processes = append(use.Processes, s.Process); use.JobID != "" {
+		use.Processes = append(use.Processes, s.Process)
+		if use.JobID != "" {
 			use.User = cmp.Or(use.User, s.owner.User)
 		}
 	}

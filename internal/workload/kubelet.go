@@ -36,7 +36,7 @@ func (k kubelet) poll(ctx context.Context, devices []device.Device) pollResult {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return pollResult{state: source.NotInstalled, detail: "no socket at " + socket + ", so pods are not shown; in a pod, mount its folder"}
+		return pollResult{state: source.NotInstalled, detail: "no socket at " + socket + ", so pods are not shown; in a pod, mount its directory"}
 	case errors.Is(err, fs.ErrPermission):
 		return pollResult{state: source.InitFailed, detail: socket + " is for root only, so pods are not shown; use the workloads tier"}
 	case err != nil:
@@ -94,7 +94,8 @@ func devicesOf(container *podresources.ContainerResources, r resolver) (keys []d
 	seen := map[device.Key]bool{}
 	add := func(key device.Key, ok bool) {
 		if ok && !seen[key] {
-			seen[key], keys = true, append(keys, key)
+			seen[key] = true
+			keys = append(keys, key)
 		}
 	}
 	for _, resource := range container.GetDevices() {

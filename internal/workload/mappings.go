@@ -41,17 +41,20 @@ func (m mappings) poll(_ context.Context, devices []device.Device) pollResult {
 		// Under a host root, var/run may be a link that leads out of it.
 		dirs = []string{filepath.Join(m.root, "run/exporter"), filepath.Join(m.root, "var/run/exporter")}
 	}
-	found := pollResult{state: source.NotInstalled, detail: "no folder " + strings.Join(dirs, " or ") + ", so a Slurm job shows only once it uses a GPU"}
+	found := pollResult{state: source.NotInstalled, detail: "no directory " + strings.Join(dirs, " or ") + ", so a Slurm job shows only once it uses a GPU"}
 	var errs []error
 	for _, dir := range dirs {
 		entries, err := os.ReadDir(dir)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		found.state, found.detail, errs = source.Ready, "", append(errs, err)
+		found.state = source.Ready
+		found.detail = ""
+		errs = append(errs, err)
 		for _, entry := range entries[:min(len(entries), device.MaxDevices)] {
 			uses, err := readMapping(filepath.Join(dir, entry.Name()), resolver{m.root, devices})
-			found.allocations, errs = append(found.allocations, uses...), append(errs, err)
+			found.allocations = append(found.allocations, uses...)
+			errs = append(errs, err)
 		}
 	}
 	if at := slices.IndexFunc(errs, func(err error) bool { return err != nil }); at >= 0 && len(devices) > 0 {
@@ -133,7 +136,7 @@ func (r resolver) mapped(number, instance string, byAMD bool) (device.Key, bool)
 	return gpu, ok
 }
 
-// readSmallFile follows no link and waits for no pipe, since others may write the folder.
+// readSmallFile follows no link and waits for no pipe, since others may write the directory.
 func readSmallFile(path string) (string, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {

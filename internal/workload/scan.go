@@ -39,7 +39,8 @@ func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 			continue // its worker need not be running
 		}
 		processes, err := source.ListProcesses.Do(ctx, lister, source.None{})
-		listed, failures = append(listed, processes...), errors.Join(failures, err)
+		listed = append(listed, processes...)
+		failures = errors.Join(failures, err)
 	}
 	found := pollResult{state: source.Ready}
 	if failures != nil && len(listed) == 0 && !errors.Is(failures, source.ErrNotRunning) {
@@ -53,12 +54,16 @@ func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 	}
 	r := scanPass{processScan: c, known: map[int]ownedProcess{}, jobIDs: map[string]string{}}
 	for _, p := range listed[:min(len(listed), maxUses)] {
-		s, ours := ownedProcess{}, false
+		s := ownedProcess{}
+		ours := false
 		if c.visible {
 			s, ours = r.identify(ctx, p.PID)
 		}
 		if !ours {
-			s.device, s.PID, s.MemoryBytes, s.HasMemory = p.Device, p.PID, p.MemoryBytes, p.HasMemory
+			s.device = p.Device
+			s.PID = p.PID
+			s.MemoryBytes = p.MemoryBytes
+			s.HasMemory = p.HasMemory
 			found.processes = append(found.processes, s)
 		}
 	}
@@ -67,13 +72,13 @@ func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 }
 
 // seesHostPIDs reports whether a host's process id means the same process in our
-// proc folder. In another PID namespace it would name a stranger.
+// proc directory. In another PID namespace it would name an unrelated process.
 func (c *processScan) seesHostPIDs() bool {
 	const initialNamespace = "pid:[4026531836]"
 	proc := filepath.Join(c.root, "proc")
 	var fs unix.Statfs_t
 	if err := unix.Statfs(proc, &fs); err != nil || fs.Type != unix.PROC_SUPER_MAGIC {
-		return err == nil // a tree of plain files holds no stranger
+		return err == nil // a tree of plain files has no namespace
 	}
 	namespace, _ := os.Readlink(filepath.Join(proc, "self/ns/pid"))
 	return namespace == initialNamespace && c.process(1).name() != "" || c.process(2).name() == "kthreadd"
@@ -112,7 +117,7 @@ func (r *scanPass) identify(ctx context.Context, pid int) (s ownedProcess, ours 
 	return s, false
 }
 
-// pod names a pod from the folder in which the kubelet keeps its logs, if that is mounted.
+// pod names a pod from the directory in which the kubelet keeps its logs, if that is mounted.
 func (r *scanPass) pod(uid string) Workload {
 	if r.pods == nil {
 		r.pods = map[string]Workload{}

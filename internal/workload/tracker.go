@@ -26,7 +26,7 @@ type Options struct {
 	// KubeletSocket is empty for the usual places under HostRoot.
 	KubeletSocket string
 	// MappingDirs hold the files that a Slurm prolog writes for other exporters.
-	// If there is none, device-metrics-exporter's folder under HostRoot is read.
+	// If there is none, device-metrics-exporter's directory under HostRoot is read.
 	MappingDirs []string
 	// Listers are asked for their processes, if they answer that call.
 	Listers []source.Component
@@ -163,12 +163,15 @@ func (f *feed) pollOnce(ctx context.Context) (changed bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if found.state == source.Ready {
-		f.found, f.updated = found, time.Now()
+		f.found = found
+		f.updated = time.Now()
 	}
 	if f.State == found.state && f.Detail == found.detail {
 		return false
 	}
-	if f.State, f.Detail = found.state, found.detail; f.State == source.InitFailed {
+	f.State = found.state
+	f.Detail = found.detail
+	if f.State == source.InitFailed {
 		f.log.Warn("source state", zap.Stringer("state", f.State), zap.String("detail", f.Detail))
 	} else {
 		f.log.Info("source state", zap.Stringer("state", f.State), zap.String("detail", f.Detail))

@@ -24,7 +24,8 @@ type users struct {
 
 func (u *users) name(ctx context.Context, uid string) string {
 	if len(u.names) >= maxKnownUsers || time.Since(u.since) > userCacheTTL {
-		u.names, u.since = map[string]string{}, time.Now()
+		u.names = map[string]string{}
+		u.since = time.Now()
 	}
 	if u.names[uid] == "" {
 		u.names[uid] = u.lookUp(ctx, uid)

@@ -114,7 +114,8 @@ func TestAKubeletReplyOfSixMegabytesIsAccepted(t *testing.T) {
 		t.Errorf("got %q; %v: %s", got, found.state, found.detail)
 	}
 	k.Stop()
-	if found = (kubelet{socket: k.Socket}).poll(t.Context(), node); found.state != source.NotInstalled || !strings.Contains(found.detail, k.Socket) {
+	found = (kubelet{socket: k.Socket}).poll(t.Context(), node)
+	if found.state != source.NotInstalled || !strings.Contains(found.detail, k.Socket) {
 		t.Errorf("with no socket: %v: %s", found.state, found.detail)
 	}
 }
@@ -132,7 +133,8 @@ func TestAFeedsLastAnswerOutlastsARestartButNotAnOutage(t *testing.T) {
 		}
 		go f.Run(t.Context(), func() {})
 		for _, want := range []string{"2=a", ""} {
-			if time.Sleep(20 * time.Second); summary(tracker.Uses()) != want || f.Describe().State != source.InitFailed {
+			time.Sleep(20 * time.Second)
+			if summary(tracker.Uses()) != want || f.Describe().State != source.InitFailed {
 				t.Errorf("after %v: %q, %v", time.Since(begun), summary(tracker.Uses()), f.Describe().State)
 			}
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-func TestAClientIsToldOnceForEachEpisode(t *testing.T) {
+func TestAClientIsNotifiedOnceForEachEpisode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const power Condition = 2
 		src, store := sourcetest.New("fake", 1, field.Power), state.Open("", nil)
@@ -56,7 +56,7 @@ func TestAClientIsToldOnceForEachEpisode(t *testing.T) {
 		cancel()
 		running.Wait()
 		if want := []int64{701, 703}; !slices.Equal(notified, want) {
-			t.Errorf("told of %v, want %v", notified, want)
+			t.Errorf("notified of %v, want %v", notified, want)
 		}
 	})
 }

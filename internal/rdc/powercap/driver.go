@@ -100,7 +100,9 @@ func (d *driver) onlyWritable(ctx context.Context, t *target, err error) bool {
 func (d *driver) prepare(ctx context.Context, targets []*target, want int64) error {
 	for _, t := range targets {
 		limit, err := d.read(ctx, t)
-		switch t.before, t.want = limit.Current, want; {
+		t.before = limit.Current
+		t.want = want
+		switch {
 		case d.onlyWritable(ctx, t, err):
 		case err != nil:
 			return err

@@ -1,4 +1,4 @@
-// Package powercap caps the power of the GPUs of stock groups, and keeps each cap
+// Package powercap caps the power of the GPUs of RDC groups, and keeps each cap
 // in force until it is cleared or its group is destroyed.
 package powercap
 
@@ -31,7 +31,7 @@ type Node interface {
 	Devices() []device.Slot
 }
 
-// Options are what a Controller stands on.
+// Options are the dependencies of a Controller.
 type Options struct {
 	Node  Node
 	Store *state.Store
@@ -160,7 +160,8 @@ func (c *Controller) restoreDefaults(ctx context.Context, by string, id group.ID
 
 // targets returns the GPUs of devices, each once, and the records that they have.
 func (c *Controller) targets(devices []device.Slot) (held records, targets []*target) {
-	slots, stored := c.opts.Node.Devices(), c.stored()
+	slots := c.opts.Node.Devices()
+	stored := c.stored()
 	held = records{}
 	for _, gpu := range slots {
 		if gpu.IsPartition() || !slices.ContainsFunc(devices, func(d device.Slot) bool { return d.PCI == gpu.PCI }) {
@@ -169,7 +170,8 @@ func (c *Controller) targets(devices []device.Slot) (held records, targets []*ta
 		t := &target{gpu: gpu}
 		for key, r := range stored {
 			if at, ok := r.locate(slots); ok && at.Key == gpu.Key {
-				held[key], t.held = r, r.microwatts()
+				held[key] = r
+				t.held = r.microwatts()
 			}
 		}
 		targets = append(targets, t)

@@ -30,7 +30,8 @@ func (c *Controller) Run(ctx context.Context) {
 	for range tick.Every(ctx, time.Second) {
 		now := c.opts.Node.Devices()
 		due := time.Since(checked) >= checkInterval || !slices.EqualFunc(devices, now, sameState)
-		if devices = now; due {
+		devices = now
+		if due {
 			checked = time.Now()
 		}
 		_ = c.exclusively(ctx, func() error { c.check(ctx, due); return nil }) // it fails only at the end

@@ -77,7 +77,8 @@ func (k *Kubelet) BeforeList(hook func(context.Context) error) {
 // List implements the API.
 func (k *Kubelet) List(ctx context.Context, _ *podresources.ListPodResourcesRequest) (*podresources.ListPodResourcesResponse, error) {
 	k.mu.Lock()
-	pods, hook := k.pods, k.hook
+	pods := k.pods
+	hook := k.hook
 	k.mu.Unlock()
 	if hook != nil {
 		if err := hook(ctx); err != nil {
