@@ -5,6 +5,7 @@ package device
 import (
 	"cmp"
 	"fmt"
+	"slices"
 )
 
 // Whole is the partition number of a key that names an entire GPU.
@@ -108,3 +109,13 @@ type Optional struct {
 
 // Some returns an Optional that holds n.
 func Some(n uint32) Optional { return Optional{Value: n, Known: true} }
+
+// IsPartitioned reports whether a list shows the GPU at an address to have partitions.
+func IsPartitioned(devices []Device, a Address) bool {
+	return slices.ContainsFunc(devices, func(d Device) bool { return d.PCI == a && (d.IsPartition() || d.Partitioned) })
+}
+
+// Contains reports whether a list has the device with a key.
+func Contains(devices []Device, key Key) bool {
+	return slices.ContainsFunc(devices, func(d Device) bool { return d.Key == key })
+}

@@ -42,11 +42,11 @@ func fit(d Device, live []Device) []Device {
 	// Memory, compute units and the KFD node of a part are not the whole GPU's.
 	whole := Device{Key: GPU(d.PCI), Vendor: d.Vendor, Name: d.Name, Architecture: d.Architecture}
 	switch {
-	case !d.IsPartition() && divided(live, d.PCI):
+	case !d.IsPartition() && IsPartitioned(live, d.PCI):
 		return []Device{whole}
 	case !d.IsPartition():
 		return []Device{d}
-	case live == nil || has(live, d.Key):
+	case live == nil || Contains(live, d.Key):
 		return []Device{whole, d}
 	case len(live) == 1 && live[0].Partitioned: // KFD's nodes are hidden
 		d.ComputePartition, d.MemoryPartition, d.Suspended = live[0].ComputePartition, live[0].MemoryPartition, live[0].Suspended

@@ -105,7 +105,7 @@ func (s *asker) identify(index int32) (device.Device, error) {
 	}
 	var uuid [16]byte // holds the hex digits themselves
 	if s.UUID != nil && s.UUID(&uuid, index) == success {
-		d.UUID = device.UniqueID(string(uuid[:]))
+		d.UUID = probe.UniqueID(string(uuid[:]))
 	}
 	d.Architecture, d.ComputeUnits = s.chip(index)
 	return d, nil

@@ -95,7 +95,7 @@ func (s *asker) identify(agent handle) (device.Device, bool) {
 		Vendor:       device.AMD,
 		Name:         strings.TrimSpace(s.AgentInfo.text(agent, agentProductName)),
 		Architecture: s.AgentInfo.text(agent, agentName),
-		UUID:         device.UniqueID(strings.TrimPrefix(s.AgentInfo.text(agent, agentUUID), "GPU-")),
+		UUID:         probe.UniqueID(strings.TrimPrefix(s.AgentInfo.text(agent, agentUUID), "GPU-")),
 		PCIDeviceID:  uint16(number(agentChipID)),
 		ComputeUnits: number(agentComputeUnits),
 		KFDGPUID:     number(agentKFDID),
