@@ -1,5 +1,5 @@
 // Package rocm reports where ROCm's libraries are and which versions they have.
-// It runs in a worker, and starts no GPU runtime.
+// That includes its compilers. It runs in a worker, and starts no GPU runtime.
 package rocm
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// Name is the name of this source.
+// Name is the name of the probe of the runtime libraries.
 const Name = "rocm"
 
 // Config chooses the libraries, and says how to find and open them.

@@ -13,7 +13,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	dltest.Main(m, map[string]func(Config, []device.Device) source.Component{Name: Open})
+	dltest.Main(m, map[string]func(Config, []device.Device) source.Component{Name: Open, HSAILName: OpenHSAIL, ComgrName: OpenComgr})
 }
 
 func install(t *testing.T, root, file string, flags ...string) string {

@@ -1,6 +1,4 @@
-// Package hsail reports on AMD's compiler libraries: the old HSAIL compiler and
-// its successor, comgr. Both run in workers, and neither opens a GPU.
-package hsail
+package rocm
 
 import (
 	"slices"
@@ -11,22 +9,16 @@ import (
 	"github.com/rdcd/rdcd/internal/source/probe"
 )
 
-// The names of the two sources.
+// The probes of AMD's compilers: the old HSAIL compiler and its successor, comgr.
 const (
-	Name      = "hsail"
+	HSAILName = "hsail"
 	ComgrName = "comgr"
 )
 
 // maxNames bounds a list whose length a library chooses.
 const maxNames = 4096
 
-// Config says where to find a compiler library.
-type Config struct {
-	// ROCmPath, if set, is the only place searched.
-	ROCmPath string
-}
-
-func load[API any](c Config, name, file, advice string) (*API, source.Library) {
+func loadCompiler[API any](c Config, name, file, advice string) (*API, source.Library) {
 	api, _, library := probe.Load[API](dl.ROCm(c.ROCmPath), probe.Wanted{Name: name, File: file, IfMissing: advice, IfIncomplete: advice})
 	return api, library
 }

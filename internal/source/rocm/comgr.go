@@ -1,4 +1,4 @@
-package hsail
+package rocm
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ type comgr struct {
 // OpenComgr reports comgr's version and ISAs, with a finding for each
 // architecture among the devices that it has no target of its own for.
 func OpenComgr(c Config, devices []device.Device) source.Component {
-	api, library := load[comgr](c, ComgrName, "libamd_comgr.so", "install ROCm's package comgr, or Debian's libamd-comgr2")
+	api, library := loadCompiler[comgr](c, ComgrName, "libamd_comgr.so", "install ROCm's package comgr, or Debian's libamd-comgr2")
 	if api == nil {
 		return probe.Report(library)
 	}
@@ -32,7 +32,7 @@ func OpenComgr(c Config, devices []device.Device) source.Component {
 		return probe.Failed(library, err)
 	}
 	library.Facts = []source.Fact{listFact("isas", isas)}
-	return probe.Report(library, judge(library.Version, isas, devices)...)
+	return probe.Report(library, checkArchitectures(library.Version, isas, devices)...)
 }
 
 // isas fails as a whole, since a gap in the list would pass for a GPU without support.

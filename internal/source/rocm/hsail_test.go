@@ -1,4 +1,4 @@
-package hsail
+package rocm
 
 import (
 	"maps"
@@ -17,12 +17,8 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-var openers = map[string]func(Config, []device.Device) source.Component{Name: Open, ComgrName: OpenComgr}
-
-func TestMain(m *testing.M) { dltest.Main(m, openers) }
-
 var doubles = map[string]struct{ code, file string }{
-	Name:      {"testdata/acl.c", "libamdhsail64.so"},
+	HSAILName: {"testdata/acl.c", "libamdhsail64.so"},
 	ComgrName: {"testdata/comgr.c", "libamd_comgr.so.3"},
 }
 
@@ -44,9 +40,9 @@ func gpus(architectures ...string) (devices []device.Device) {
 }
 
 func TestHSAILStaysLoadedAndReportsItsTargets(t *testing.T) {
-	c := build(t, Name)
-	Open(c, nil)
-	l := Open(c, nil).Describe().Libraries[0]
+	c := build(t, HSAILName)
+	OpenHSAIL(c, nil)
+	l := OpenHSAIL(c, nil).Describe().Libraries[0]
 	want := map[string]string{"architectures": "x86,hsail,hsail64", "devices": "Fiji,gfx900", "validates_images": "true"}
 	if l.State != source.Ready || l.Version != "0.8.1" || !maps.Equal(dltest.Facts(l), want) {
 		t.Errorf("got %+v", l)
@@ -64,7 +60,7 @@ func TestHSAILStaysLoadedAndReportsItsTargets(t *testing.T) {
 }
 
 func TestEachMissingSymbolIsNamedAndNothingStaysOpen(t *testing.T) {
-	for name, wanted := range map[string]int{Name: 51, ComgrName: 3} {
+	for name, wanted := range map[string]int{HSAILName: 51, ComgrName: 3} {
 		code, _ := os.ReadFile(doubles[name].code)
 		symbols := regexp.MustCompile(`(?m)(?:^\w[\w ]* \*?|^UNCALLED\()(acl[A-Z]\w+|amd_comgr_get_\w+)[()]`).FindAllStringSubmatch(string(code), -1)
 		if len(symbols) != wanted {
@@ -92,9 +88,9 @@ func TestEachWayOfFailingIsAState(t *testing.T) {
 		state  source.State
 		detail string
 	}{
-		{Open(empty, nil), source.NotInstalled, empty.ROCmPath},
+		{OpenHSAIL(empty, nil), source.NotInstalled, empty.ROCmPath},
 		{OpenComgr(empty, nil), source.NotInstalled, "install ROCm's package comgr"},
-		{Open(build(t, Name, "-DINIT=return NULL"), nil), source.InitFailed, "it went wrong"},
+		{OpenHSAIL(build(t, HSAILName, "-DINIT=return NULL"), nil), source.InitFailed, "it went wrong"},
 		{OpenComgr(build(t, ComgrName, "-DBROKEN=1"), gpus("gfx90a")), source.InitFailed, "status 2 for ISA 1"},
 	} {
 		if d := c.source.Describe(); d.State != c.state || d.Libraries[0].State != c.state || !strings.Contains(d.Detail, c.detail) || d.Findings != nil {
@@ -141,7 +137,7 @@ func TestRealBuildsOfComgrGiveTheirVersionsAndISAs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := dltest.Start(t, ComgrName, Config{ROCmPath: root(t)}, 0).Await(source.Ready, "").Libraries[0]
 			isas := strings.Split(dltest.Facts(l)["isas"], ",")
-			if !strings.HasPrefix(dl.FileVersion(l.Path)+".", l.Version+".") || len(judge(l.Version, isas, gpus("gfx90a", "gfx1030", "gfx999"))) != 1 {
+			if !strings.HasPrefix(dl.FileVersion(l.Path)+".", l.Version+".") || len(checkArchitectures(l.Version, isas, gpus("gfx90a", "gfx1030", "gfx999"))) != 1 {
 				t.Errorf("got %+v", l)
 			}
 			t.Log(l)

@@ -1,4 +1,4 @@
-package hsail
+package rocm
 
 import (
 	"fmt"
@@ -34,8 +34,8 @@ func processor(isa string) string {
 	return name
 }
 
-// judge compares a compiler's ISAs with the architectures of the devices.
-func judge(version string, isas []string, devices []device.Device) (findings []source.Finding) {
+// checkArchitectures compares a compiler's ISAs with the architectures of the devices.
+func checkArchitectures(version string, isas []string, devices []device.Device) (findings []source.Finding) {
 	lacking := map[string][]string{}
 	for _, d := range devices {
 		if name := processor(d.Architecture); name != "" && !slices.Contains(isas, name) {

@@ -1,4 +1,4 @@
-package hsail
+package rocm
 
 import (
 	"errors"
@@ -12,9 +12,9 @@ import (
 	"github.com/rdcd/rdcd/internal/source/probe"
 )
 
-// Open reports the HSAIL compiler's version, architectures and devices.
-func Open(c Config, _ []device.Device) source.Component {
-	api, library := load[acl](c, Name, "libamdhsail64.so", "only old AMD drivers ship it, and today's ROCm has comgr in its place")
+// OpenHSAIL reports the HSAIL compiler's version, architectures and devices.
+func OpenHSAIL(c Config, _ []device.Device) source.Component {
+	api, library := loadCompiler[acl](c, HSAILName, "libamdhsail64.so", "only old AMD drivers ship it, and today's ROCm has comgr in its place")
 	if api == nil {
 		return probe.Report(library)
 	}

@@ -1,4 +1,4 @@
-package hsail
+package rocm
 
 // aclError is acl_error, where 0 is success.
 type aclError uint32
