@@ -9,7 +9,7 @@ import (
 
 func startOnLevelZero(t *testing.T, double zetest.Double) *daemon {
 	t.Helper()
-	env := []string{"LD_LIBRARY_PATH=" + double.Folder, "RDCD_DISABLED_SOURCES=nvml", "ZE_AFFINITY_MASK=1", "ZE_FLAT_DEVICE_HIERARCHY=FLAT"}
+	env := []string{"LD_LIBRARY_PATH=" + double.Dir, "RDCD_DISABLED_SOURCES=nvml", "ZE_AFFINITY_MASK=1", "ZE_FLAT_DEVICE_HIERARCHY=FLAT"}
 	return startWith(t, env, "--interval", "100ms")
 }
 

@@ -24,7 +24,7 @@ func GPU(a Address) Key { return Key{PCI: a, Partition: Whole} }
 // IsPartition reports whether the key names a part of a GPU.
 func (k Key) IsPartition() bool { return k.Partition != Whole }
 
-// String gives the address, followed by "/N" for partition N.
+// String gives the address, tracked by "/N" for partition N.
 func (k Key) String() string {
 	if k.IsPartition() {
 		return fmt.Sprintf("%s/%d", k.PCI, k.Partition)

@@ -33,14 +33,14 @@ type Slot struct {
 // mode. The zero Inventory is empty.
 type Inventory struct {
 	gpus []Slot
-	// followed holds the GPUs that anything but a snapshot has ever listed.
-	followed map[Address]bool
+	// tracked holds the GPUs that anything but a snapshot has ever listed.
+	tracked map[Address]bool
 }
 
 // Update merges what each discoverer sees, the most trusted first, and returns
-// every GPU followed by its partitions.
+// every GPU tracked by its partitions.
 func (inv *Inventory) Update(sightings []Sighting) []Slot {
-	seen := merge(inv.admit(sightings))
+	seen := merge(inv.filterSnapshots(sightings))
 	byAddress := map[Address][]Slot{}
 	for _, s := range seen {
 		byAddress[s.PCI] = append(byAddress[s.PCI], s)
@@ -121,7 +121,7 @@ func (d *Device) fill(o Device) {
 	d.MIGInstance = cmp.Or(d.MIGInstance, o.MIGInstance)
 }
 
-// printable makes firmware's bytes fit for a label or a protobuf string, either
+// printable makes firmware's bytes mergeable for a label or a protobuf string, either
 // of which fails as a whole on invalid UTF-8.
 func printable(s string) string {
 	const longest = 1024

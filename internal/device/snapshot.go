@@ -2,12 +2,12 @@ package device
 
 import "slices"
 
-// admit drops from each snapshot what a following discoverer knows better. For
+// filterSnapshots drops from each snapshot what a following discoverer knows better. For
 // a GPU that one has ever listed, it alone says whether the GPU is there and
 // how it is divided, so that an old answer neither hides a loss nor adds a phantom.
-func (inv *Inventory) admit(sightings []Sighting) []Sighting {
-	if inv.followed == nil {
-		inv.followed = map[Address]bool{}
+func (inv *Inventory) filterSnapshots(sightings []Sighting) []Sighting {
+	if inv.tracked == nil {
+		inv.tracked = map[Address]bool{}
 	}
 	live := map[Address][]Device{}
 	for _, s := range sightings {
@@ -18,8 +18,8 @@ func (inv *Inventory) admit(sightings []Sighting) []Sighting {
 		}
 	}
 	for a := range live {
-		if len(inv.followed) < MaxDevices {
-			inv.followed[a] = true
+		if len(inv.tracked) < MaxDevices {
+			inv.tracked[a] = true
 		}
 	}
 	admitted := slices.Clone(sightings)
@@ -29,16 +29,16 @@ func (inv *Inventory) admit(sightings []Sighting) []Sighting {
 		}
 		admitted[i].Devices = nil
 		for _, d := range s.Devices {
-			if group := live[d.PCI]; group != nil || !inv.followed[d.PCI] {
-				admitted[i].Devices = append(admitted[i].Devices, fit(d, group)...)
+			if group := live[d.PCI]; group != nil || !inv.tracked[d.PCI] {
+				admitted[i].Devices = append(admitted[i].Devices, mergeable(d, group)...)
 			}
 		}
 	}
 	return admitted
 }
 
-// fit returns what a snapshot's device adds to the live view of its GPU, if there is one.
-func fit(d Device, live []Device) []Device {
+// mergeable returns what a snapshot's device adds to the live view of its GPU, if there is one.
+func mergeable(d Device, live []Device) []Device {
 	// Memory, compute units and the KFD node of a part are not the whole GPU's.
 	whole := Device{Key: GPU(d.PCI), Vendor: d.Vendor, Name: d.Name, Architecture: d.Architecture}
 	switch {

@@ -41,8 +41,8 @@ func TestROCmIsSearchedInOrderWithVersionedNames(t *testing.T) {
 		want[i] = write(t, filepath.Join(top, want[i]), "")
 	}
 	write(t, top+"/opt/rocm/lib/libx.so.1.debug", "")
-	write(t, top+"/opt/rocm/lib/libx.so.2/folder", "")
-	if got, err := rocmUnder(top).AndSubfolder("rdc").Find("libx.so"); err != nil || !slices.Equal(got, want) {
+	write(t, top+"/opt/rocm/lib/libx.so.2/directory", "")
+	if got, err := rocmUnder(top).AndSubdir("rdc").Find("libx.so"); err != nil || !slices.Equal(got, want) {
 		t.Errorf("found %q, %v\nwant %q", got, err, want)
 	}
 }

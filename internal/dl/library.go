@@ -29,7 +29,7 @@ type LoadError struct {
 
 func (e *LoadError) Error() string {
 	if e.Dependency != "" {
-		return fmt.Sprintf("%s needs %s, which is not installed; install it, or add its folder to LD_LIBRARY_PATH", e.Path, e.Dependency)
+		return fmt.Sprintf("%s needs %s, which is not installed; install it, or add its directory to LD_LIBRARY_PATH", e.Path, e.Dependency)
 	}
 	return fmt.Sprintf("%s cannot be loaded: %s", e.Path, strings.TrimPrefix(e.Message, e.Path+": "))
 }

@@ -14,10 +14,10 @@ import (
 	"strings"
 )
 
-// Search is a list of folders in which to look for libraries, best first.
+// Search is a list of directories in which to look for libraries, best first.
 type Search []string
 
-// NotFoundError reports a library that is in none of the folders searched.
+// NotFoundError reports a library that is in none of the directories searched.
 type NotFoundError struct {
 	Name   string
 	Looked Search
@@ -27,16 +27,16 @@ func (e *NotFoundError) Error() string {
 	return fmt.Sprintf("%s is not installed; looked in %s", e.Name, strings.Join(e.Looked, ", "))
 }
 
-// System searches where the dynamic loader would: LD_LIBRARY_PATH, the folders
+// System searches where the dynamic loader would: LD_LIBRARY_PATH, the directories
 // of /etc/ld.so.conf, and the standard ones.
-func System() Search { return folders(libraryPath(), loaderFolders("/")) }
+func System() Search { return dirs(libraryPath(), loaderDirs("/")) }
 
 // ROCm searches for ROCm's libraries. A root that is given is the only place.
 // Otherwise the order is ROCM_PATH, LD_LIBRARY_PATH, /opt/rocm, the other
-// /opt/rocm* from the newest down, and the system's folders.
+// /opt/rocm* from the newest down, and the system's directories.
 func ROCm(root string) Search {
 	if root != "" {
-		return folders(rootFolders(root))
+		return dirs(rootDirs(root))
 	}
 	return rocmUnder("/")
 }
@@ -44,18 +44,18 @@ func ROCm(root string) Search {
 func rocmUnder(top string) Search {
 	var chosen []string
 	if root := os.Getenv("ROCM_PATH"); root != "" {
-		chosen = rootFolders(root)
+		chosen = rootDirs(root)
 	}
 	roots := startingWith(filepath.Join(top, "opt"), "rocm")
 	slices.SortStableFunc(roots, func(a, b string) int { return slices.Compare(numbers(b), numbers(a)) })
-	installed := rootFolders(filepath.Join(top, "opt", "rocm"))
+	installed := rootDirs(filepath.Join(top, "opt", "rocm"))
 	for _, root := range roots {
-		installed = append(installed, rootFolders(root)...)
+		installed = append(installed, rootDirs(root)...)
 	}
-	return folders(chosen, libraryPath(), installed, loaderFolders(top))
+	return dirs(chosen, libraryPath(), installed, loaderDirs(top))
 }
 
-func rootFolders(root string) []string {
+func rootDirs(root string) []string {
 	found := []string{filepath.Join(root, "lib")}
 	if lib64 := filepath.Join(root, "lib64"); exists(lib64) {
 		found = append(found, lib64)
@@ -63,21 +63,21 @@ func rootFolders(root string) []string {
 	return found
 }
 
-// libraryPath leaves out empty entries, which to the loader mean the working folder.
+// libraryPath leaves out empty entries, which to the loader mean the working directory.
 func libraryPath() []string {
 	return strings.FieldsFunc(os.Getenv("LD_LIBRARY_PATH"), func(r rune) bool { return r == ':' || r == ';' })
 }
 
-func loaderFolders(top string) []string {
+func loaderDirs(top string) []string {
 	triplet := map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}[runtime.GOARCH]
 	all := append(configured(top, "/etc/ld.so.conf", 4), "/usr/lib/"+triplet, "/usr/lib64", "/usr/lib", "/lib64", "/lib")
 	for i := range all {
 		all[i] = filepath.Join(top, all[i])
 	}
-	return slices.DeleteFunc(all, func(folder string) bool { return !exists(folder) })
+	return slices.DeleteFunc(all, func(dir string) bool { return !exists(dir) })
 }
 
-// configured lists the folders of one of the loader's files, and of those that it includes.
+// configured lists the directories of one of the loader's files, and of those that it includes.
 func configured(top, file string, depth int) (found []string) {
 	text, _ := os.ReadFile(filepath.Join(top, file))
 	for line := range strings.Lines(string(text)) {
@@ -98,34 +98,34 @@ func configured(top, file string, depth int) (found []string) {
 	return found
 }
 
-// folders joins lists into a search of clean, absolute and distinct paths.
-func folders(lists ...[]string) (s Search) {
-	for _, folder := range slices.Concat(lists...) {
-		if folder, err := filepath.Abs(folder); err == nil && !slices.Contains(s, folder) {
-			s = append(s, folder)
+// directories joins lists into a search of clean, absolute and distinct paths.
+func dirs(lists ...[]string) (s Search) {
+	for _, dir := range slices.Concat(lists...) {
+		if dir, err := filepath.Abs(dir); err == nil && !slices.Contains(s, dir) {
+			s = append(s, dir)
 		}
 	}
 	return s
 }
 
-// AndSubfolder looks in the named subfolder of each folder, then in the folder itself.
-func (s Search) AndSubfolder(name string) Search {
+// AndSubdir looks in the named subdirectory of each directory, then in the directory itself.
+func (s Search) AndSubdir(name string) Search {
 	var wider []string
-	for _, folder := range s {
-		wider = append(wider, filepath.Join(folder, name), folder)
+	for _, dir := range s {
+		wider = append(wider, filepath.Join(dir, name), dir)
 	}
-	return folders(wider)
+	return dirs(wider)
 }
 
-// Find returns every file of a library, best first. In each folder the name as
+// Find returns every file of a library, best first. In each directory the name as
 // given comes before its versions (NAME.7, NAME.7.1, NAME.6), since runtime
 // packages ship only those. With no file, the error is a *NotFoundError, or a
-// *LoadError if a folder could not be looked into.
+// *LoadError if a directory could not be looked into.
 func (s Search) Find(name string) ([]string, error) {
 	var found []string
 	var denied error
-	for _, folder := range s {
-		path := filepath.Join(folder, name)
+	for _, dir := range s {
+		path := filepath.Join(dir, name)
 		for _, file := range append([]string{path}, versionsOf(path)...) {
 			info, err := os.Stat(file)
 			if err == nil && info.Mode().IsRegular() {
@@ -169,11 +169,11 @@ func (s Search) Load(name string, mode Mode) (*Library, error) {
 	return nil, failure
 }
 
-func startingWith(folder, prefix string) (paths []string) {
-	entries, _ := os.ReadDir(folder)
+func startingWith(dir, prefix string) (paths []string) {
+	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), prefix) {
-			paths = append(paths, filepath.Join(folder, entry.Name()))
+			paths = append(paths, filepath.Join(dir, entry.Name()))
 		}
 	}
 	return paths

@@ -51,7 +51,7 @@ func event(id ID, name, help string) ID {
 	return declare(Field{ID: id, Name: name, Kind: Event, Type: Text, Set: ByName, Help: help}, nil)
 }
 
-// alias declares a second stock id for the same quantity.
+// alias declares a second RDC id for the same quantity.
 func alias(id ID, name string, of ID) ID {
 	f := *byID[of]
 	f.ID, f.Name, f.Set = id, name, max(f.Set, Extra)

@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// ID is a field's number: AMD's stock id, or one of ours from FirstOwn up.
+// ID is a field's number: AMD's id, or one of ours from FirstOwn up.
 type ID uint32
 
-// FirstOwn is the lowest id of a field that stock RDC lacks.
+// FirstOwn is the lowest id of a field that AMD's RDC lacks.
 const FirstOwn ID = 1_000_000
 
 // String gives the field's name, or the number of an unknown field.
@@ -51,7 +51,7 @@ const (
 	Default  Set = iota // in "default" and "all"
 	Profiler            // in "profiler" and "all"; reading it locks the GPU's profiler
 	Extra               // in "all" only
-	ByName              // in no set: too dear to read unless it is named
+	ByName              // in no set: too slow to read unless it is named
 )
 
 // Row places a field in a family, such as the counts of all ECC blocks. The
@@ -68,12 +68,12 @@ type Field struct {
 	Kind Kind
 	Unit Unit
 	Set  Set
-	// Metric is the Prometheus name, in base units. Fields that stock RDC
+	// Metric is the Prometheus name, in base units. Fields that AMD's RDC
 	// offers under two ids share one. Events have none.
 	Metric string
 	Row    Row
 	Help   string
-	// Interval is the shortest default interval of a field that is dear to
+	// Interval is the shortest default interval of a field that is slow to
 	// read or slow to move. A watch may ask for less.
 	Interval time.Duration
 	// PerPartition is set if a partition has a value of its own. Other fields

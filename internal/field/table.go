@@ -4,13 +4,13 @@ package field
 // which the hashing of a map shows. The zero Table is empty.
 type Table[T any] struct {
 	// Ids are dense from 0, and again from FirstOwn.
-	stock, own []T
+	rdc, own []T
 }
 
 // At returns a field's entry, or the zero T.
 func (t *Table[T]) At(id ID) (entry T) {
-	if id < ID(len(t.stock)) {
-		return t.stock[id]
+	if id < ID(len(t.rdc)) {
+		return t.rdc[id]
 	}
 	if at := id - FirstOwn; at < ID(len(t.own)) {
 		return t.own[at]
@@ -20,7 +20,7 @@ func (t *Table[T]) At(id ID) (entry T) {
 
 // Set stores the entry of a field of the catalogue.
 func (t *Table[T]) Set(id ID, entry T) {
-	half := &t.stock
+	half := &t.rdc
 	if id >= FirstOwn {
 		half, id = &t.own, id-FirstOwn
 	}

@@ -1,7 +1,7 @@
 package field
 
-// Unit is the unit in which a field is sampled and served over gRPC: the stock
-// one, for a stock field.
+// Unit is the unit in which a field is sampled and served over gRPC: the RDC
+// one, for a RDC field.
 type Unit struct {
 	Symbol string
 	// One of this unit is mul/div base units. Dividing by 1e6 rounds

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	trialBytes   = 1 << 20
+	testBytes    = 1 << 20
 	attachGlobal = 1 // hipMemAttachGlobal
 )
 
@@ -23,8 +23,8 @@ type memoryAPI struct {
 	HostFree      func(address uintptr) status                             `sym:"hipHostFree"`
 }
 
-// exercise allocates and frees each kind of memory on one device.
-func (s *asker) exercise(index int32, address device.Address) source.Finding {
+// testAllocation allocates and frees each kind of memory on one device.
+func (s *runtime) testAllocation(index int32, address device.Address) source.Finding {
 	where := fmt.Sprintf("HIP device %d (%s)", index, address)
 	m, err := dl.Bind[memoryAPI](s.library)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *asker) exercise(index int32, address device.Address) source.Finding {
 	return source.Finding{Severity: source.Note, Code: "allocation_passed", Text: where + " allocated and freed host, device and shared memory"}
 }
 
-func (s *asker) allocate(m *memoryAPI, index int32) (failures []string) {
+func (s *runtime) allocate(m *memoryAPI, index int32) (failures []string) {
 	if err := s.check("hipSetDevice", m.SetDevice(index)); err != nil {
 		return []string{err.Error()}
 	}
@@ -48,9 +48,9 @@ func (s *asker) allocate(m *memoryAPI, index int32) (failures []string) {
 		get  func(*uintptr) status
 		free func(uintptr) status
 	}{
-		{"host", func(p *uintptr) status { return m.HostMalloc(p, trialBytes, 0) }, m.HostFree},
-		{"device", func(p *uintptr) status { return m.Malloc(p, trialBytes) }, m.Free},
-		{"shared", func(p *uintptr) status { return m.MallocManaged(p, trialBytes, attachGlobal) }, m.Free},
+		{"host", func(p *uintptr) status { return m.HostMalloc(p, testBytes, 0) }, m.HostFree},
+		{"device", func(p *uintptr) status { return m.Malloc(p, testBytes) }, m.Free},
+		{"shared", func(p *uintptr) status { return m.MallocManaged(p, testBytes, attachGlobal) }, m.Free},
 	} {
 		var memory uintptr
 		err := s.check("allocating "+kind.name+" memory", kind.get(&memory))

@@ -32,7 +32,7 @@ type Config struct {
 	Active bool
 }
 
-type asker struct {
+type runtime struct {
 	*api
 	probe.Runtime
 	library *dl.Library
@@ -44,7 +44,7 @@ func Open(c Config, kernel []device.Device) source.Component {
 	// Either would make HIP count fewer compute units than a GPU has.
 	_, _ = os.Unsetenv("ROC_GLOBAL_CU_MASK"), os.Unsetenv("HSA_COOP_CU_COUNT")
 
-	s := new(asker)
+	s := new(runtime)
 	s.api, s.library, s.Library = probe.Load[api](dl.ROCm(c.ROCmPath), probe.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
 	if s.api != nil {
 		s.enumerate(c.Active)
@@ -52,7 +52,7 @@ func Open(c Config, kernel []device.Device) source.Component {
 	return s.Report(kernel)
 }
 
-func (s *asker) enumerate(active bool) {
+func (s *runtime) enumerate(active bool) {
 	var count int32
 	call, st := "hipInit", s.Init(0)
 	if st == success {
@@ -81,13 +81,13 @@ func (s *asker) enumerate(active bool) {
 		}
 		s.Devices = append(s.Devices, d)
 		if active {
-			s.Findings = append(s.Findings, s.exercise(index, d.PCI))
+			s.Findings = append(s.Findings, s.testAllocation(index, d.PCI))
 		}
 	}
 }
 
 // identify needs only the address. Any other answer that fails is left unknown.
-func (s *asker) identify(index int32) (device.Device, error) {
+func (s *runtime) identify(index int32) (device.Device, error) {
 	var busID, name [256]byte
 	if err := s.check("hipDeviceGetPCIBusId", s.BusID(&busID[0], int32(len(busID)), index)); err != nil {
 		return device.Device{}, err
@@ -111,7 +111,7 @@ func (s *asker) identify(index int32) (device.Device, error) {
 	return d, nil
 }
 
-func (s *asker) chip(index int32) (architecture string, computeUnits uint32) {
+func (s *runtime) chip(index int32) (architecture string, computeUnits uint32) {
 	buffer := new(propertiesBuffer)
 	if s.Properties(buffer, index) != success {
 		return "", 0

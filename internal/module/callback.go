@@ -74,7 +74,7 @@ func (m *module) get(ctx context.Context, fields []gpuField) []source.Value {
 		case m.calls.Get == nil:
 			c.answers[i] = source.Absent(source.Failed, lacks(getSymbol).Error())
 		case result != statusOK:
-			c.answers[i] = refusal(result)
+			c.answers[i] = absentFor(result)
 		default:
 			c.answers[i] = source.Absent(source.Failed, "the module left it out of its answer")
 		}

@@ -79,13 +79,13 @@ type counter struct {
 	withheld string
 }
 
-func (r release) counter(f *field.Field, moduleID uint32, statedUnit string) counter {
+func (r release) counter(f *field.Field, moduleID uint32, configuredUnit string) counter {
 	c := counter{Field: f, moduleID: moduleID, scale: 1}
 	const code = float64(statusBadParameter)
 	c.errorValues = []float64{code}
 	unit := r.rateUnit
-	if r.amd && statedUnit != automatic {
-		unit = statedUnit
+	if r.amd && configuredUnit != automatic {
+		unit = configuredUnit
 	}
 	fixed := !r.amd || (r.maybeNewest && unit == perMillisecond)
 
@@ -114,13 +114,13 @@ func (r release) counter(f *field.Field, moduleID uint32, statedUnit string) cou
 }
 
 // counters returns the fields that a module offers, by our id.
-func (r release) counters(idOf namer, listed []uint32, statedUnit string) map[field.ID]counter {
+func (r release) counters(idOf idLookup, listed []uint32, configuredUnit string) map[field.ID]counter {
 	all := map[field.ID]counter{}
 	for _, f := range field.All() {
 		id := r.moduleID(f, idOf, listed)
 		// Without a query, only AMD's module can be known to offer anything.
 		if id != 0 && f.Kind != field.Event && (slices.Contains(listed, id) || (listed == nil && r.amd)) {
-			all[f.ID] = r.counter(f, id, statedUnit)
+			all[f.ID] = r.counter(f, id, configuredUnit)
 		}
 	}
 	return all

@@ -12,17 +12,17 @@ import (
 type target struct {
 	device.Device
 	index uint32
-	// barred is set, with the reason, unless index is believed to be this device's.
-	barred *source.Value
+	// excluded is set, with the reason, unless index is believed to be this device's.
+	excluded *source.Value
 	// guessed is set if no library confirmed the order that gave the index.
 	guessed  bool
 	verified bool
 }
 
-func (t *target) assign(index uint32) { t.index, t.barred = index, nil }
+func (t *target) assign(index uint32) { t.index, t.excluded = index, nil }
 
-func (t *target) bar(reason source.Reason, detail string) {
-	t.barred = new(source.Absent(reason, detail))
+func (t *target) exclude(reason source.Reason, detail string) {
+	t.excluded = new(source.Absent(reason, detail))
 }
 
 // node is the AMD devices in address order, each GPU ahead of its partitions.
@@ -34,7 +34,7 @@ func newNode(devices []device.Device, r release, sockets [][]processor) node {
 	for _, d := range devices {
 		if d.Vendor == device.AMD {
 			t := &target{Device: d}
-			t.bar(source.Unavailable, "the module does not see this device")
+			t.exclude(source.Unavailable, "the module does not see this device")
 			n = append(n, t)
 		}
 	}
@@ -54,7 +54,7 @@ func newNode(devices []device.Device, r release, sockets [][]processor) node {
 			t.Architecture = cmp.Or(t.Architecture, whole.Architecture)
 		}
 		if r.amd && !t.IsPartition() && len(n.partitions(t.PCI)) > 0 {
-			t.bar(source.Unsupported, "a partitioned GPU is profiled by partition")
+			t.exclude(source.Unsupported, "a partitioned GPU is profiled by partition")
 		}
 	}
 	return n
@@ -124,11 +124,11 @@ func (n node) indexBySocket(r release, sockets [][]processor) {
 			t.KFDGPUID = cmp.Or(t.KFDGPUID, p.gpuID)
 			switch {
 			case r.amd && p.unmapped:
-				t.bar(source.Unavailable, "AMD SMI cannot read the KFD id of this or an earlier GPU, so the module would answer for another")
+				t.exclude(source.Unavailable, "AMD SMI cannot read the KFD id of this or an earlier GPU, so the module would answer for another")
 			case len(socket) > 1:
 				t.assign(partitionIndex(s, position))
 			case r.maybeFlat && flat != s:
-				t.bar(source.Unsupported, "ROCm "+r.name+" may number a whole GPU that follows a partitioned one in either of two ways")
+				t.exclude(source.Unsupported, "ROCm "+r.name+" may number a whole GPU that follows a partitioned one in either of two ways")
 			default:
 				t.assign(uint32(s))
 			}

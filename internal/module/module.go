@@ -23,7 +23,7 @@ type module struct {
 	release     release
 	counters    map[field.ID]counter
 	node        node
-	primed      bool
+	warmedUp    bool
 
 	collector collector
 	request   []gpuField
@@ -38,14 +38,14 @@ func (m *module) Capabilities() source.Capabilities {
 }
 
 func (m *module) Watch(ctx context.Context, pairs []source.Pair) error {
-	return m.announce(ctx, watchSymbol, m.calls.Watch, pairs)
+	return m.syncWatch(ctx, watchSymbol, m.calls.Watch, pairs)
 }
 
 func (m *module) Unwatch(ctx context.Context, pairs []source.Pair) error {
-	return m.announce(ctx, unwatchSymbol, m.calls.Unwatch, pairs)
+	return m.syncWatch(ctx, unwatchSymbol, m.calls.Unwatch, pairs)
 }
 
-func (m *module) announce(ctx context.Context, symbol string, call func(*gpuField, uint32) status, pairs []source.Pair) error {
+func (m *module) syncWatch(ctx context.Context, symbol string, call func(*gpuField, uint32) status, pairs []source.Pair) error {
 	var fields []gpuField
 	for _, pair := range pairs {
 		if f, absent := m.translate(ctx, pair); absent == nil {
@@ -81,8 +81,8 @@ func (m *module) translate(ctx context.Context, pair source.Pair) (gpuField, *so
 		return gpuField{}, new(unsupported("the module does not offer this field"))
 	case t == nil:
 		return gpuField{}, new(unsupported("the module does not see this device"))
-	case t.barred != nil:
-		return gpuField{}, t.barred
+	case t.excluded != nil:
+		return gpuField{}, t.excluded
 	case !m.release.defines(pair.Field, t.Architecture):
 		if t.Architecture == "" {
 			return gpuField{}, new(unsupported("only some GPUs have this counter, and this one's architecture is unknown"))
@@ -91,7 +91,7 @@ func (m *module) translate(ctx context.Context, pair source.Pair) (gpuField, *so
 	case c.withheld != "":
 		return gpuField{}, new(unsupported(c.withheld))
 	}
-	m.prime(ctx)
+	m.warmUp(ctx)
 	return gpuField{t.index, c.moduleID}, m.verify(ctx, t)
 }
 

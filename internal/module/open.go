@@ -70,8 +70,8 @@ func open(c Config, devices []device.Device) (*module, source.State, error) {
 
 	// The module has one undefined symbol, which the bootstrap library holds.
 	// Lazy binding lets it load without.
-	folder := filepath.Dir(path)
-	bootstrap, _ := dl.Search{filepath.Dir(folder), folder}.Load("librdc_bootstrap.so", dl.Global)
+	dir := filepath.Dir(path)
+	bootstrap, _ := dl.Search{filepath.Dir(dir), dir}.Load("librdc_bootstrap.so", dl.Global)
 	library, err := dl.Open(path, 0)
 	if err != nil {
 		return nil, source.NotLoadable, err
@@ -95,7 +95,7 @@ func open(c Config, devices []device.Device) (*module, source.State, error) {
 	if err != nil {
 		return nil, source.InitFailed, fmt.Errorf("%s: %w", path, err)
 	}
-	idOf := namesIn(cmp.Or(bootstrap, library))
+	idOf := idLookupOf(cmp.Or(bootstrap, library))
 	if strings.HasPrefix(filepath.Base(path), profilerLibrary) || library.Symbol("rocprofiler_configure") != 0 {
 		m.release = identify(idOf, listed, root)
 	}
@@ -113,7 +113,7 @@ func open(c Config, devices []device.Device) (*module, source.State, error) {
 
 // locate returns a clean, absolute path: the module finds its data from it.
 func locate(c Config) (string, error) {
-	search, name := dl.ROCm(c.ROCmPath).AndSubfolder("rdc"), cmp.Or(c.Path, profilerLibrary)
+	search, name := dl.ROCm(c.ROCmPath).AndSubdir("rdc"), cmp.Or(c.Path, profilerLibrary)
 	if strings.ContainsRune(name, filepath.Separator) {
 		path, err := filepath.Abs(name)
 		if err != nil {
@@ -130,14 +130,14 @@ func locate(c Config) (string, error) {
 
 // rootOf returns ROOT for ROOT/lib/rdc/FILE and ROOT/lib/FILE.
 func rootOf(path string) string {
-	folder := filepath.Dir(path)
-	if filepath.Base(folder) == "rdc" {
-		folder = filepath.Dir(folder)
+	dir := filepath.Dir(path)
+	if filepath.Base(dir) == "rdc" {
+		dir = filepath.Dir(dir)
 	}
-	return filepath.Dir(folder)
+	return filepath.Dir(dir)
 }
 
-func namesIn(library *dl.Library) namer {
+func idLookupOf(library *dl.Library) idLookup {
 	api, err := dl.Bind[struct {
 		IDOf func(name string) uint32 `sym:"get_field_id_from_name"`
 	}](library)

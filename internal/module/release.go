@@ -61,11 +61,11 @@ var markers = []struct {
 	{"RDC_FI_PROF_MEAN_OCCUPANCY_PER_CU", rocm62},
 }
 
-// namer gives a field's id in the installed release, or 0.
-type namer func(name string) uint32
+// idLookup gives a field's id in the installed release, or 0.
+type idLookup func(name string) uint32
 
 // identify tells the release of AMD's module. Without a query, listed is nil.
-func identify(idOf namer, listed []uint32, root string) release {
+func identify(idOf idLookup, listed []uint32, root string) release {
 	r := identifyByList(listed)
 	for _, m := range markers {
 		if idOf(m.name) != 0 {
@@ -106,7 +106,7 @@ var idsIn62 = map[field.ID]uint32{
 }
 
 // moduleID returns the module's own id for a field of the catalogue, or 0.
-func (r release) moduleID(f *field.Field, idOf namer, listed []uint32) uint32 {
+func (r release) moduleID(f *field.Field, idOf idLookup, listed []uint32) uint32 {
 	switch {
 	case !r.amd:
 		return uint32(f.ID)

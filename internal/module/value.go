@@ -13,7 +13,7 @@ import (
 // decode takes a value as the module gave it. Past its type's end, the union holds garbage.
 func decode(v *gpuFieldValue) source.Value {
 	if v.Status != statusOK {
-		return refusal(v.Status)
+		return absentFor(v.Status)
 	}
 	bits := binary.NativeEndian.Uint64(v.Value[:])
 	switch v.Type {
@@ -31,7 +31,7 @@ func decode(v *gpuFieldValue) source.Value {
 	}
 }
 
-func refusal(s status) source.Value {
+func absentFor(s status) source.Value {
 	reason := source.Failed
 	switch s {
 	case statusNotSupported:

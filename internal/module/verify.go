@@ -11,15 +11,15 @@ import (
 // unusedIndex names no GPU.
 const unusedIndex = 1023
 
-// prime makes the module's first read, which also starts HSA and takes the
+// warmUp makes the module's first read, which also starts HSA and takes the
 // profiler lock. From 7.0 the module looks up the first index before it has
 // built its table, and ties that index to its first GPU for good; so the first
 // index is one that we never use. Earlier releases would read out of bounds.
-func (m *module) prime(ctx context.Context) {
-	if m.primed {
+func (m *module) warmUp(ctx context.Context) {
+	if m.warmedUp {
 		return
 	}
-	m.primed = true
+	m.warmedUp = true
 	if m.release.amd && !m.release.byAgent {
 		m.get(ctx, []gpuField{{unusedIndex, uint32(field.ActiveWaves)}})
 	}
@@ -29,14 +29,14 @@ func (m *module) prime(ctx context.Context) {
 // its first GPU when it does not know an index, so where it can say which GPU
 // it samples, an index is trusted only once it has named the right one.
 func (m *module) verify(ctx context.Context, t *target) *source.Value {
-	if t.barred != nil || t.verified || !m.release.amd || m.release.byAgent {
-		return t.barred
+	if t.excluded != nil || t.verified || !m.release.amd || m.release.byAgent {
+		return t.excluded
 	}
 	if m.kfdIDField() == 0 {
 		if t.verified = true; t.guessed && t != m.node.firstAgent() {
-			t.bar(source.Unavailable, "without AMD SMI the module may answer for its first GPU, and this release cannot be asked which it samples")
+			t.exclude(source.Unavailable, "without AMD SMI the module may answer for its first GPU, and this release cannot be asked which it samples")
 		}
-		return t.barred
+		return t.excluded
 	}
 	answer := m.sampledID(ctx, t)
 	switch id := answer.Int(); {
@@ -46,10 +46,10 @@ func (m *module) verify(ctx context.Context, t *target) *source.Value {
 	case t.KFDGPUID == 0:
 		m.verifyDistinct(ctx)
 	case id != int64(t.KFDGPUID):
-		t.bar(source.Invalid, fmt.Sprintf("the module samples the GPU with KFD id %d in place of this one, %d", id, t.KFDGPUID))
+		t.exclude(source.Invalid, fmt.Sprintf("the module samples the GPU with KFD id %d in place of this one, %d", id, t.KFDGPUID))
 	}
 	t.verified = true
-	return t.barred
+	return t.excluded
 }
 
 // verifyDistinct serves for devices whose own KFD id is unknown. An index that
@@ -57,15 +57,15 @@ func (m *module) verify(ctx context.Context, t *target) *source.Value {
 // if no id comes twice.
 func (m *module) verifyDistinct(ctx context.Context) {
 	seen, repeated := map[source.Value]bool{}, false
-	for _, t := range m.node.where(func(t *target) bool { return t.barred == nil || t.verified }) {
+	for _, t := range m.node.where(func(t *target) bool { return t.excluded == nil || t.verified }) {
 		if id := m.sampledID(ctx, t); id.Present() {
 			repeated = repeated || seen[id]
 			seen[id] = true
 		}
 	}
-	for _, t := range m.node.where(func(t *target) bool { return t.barred == nil && t.KFDGPUID == 0 }) {
+	for _, t := range m.node.where(func(t *target) bool { return t.excluded == nil && t.KFDGPUID == 0 }) {
 		if t.verified = true; repeated {
-			t.bar(source.Invalid, "the module samples one GPU under several indexes, and this one's KFD id is unknown")
+			t.exclude(source.Invalid, "the module samples one GPU under several indexes, and this one's KFD id is unknown")
 		}
 	}
 }

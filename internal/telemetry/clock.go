@@ -10,7 +10,7 @@ import (
 const never = time.Duration(1<<63 - 1)
 
 // clock measures the engine's time: a monotonic duration since the last whole
-// second of the daemon's beat before its start. Wall time is derived only on the
+// second of the daemon's tick before its start. Wall time is derived only on the
 // way out, so a stepped clock changes no age.
 type clock struct {
 	start     time.Time

@@ -29,14 +29,14 @@ func (e *Engine) Discover(ctx context.Context) error {
 	if e.PauseState().Paused {
 		return ErrPaused
 	}
-	errs := make([]error, len(e.inputs))
+	errs := make([]error, len(e.components))
 	var all sync.WaitGroup
-	asking, cancel := context.WithCancel(ctx)
+	rescanCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.ctx, cancel)()
-	for i, in := range e.inputs {
+	for i, in := range e.components {
 		if in.can.Worker != nil {
-			all.Go(func() { errs[i] = in.can.Worker.Rescan(asking) })
+			all.Go(func() { errs[i] = in.can.Worker.Rescan(rescanCtx) })
 		}
 	}
 	all.Wait()
@@ -63,17 +63,17 @@ func (e *Engine) Findings() []source.Finding {
 // describe asks every source to describe itself. Probes first hear what the
 // others see, so that no answer about an earlier topology gets through.
 func (e *Engine) describe() (descriptions []source.Description, settled bool) {
-	descriptions = make([]source.Description, len(e.inputs))
+	descriptions = make([]source.Description, len(e.components))
 	var live []device.Sighting
-	for i, in := range e.inputs {
+	for i, in := range e.components {
 		if !in.can.Probe {
 			descriptions[i] = in.Describe()
 			live = append(live, device.Sighting{By: descriptions[i].Name, Devices: descriptions[i].Devices})
 		}
 	}
-	settled = closed(e.ready) || !e.settling(descriptions)
+	settled = closed(e.ready) || !e.awaitingSources(descriptions)
 	devices := present(new(device.Inventory).Update(live))
-	for i, in := range e.inputs {
+	for i, in := range e.components {
 		if in.can.Probe {
 			if settled {
 				in.can.SetDevices(devices)
@@ -84,9 +84,9 @@ func (e *Engine) describe() (descriptions []source.Description, settled bool) {
 	return descriptions, settled
 }
 
-// prompt tells sources that are not running of a series that waits for one.
-func (e *Engine) prompt(s *series) {
-	for _, in := range e.inputs {
+// requestSource tells sources that are not running of a series that waits for one.
+func (e *Engine) requestSource(s *series) {
+	for _, in := range e.components {
 		if in.can.Worker != nil && in.desc.State != source.Ready && s.slot != nil && in.mayServe(s.slot.Vendor) {
 			in.can.Worker.Request(s.pair.Field)
 		}
@@ -94,7 +94,7 @@ func (e *Engine) prompt(s *series) {
 }
 
 var (
-	gravity       = []source.Severity{source.Fault, source.Warning, source.Note}
+	severityOrder = []source.Severity{source.Fault, source.Warning, source.Note}
 	findingLevels = map[source.Severity]zapcore.Level{source.Fault: zap.ErrorLevel, source.Warning: zap.WarnLevel}
 )
 
@@ -108,7 +108,7 @@ func (e *Engine) inspect(descriptions []source.Description) {
 		all = append(all, d.Findings...)
 	}
 	slices.SortStableFunc(all, func(a, b source.Finding) int {
-		return slices.Index(gravity, a.Severity) - slices.Index(gravity, b.Severity)
+		return slices.Index(severityOrder, a.Severity) - slices.Index(severityOrder, b.Severity)
 	})
 	for _, f := range all {
 		if len(findings) < maxFindings && !slices.Contains(findings, f) {

@@ -18,13 +18,13 @@ import (
 // probe has no answer until it is asked, and then a GPU of its own and a finding.
 type probe struct {
 	source.Worker
-	asked atomic.Bool
-	told  atomic.Int32
+	asked    atomic.Bool
+	reported atomic.Int32
 }
 
 var fault = source.Finding{Severity: source.Fault, Code: "fault"}
 
-func (s *probe) SetDevices(devices []device.Device) { s.told.Store(int32(len(devices))) }
+func (s *probe) SetDevices(devices []device.Device) { s.reported.Store(int32(len(devices))) }
 func (s *probe) Rescan(context.Context) error       { s.asked.Store(true); return nil }
 func (*probe) Pause(context.Context) error          { return nil }
 func (*probe) Resume()                              {}
@@ -67,8 +67,8 @@ func TestDiscoverReturnsWithItsAnswersInPlace(t *testing.T) {
 		if err := e.Discover(t.Context()); err != nil || len(e.Devices()) != 2 || !slices.Equal(e.Findings(), []source.Finding{fault, warning}) {
 			t.Errorf("got %v, %v and %v", err, e.Devices(), e.Findings())
 		}
-		if pass(time.Minute); e.Discover(t.Context()) != nil || s.told.Load() != 1 {
-			t.Error("the probe was told of its own GPU, which it would take for a change")
+		if pass(time.Minute); e.Discover(t.Context()) != nil || s.reported.Load() != 1 {
+			t.Error("the probe was reported of its own GPU, which it would take for a change")
 		}
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rdcd/rdcd/internal/tick"
 )
 
-// Errors that tell a caller's mistakes apart. They come wrapped with the cause.
+// Errors that syncWatches a caller's mistakes apart. They come wrapped with the cause.
 var (
 	ErrInvalid  = errors.New("invalid request")
 	ErrNotFound = errors.New("not found")
@@ -42,7 +42,7 @@ type Options struct {
 	// Awaited names the sources whose first device lists are numbered together,
 	// so that indexes follow address order whichever answers first.
 	Awaited []string
-	// Inspect finds what no single source can, whenever one has news.
+	// Inspect finds what no single source can, whenever one has added.
 	Inspect func([]source.Description) []source.Finding
 	// WallClock is time.Now by default.
 	WallClock func() time.Time
@@ -51,23 +51,23 @@ type Options struct {
 
 // Engine samples what is watched. Its methods are safe for concurrent use.
 type Engine struct {
-	opts    Options
-	inputs  []*input
-	changed chan struct{}
-	ready   chan struct{}
-	stopped chan struct{}
-	tasks   sync.WaitGroup
-	pause   pauseControl
-	events  eventLog
+	opts       Options
+	components []*component
+	changed    chan struct{}
+	ready      chan struct{}
+	stopped    chan struct{}
+	tasks      sync.WaitGroup
+	pause      pauseControl
+	events     eventLog
 	// refreshing keeps an older set of descriptions from overtaking a newer.
 	refreshing sync.Mutex
 
-	// mu guards the rest, and every series, lane and watch. It is never held
+	// mu guards the rest, and every series, queue and watch. It is never held
 	// across a call into a source that can block.
 	mu        sync.Mutex
 	ctx       context.Context // of Run; nil until then
 	clock     clock
-	born      time.Duration
+	started   time.Duration
 	inventory device.Inventory
 	slots     []device.Slot
 	slotByKey map[device.Key]*device.Slot
@@ -78,10 +78,10 @@ type Engine struct {
 	links     int
 	budget    budget
 	dropped   uint64
-	// swept and walked are when the last sweep was, and the last that visited every series.
-	swept, walked time.Duration
-	// unserved is set while a series may be waiting for a source to start.
-	unserved bool
+	// swept and visited are when the last sweep was, and the last that visited every series.
+	swept, visited time.Duration
+	// needsSource is set while a series may be waiting for a source to start.
+	needsSource bool
 }
 
 // New returns an engine over components, the most preferred first.
@@ -101,11 +101,11 @@ func New(opts Options, components ...source.Component) *Engine {
 		leases:  map[string]*lease{},
 		budget:  budget{limit: cmp.Or(opts.HistoryBytes, 64<<20), rings: map[*ring]struct{}{}},
 	}
-	e.born = e.clock.now()
+	e.started = e.clock.now()
 	var workers []source.Worker
 	for rank, c := range components {
-		in := newInput(c, rank)
-		e.inputs = append(e.inputs, in)
+		in := newComponent(c, rank)
+		e.components = append(e.components, in)
 		if in.can.SendEventsTo != nil {
 			in.can.SendEventsTo(e.Notify)
 		}
@@ -119,8 +119,8 @@ func New(opts Options, components ...source.Component) *Engine {
 
 // Components returns what the engine runs, the most preferred first, for making calls.
 func (e *Engine) Components() []source.Component {
-	components := make([]source.Component, len(e.inputs))
-	for i, in := range e.inputs {
+	components := make([]source.Component, len(e.components))
+	for i, in := range e.components {
 		components[i] = in.Component
 	}
 	return components
@@ -135,7 +135,7 @@ func (e *Engine) Run(ctx context.Context) {
 	// A pause file that is already there must keep workers from ever starting.
 	e.pause.poll(ctx)
 	e.tasks.Go(func() { e.pause.run(ctx) })
-	for _, in := range e.inputs {
+	for _, in := range e.components {
 		if in.can.Run != nil {
 			e.tasks.Go(func() { in.can.Run(ctx, func() { signal(e.changed) }) })
 		}

@@ -25,7 +25,7 @@ const (
 // Event is an event in the engine's log.
 type Event struct {
 	source.Event
-	// Sequence numbers events from 1, so that a reader can tell what it missed.
+	// Sequence numbers events from 1, so that a reader can syncWatches what it missed.
 	Sequence uint64
 }
 
@@ -37,15 +37,15 @@ type EventClass struct {
 }
 
 type eventLog struct {
-	mu     sync.Mutex
-	recent []Event
-	counts map[EventClass]uint64
-	total  uint64
-	echoes echoes
-	news   chan struct{} // closed by the next event, if anyone waits
+	mu           sync.Mutex
+	recent       []Event
+	counts       map[EventClass]uint64
+	total        uint64
+	deduplicator deduplicator
+	added        chan struct{} // closed by the next event, if anyone waits
 }
 
-// Notify logs and counts an event, unless another source has already told of
+// Notify logs and counts an event, unless another source has already reported of
 // it. It never blocks.
 func (e *Engine) Notify(event source.Event) {
 	event.Message = strings.ToValidUTF8(event.Message[:min(len(event.Message), maxEventMessage)], "?")
@@ -68,7 +68,7 @@ func (l *eventLog) add(event source.Event) (before, after uint64) {
 		l.keep(event)
 		return 0, 0
 	}
-	if event.Count = l.echoes.unheard(event, time.Now()); event.Count == 0 {
+	if event.Count = l.deduplicator.deduplicate(event, time.Now()); event.Count == 0 {
 		return 0, 0
 	}
 	l.keep(event)
@@ -87,9 +87,9 @@ func (l *eventLog) add(event source.Event) (before, after uint64) {
 func (l *eventLog) keep(event source.Event) {
 	l.total++
 	l.recent = append(l.recent[max(0, len(l.recent)+1-maxEvents):], Event{event, l.total})
-	if l.news != nil {
-		close(l.news)
-		l.news = nil
+	if l.added != nil {
+		close(l.added)
+		l.added = nil
 	}
 }
 
@@ -98,15 +98,15 @@ func (e *Engine) AwaitEvent(ctx context.Context, after uint64) error {
 	l := &e.events
 	for {
 		l.mu.Lock()
-		if l.news == nil {
-			l.news = make(chan struct{})
+		if l.added == nil {
+			l.added = make(chan struct{})
 		}
-		total, news := l.total, l.news
+		total, added := l.total, l.added
 		l.mu.Unlock()
 		if total > after {
 			return nil
 		}
-		if err := e.await(ctx, news); err != nil {
+		if err := e.await(ctx, added); err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,7 @@ func TestAnEventStormIsCountedInFullAndKeptInPart(t *testing.T) {
 	}
 }
 
-func TestAFieldThatIsDearToItsSourceIsReadRarelyByDefault(t *testing.T) {
+func TestAFieldThatIsSlowToItsSourceIsReadRarelyByDefault(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		src := sourcetest.New("fake", 1, field.Power)
 		src.Change(func(d *source.Description) {

@@ -49,7 +49,7 @@ func (e *Engine) relink(w *Watch) {
 	w.links = links
 	for _, row := range old {
 		for _, l := range row {
-			e.park(l.series, now, source.Absent(source.Lost, ""))
+			e.markAbsent(l.series, now, source.Absent(source.Lost, ""))
 			e.detach(l)
 		}
 	}
@@ -69,20 +69,20 @@ func (e *Engine) attach(w *Watch, key device.Key, f *field.Field, now time.Durat
 	}
 	s.links = append(s.links, l)
 	e.links++
-	before, wasPatient := s.interval, s.patient
+	before, couldBackOff := s.interval, s.mayBackOff
 	s.merge()
 
 	if len(s.links) == 1 {
 		e.route(s, now)
 		return l
 	}
-	if (s.interval < before || wasPatient && !s.patient) && s.lane != nil && s.due != never {
+	if (s.interval < before || couldBackOff && !s.mayBackOff) && s.queue != nil && s.due != never {
 		s.due = min(s.due, max(now, nextTick(s.at, s.interval)))
 		if s.expires != never {
 			s.expires = min(s.expires, now+freshness(s.interval))
-			s.lane.expires = min(s.lane.expires, s.expires)
+			s.queue.expires = min(s.queue.expires, s.expires)
 		}
-		signal(s.lane.wake)
+		signal(s.queue.wake)
 	}
 	// A message belongs to the watches that were there when it came.
 	if old := f.Kind == field.Event && s.latest.Present(); !old && !s.isStale(now) {
@@ -100,28 +100,28 @@ func (e *Engine) detach(l *link) {
 		return
 	}
 	// What was read before must not pass for the first sample of a later watch.
-	s.leaveLane()
+	s.leaveQueue()
 	s.latest = pending
 }
 
 // deliver passes the latest value of a series to one of its watches. A watch
 // gets samples at its own interval, however fast another has them taken, and
 // at once when a value turns absent or returns. It gets every message.
-func (e *Engine) deliver(l *link, turned bool) {
+func (e *Engine) deliver(l *link, presenceChanged bool) {
 	s, w := l.series, l.watch
 	if isPending(s.latest) {
 		return
 	}
-	if turned {
+	if presenceChanged {
 		w.release()
 	}
 	l.summarize(s.at, s.latest)
 	message := s.field.Kind == field.Event && s.latest.Present()
-	if !w.isSent() || !turned && !message && s.at < l.next {
+	if !w.receivesSamples() || !presenceChanged && !message && s.at < l.next {
 		return
 	}
 	l.next = nextTick(s.at, l.interval)
-	if w.queue != nil && w.queue.push(s.entry(), w.pairs) {
+	if w.backlog != nil && w.backlog.push(s.entry(), w.pairs) {
 		e.dropped++
 	}
 	if w.spec.Observe != nil {
@@ -130,5 +130,5 @@ func (e *Engine) deliver(l *link, turned bool) {
 }
 
 func isPending(v source.Value) bool {
-	return !v.Present() && v.Reason() == source.Pending && v != quiet
+	return !v.Present() && v.Reason() == source.Pending && v != noEvent
 }

@@ -63,7 +63,7 @@ type pauseControl struct {
 	log     *zap.Logger
 	workers []source.Worker
 
-	// turn is held while sources are told, which is slow; mu only guards state.
+	// turn is held while sources are reported, which is slow; mu only guards state.
 	turn  chan struct{}
 	mu    sync.Mutex
 	state PauseState

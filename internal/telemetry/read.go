@@ -32,7 +32,7 @@ type Reading struct {
 // entry is a reading in the engine's own terms.
 type entry struct {
 	series *series
-	from   *input
+	from   *component
 	at     time.Duration
 	value  source.Value
 }
@@ -42,7 +42,7 @@ func (s *series) entry() entry { return entry{s, s.source(), s.at, s.latest} }
 func (e *Engine) reading(en entry) Reading {
 	r := Reading{Device: en.series.slot, Field: en.series.field, Value: en.value, Time: e.clock.toWall(en.at)}
 	if en.from != nil {
-		r.Source, r.Standby = en.from.desc.Name, en.value.Present() && en.from != en.series.origin
+		r.Source, r.Standby = en.from.desc.Name, en.value.Present() && en.from != en.series.primary
 	}
 	return r
 }
@@ -82,7 +82,7 @@ func (e *Engine) Get(ctx context.Context, devices []device.Key, fields []field.I
 	if err := e.WaitReady(ctx); err != nil {
 		return nil, err
 	}
-	w, err := e.open(Spec{Devices: devices, Fields: fields}, func(w *Watch) { w.weak = true })
+	w, err := e.open(Spec{Devices: devices, Fields: fields}, func(w *Watch) { w.passive = true })
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ func (w *Watch) Refresh(ctx context.Context, maxAge time.Duration, fields ...fie
 		s := l.series
 		chosen := len(fields) == 0 || slices.Contains(fields, s.pair.Field)
 		tooOld := now-s.at > maxAge || isPending(s.latest)
-		if chosen && tooOld && s.lane != nil && s.due != never {
+		if chosen && tooOld && s.queue != nil && s.due != never {
 			s.requestRead(now)
 			awaited[s] = s.requests
 		}
@@ -35,7 +35,7 @@ func (w *Watch) Refresh(ctx context.Context, maxAge time.Duration, fields ...fie
 			return ctx.Err()
 		}
 		e.mu.Lock()
-		maps.DeleteFunc(awaited, func(s *series, request uint64) bool { return s.lane == nil || s.served >= request })
+		maps.DeleteFunc(awaited, func(s *series, request uint64) bool { return s.queue == nil || s.served >= request })
 		e.mu.Unlock()
 	}
 	return nil

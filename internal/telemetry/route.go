@@ -10,9 +10,9 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// failoverHold is how long a pair stays with its preferred source after every
+// failoverBackoff is how long a pair stays with its preferred source after every
 // source has failed to read it.
-const failoverHold = 30 * time.Second
+const failoverBackoff = 30 * time.Second
 
 var wholeGPUOnly = source.Absent(source.Unsupported, "it belongs to the whole GPU, not to a partition")
 
@@ -34,11 +34,11 @@ func (e *Engine) route(s *series, now time.Duration) {
 	}
 	switch in := e.nextReady(s, nil); {
 	case !listed || slot.Lost:
-		e.park(s, now, source.Absent(source.Lost, ""))
+		e.markAbsent(s, now, source.Absent(source.Lost, ""))
 	case slot.IsPartition() && !s.field.PerPartition:
-		e.park(s, now, wholeGPUOnly)
+		e.markAbsent(s, now, wholeGPUOnly)
 	case in == nil:
-		e.park(s, now, e.whyUnread(s))
+		e.markAbsent(s, now, e.whyAbsent(s))
 	case in != s.source():
 		e.move(s, in, now)
 	case s.field.Kind == field.Constant && before != slot:
@@ -47,55 +47,55 @@ func (e *Engine) route(s *series, now time.Duration) {
 	}
 }
 
-func (e *Engine) park(s *series, now time.Duration, why source.Value) {
-	s.leaveLane()
+func (e *Engine) markAbsent(s *series, now time.Duration, why source.Value) {
+	s.leaveQueue()
 	if s.latest != why {
 		e.record(s, now, why)
 	}
-	e.unserved = e.unserved || s.awaitsSource()
+	e.needsSource = e.needsSource || s.awaitsSource()
 }
 
 // move hands s to another source. The gap that it records keeps the readings of
 // two sources from passing for one counter.
-func (e *Engine) move(s *series, in *input, now time.Duration) {
-	e.park(s, now, pending)
+func (e *Engine) move(s *series, in *component, now time.Duration) {
+	e.markAbsent(s, now, pending)
 	s.joined, s.due, s.expires, s.lastCycle = now, now, never, never
-	e.joinLane(s, in)
+	e.joinQueue(s, in)
 	s.requestRead(now)
 	s.merge()
 }
 
 // nextReady returns the first source that can read s, among those after the
 // given one.
-func (e *Engine) nextReady(s *series, after *input) *input {
-	for _, in := range e.inputs[slices.Index(e.inputs, after)+1:] {
-		if in.desc.State == source.Ready && in.reaches(s) {
+func (e *Engine) nextReady(s *series, after *component) *component {
+	for _, in := range e.components[slices.Index(e.components, after)+1:] {
+		if in.desc.State == source.Ready && in.offersPair(s) {
 			return in
 		}
 	}
 	return nil
 }
 
-func (in *input) reaches(s *series) bool {
+func (in *component) offersPair(s *series) bool {
 	return in.can.Source != nil && in.desc.Vendor == s.slot.Vendor && in.offers[s.pair.Field]
 }
 
-func (in *input) mayServe(vendor device.Vendor) bool {
+func (in *component) mayServe(vendor device.Vendor) bool {
 	notYetKnown := in.desc.Vendor == "" && len(in.desc.Fields) == 0
 	return in.can.Source != nil && (in.desc.Vendor == vendor || notYetKnown)
 }
 
-// whyUnread explains a series that no ready source offers.
-func (e *Engine) whyUnread(s *series) source.Value {
+// whyAbsent explains a series that no ready source offers.
+func (e *Engine) whyAbsent(s *series) source.Value {
 	var down []string
 	starting := false
-	for _, in := range e.inputs {
+	for _, in := range e.components {
 		d := in.desc
 		switch {
 		case in.can.Source == nil: // it will never offer a field
-		case in.reaches(s) && d.State == source.Paused:
+		case in.offersPair(s) && d.State == source.Paused:
 			return source.Absent(source.SourcePaused, "`rdcd resume` starts "+d.Name+" again")
-		case in.reaches(s) && d.State != source.Starting:
+		case in.offersPair(s) && d.State != source.Starting:
 			return source.Absent(source.Unavailable, strings.TrimSuffix(d.Name+" is "+d.State.String()+": "+d.Detail, ": "))
 		case d.State == source.Starting:
 			if in.mayServe(s.slot.Vendor) && (in.can.Worker == nil || in.can.Worker.Request(s.pair.Field)) {
@@ -122,12 +122,12 @@ func (e *Engine) failOver(s *series, now time.Duration) {
 	default:
 		return // another source would fare no better, and might wake the GPU
 	}
-	if now < s.holdUntil {
+	if now < s.noFailoverUntil {
 		return
 	}
 	next := e.nextReady(s, s.source())
 	if next == nil {
-		next, s.holdUntil = e.nextReady(s, nil), now+failoverHold
+		next, s.noFailoverUntil = e.nextReady(s, nil), now+failoverBackoff
 	}
 	if next != nil && next != s.source() {
 		e.move(s, next, now)

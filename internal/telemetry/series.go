@@ -18,10 +18,10 @@ const (
 	// pendingRetry is how soon a source is asked again when it says that a
 	// value, such as a rate, needs another reading.
 	pendingRetry = time.Second
-	// lackInterval is how often the daemon's own watches ask again for a pair that
+	// unsupportedInterval is how often the daemon's own watches ask again for a pair that
 	// a source has lacked for that long, and has never had.
-	lackInterval = 10 * time.Second
-	maxText      = 255
+	unsupportedInterval = 10 * time.Second
+	maxText             = 255
 	// eventInterval is the longest time for which a message waits in its source.
 	eventInterval = 250 * time.Millisecond
 )
@@ -29,8 +29,8 @@ const (
 var (
 	pending = source.Absent(source.Pending, "")
 	stale   = source.Absent(source.Stale, "its source has stopped answering")
-	// quiet is an event field that is listened to, and has had no message.
-	quiet = source.Absent(source.Pending, "no such event has happened")
+	// noEvent is an event field that is listened to, and has had no message.
+	noEvent = source.Absent(source.Pending, "no such event has happened")
 )
 
 // series is the state of one pair, shared by all that watch it.
@@ -39,10 +39,10 @@ type series struct {
 	latest  source.Value
 	at      time.Duration
 	expires time.Duration
-	lane    *lane // nil while no source can read it
+	queue   *queue // nil while no source can read it
 	field   *field.Field
 	slot    *device.Slot // the last known, if the device is gone
-	origin  *input       // the most preferred source that has given a value
+	primary *component   // the most preferred source that has given a value
 
 	pair  source.Pair
 	links []*link
@@ -51,69 +51,69 @@ type series struct {
 	// history ages out.
 	interval   time.Duration
 	retentions []retention
-	// patient is set if every watch is relaxed, and none is sent each sample.
-	patient bool
+	// mayBackOff is set if every watch is relaxed, and none is sent each sample.
+	mayBackOff bool
 
-	lanePos   int
-	due       time.Duration
-	lastRead  time.Duration // when its previous read ended
-	lastCycle time.Duration // and how long that took from falling due
-	holdUntil time.Duration // no failover before this
-	joined    time.Duration // when it came to its lane
+	queuePos        int
+	due             time.Duration
+	lastRead        time.Duration // when its previous read ended
+	lastCycle       time.Duration // and how long that took from falling due
+	noFailoverUntil time.Duration // no failover before this
+	joined          time.Duration // when it came to its queue
 	// requests counts the calls of requestRead, and served those that came before the
 	// start of the last finished read.
 	requests, served uint64
-	pass             uint64 // the lane's last pass that gave a sample
+	pass             uint64 // the queue's last pass that gave a sample
 
 	history ring
 }
 
-func (s *series) isStale(now time.Duration) bool { return s.lane != nil && now > s.expires }
+func (s *series) isStale(now time.Duration) bool { return s.queue != nil && now > s.expires }
 
 func (s *series) awaitsSource() bool {
 	return !s.latest.Present() && (s.latest.Reason() == source.Pending || s.latest.Reason() == source.Unavailable)
 }
 
-func (s *series) source() *input {
-	if s.lane == nil {
+func (s *series) source() *component {
+	if s.queue == nil {
 		return nil
 	}
-	return s.lane.input
+	return s.queue.component
 }
 
 func freshness(interval time.Duration) time.Duration {
 	return max(staleIntervals*interval, minFreshness)
 }
 
-// requestRead has s read as soon as its lane is free. A read that is in flight
+// requestRead has s read as soon as its queue is free. A read that is in flight
 // does not count, since it may have seen the state from before the request.
 func (s *series) requestRead(now time.Duration) {
 	s.requests++
 	s.due = min(s.due, now)
-	signal(s.lane.wake)
+	signal(s.queue.wake)
 }
 
 // merge derives the interval and the retentions from the links.
 func (s *series) merge() {
-	firm, weak := never, never
-	s.retentions, s.patient = s.retentions[:0], true
+	active, passive := never, never
+	s.retentions, s.mayBackOff = s.retentions[:0], true
 	for _, l := range s.links {
-		s.patient = s.patient && l.watch.spec.Relaxed && !l.watch.isSent()
+		s.mayBackOff = s.mayBackOff && l.watch.spec.Relaxed && !l.watch.receivesSamples()
 		interval := l.interval
 		if in := s.source(); in != nil && l.watch.spec.Relaxed {
 			interval = max(interval, in.desc.MinIntervals[s.pair.Field])
 		}
-		if l.watch.weak {
-			weak = min(weak, interval)
+		if l.watch.passive {
+			passive = min(passive, interval)
 		} else {
-			firm = min(firm, interval)
+			active = min(active, interval)
 		}
 		if r := l.watch.retention; r.count > 0 && !slices.Contains(s.retentions, r) {
 			s.retentions = append(s.retentions, r)
 		}
 	}
-	if s.interval = firm; firm == never {
-		s.interval = weak
+	if s.interval = active; active == never {
+		s.interval = passive
 	}
 	if s.field.Kind == field.Event {
 		s.interval = min(s.interval, eventInterval)
@@ -138,36 +138,36 @@ func (s *series) schedule(due, start, end time.Duration) {
 		s.expires = min(start, s.at) + freshness(achieved)
 	case s.latest.Reason() == source.Pending:
 		s.due = min(s.due, start+pendingRetry)
-	case s.patient && s.origin == nil && s.latest.Reason() == source.Unsupported && start-s.joined >= lackInterval && s.interval < lackInterval:
-		s.due, s.expires = nextTick(start, lackInterval), start+freshness(lackInterval)
+	case s.mayBackOff && s.primary == nil && s.latest.Reason() == source.Unsupported && start-s.joined >= unsupportedInterval && s.interval < unsupportedInterval:
+		s.due, s.expires = nextTick(start, unsupportedInterval), start+freshness(unsupportedInterval)
 	}
 }
 
 // record makes v the latest value of s, and passes it on.
 func (e *Engine) record(s *series, at time.Duration, v source.Value) {
 	if v != s.latest {
-		v = conform(v, s.field)
+		v = normalize(v, s.field)
 	}
 	// Distinct times let a client page through history by time.
 	at = max(at.Truncate(time.Millisecond), s.at+time.Millisecond)
 	previous := s.latest
 	s.latest, s.at, s.expires = v, at, never
 
-	turned := v.Present() != previous.Present() || isPending(v) != isPending(previous) || !v.Present() && v.Reason() != previous.Reason()
-	if v.Present() && (s.origin == nil || s.source().rank < s.origin.rank) {
-		s.origin = s.source()
+	presenceChanged := v.Present() != previous.Present() || isPending(v) != isPending(previous) || !v.Present() && v.Reason() != previous.Reason()
+	if v.Present() && (s.primary == nil || s.source().rank < s.primary.rank) {
+		s.primary = s.source()
 	}
 	// An absence is kept once, and only where it ends a run of values.
 	if len(s.retentions) > 0 && (v.Present() || previous.Present() && s.history.count > 0) {
 		s.history.add(at, v, s.retentions, &e.budget)
 	}
 	for _, l := range s.links {
-		e.deliver(l, turned)
+		e.deliver(l, presenceChanged)
 	}
 }
 
-// conform gives a value the catalogue's type, and makes its text fit to serve.
-func conform(v source.Value, f *field.Field) source.Value {
+// normalize gives a value the catalogue's type, and makes its text fit to serve.
+func normalize(v source.Value, f *field.Field) source.Value {
 	kind, bits, text := v.Parts()
 	switch {
 	case kind == source.KindInt && f.Type == field.Int, kind == source.KindFloat && f.Type == field.Float:

@@ -36,8 +36,8 @@ type SourceStatus struct {
 func (e *Engine) Sources() []SourceStatus {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	statuses := make([]SourceStatus, len(e.inputs))
-	for i, in := range e.inputs {
+	statuses := make([]SourceStatus, len(e.components))
+	for i, in := range e.components {
 		status := SourceStatus{
 			Description: in.desc, Reads: in.reads, Failures: in.failures, Missed: in.missed,
 			LastDuration: in.lastDuration, HasSample: in.lastSample > 0,
@@ -45,8 +45,8 @@ func (e *Engine) Sources() []SourceStatus {
 		if status.HasSample {
 			status.SampleAge = max(0, e.clock.now()-in.lastSample)
 		}
-		for _, l := range in.lanes {
-			status.WatchedPairs += len(l.series)
+		for _, q := range in.queues {
+			status.WatchedPairs += len(q.series)
 		}
 		statuses[i] = status
 	}

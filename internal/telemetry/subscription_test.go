@@ -34,7 +34,7 @@ func TestASlowSubscriberLosesOnlyItsOwnOldestSamples(t *testing.T) {
 		for n := range int64(1000) {
 			got, dropped := awake()
 			if wantValue(t, got[0], n+1); dropped != 0 {
-				t.Fatalf("the prompt subscriber lost %d", dropped)
+				t.Fatalf("the requestSource subscriber lost %d", dropped)
 			}
 		}
 		got, dropped := asleep()

@@ -4,8 +4,8 @@ import "time"
 
 const (
 	sweepInterval = time.Second
-	// walkInterval is how long the memory of history that has aged out may stay taken.
-	walkInterval = 10 * time.Second
+	// visitInterval is how long the memory of history that has aged out may stay taken.
+	visitInterval = 10 * time.Second
 )
 
 // sweep does what no sample triggers: it ends leases, marks values stale and
@@ -17,15 +17,15 @@ func (e *Engine) sweep() {
 	e.swept = now
 	e.clock.followWall()
 	e.expireLeases(now)
-	if e.unserved || now >= nextTick(e.walked, walkInterval) || e.mayBeStale(now) {
-		e.walk(now)
+	if e.needsSource || now >= nextTick(e.visited, visitInterval) || e.mayBeStale(now) {
+		e.visitAllSeries(now)
 	}
 }
 
 func (e *Engine) mayBeStale(now time.Duration) bool {
-	for _, in := range e.inputs {
-		for _, l := range in.lanes {
-			if now > l.expires {
+	for _, in := range e.components {
+		for _, q := range in.queues {
+			if now > q.expires {
 				return true
 			}
 		}
@@ -33,16 +33,16 @@ func (e *Engine) mayBeStale(now time.Duration) bool {
 	return false
 }
 
-// walk visits every series, which costs as much as sampling them does.
-func (e *Engine) walk(now time.Duration) {
-	e.walked, e.unserved = now, false
+// visitAllSeries visits every series, which costs as much as sampling them does.
+func (e *Engine) visitAllSeries(now time.Duration) {
+	e.visited, e.needsSource = now, false
 	for pair, s := range e.series {
 		if s.isStale(now) {
 			e.record(s, now, stale)
 		}
-		if len(s.links) > 0 && s.lane == nil && s.awaitsSource() {
-			e.unserved = true
-			e.prompt(s)
+		if len(s.links) > 0 && s.queue == nil && s.awaitsSource() {
+			e.needsSource = true
+			e.requestSource(s)
 		}
 		s.history.trim(now, s.retentions)
 		s.history.compact(&e.budget)

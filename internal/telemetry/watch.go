@@ -29,7 +29,7 @@ type Spec struct {
 	Fields  []field.ID
 	// Interval is DefaultInterval if zero, and then Relaxed is implied.
 	Interval time.Duration
-	// Relaxed lets each dear field keep its own, longer, default interval.
+	// Relaxed lets each slow field keep its own, longer, default interval.
 	Relaxed bool
 	// History is kept within both KeepAge and KeepCount. A zero sets no limit of
 	// its own; if both are zero, only the latest value is kept.
@@ -48,12 +48,12 @@ type Watch struct {
 	spec      Spec
 	fields    []*field.Field
 	retention retention
-	// weak is set for a watch that takes whatever interval others have set.
-	weak     bool
-	links    []*link // by device, then by field
-	pairs    int     // len(links), known before they are made
-	queue    *queue  // of a subscription
-	answered chan struct{}
+	// passive is set for a watch that takes whatever interval others have set.
+	passive      bool
+	links        []*link  // by device, then by field
+	pairs        int      // len(links), known before they are made
+	backlog      *backlog // of a subscription
+	firstSamples chan struct{}
 }
 
 // Watch starts to sample what spec names. The caller closes the result.
@@ -131,8 +131,8 @@ func (e *Engine) admit(w *Watch) error {
 	return nil
 }
 
-// isSent reports whether the watch is given its samples, and does not only look at them.
-func (w *Watch) isSent() bool { return w.queue != nil || w.spec.Observe != nil }
+// receivesSamples reports whether the watch is given its samples, and does not only look at them.
+func (w *Watch) receivesSamples() bool { return w.backlog != nil || w.spec.Observe != nil }
 
 // Close ends the watch. It may be called more than once.
 func (w *Watch) Close() {
@@ -152,9 +152,9 @@ func (e *Engine) close(w *Watch) {
 
 // release wakes all who wait for the watch's first samples, to look again.
 func (w *Watch) release() {
-	if w.answered != nil {
-		close(w.answered)
-		w.answered = nil
+	if w.firstSamples != nil {
+		close(w.firstSamples)
+		w.firstSamples = nil
 	}
 }
 
@@ -167,15 +167,15 @@ func (w *Watch) Wait(ctx context.Context) error {
 	for {
 		e.mu.Lock()
 		waiting := slices.ContainsFunc(w.links, func(l *link) bool { return isPending(l.series.latest) })
-		if waiting && w.answered == nil {
-			w.answered = make(chan struct{})
+		if waiting && w.firstSamples == nil {
+			w.firstSamples = make(chan struct{})
 		}
-		answered := w.answered
+		firstSamples := w.firstSamples
 		e.mu.Unlock()
 		if !waiting {
 			return nil
 		}
-		if err := e.await(ctx, answered); err != nil {
+		if err := e.await(ctx, firstSamples); err != nil {
 			return err
 		}
 	}

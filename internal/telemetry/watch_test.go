@@ -44,7 +44,7 @@ func TestAPairIsSampledOnceAtTheShortestInterval(t *testing.T) {
 	})
 }
 
-func TestConstantsAreReadOnceAndDearFieldsRarely(t *testing.T) {
+func TestConstantsAreReadOnceAndSlowFieldsRarely(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fields := []field.ID{field.MemoryTotal, field.ECCCorrectable, field.Power}
 		src := sourcetest.New("fake", 1, fields...)

@@ -11,7 +11,7 @@ import (
 )
 
 // Header makes sure that the C compiler, with these flags, finds a header.
-// CPATH names the folders of those that no Debian package has.
+// CPATH names the directories of those that no Debian package has.
 func Header(t testing.TB, name string, flags ...string) {
 	t.Helper()
 	cc := exec.CommandContext(t.Context(), Program(t, "cc"), append(flags, "-E", "-o", os.DevNull, "-")...)

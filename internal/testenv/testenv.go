@@ -31,14 +31,14 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Root returns the top folder of the checkout.
+// Root returns the top directory of the checkout.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
-// Shared returns a path in the folder of captures, which lies beside the
-// checkout because they belong to others. Without that folder the test is
+// Shared returns a path in the directory of captures, which lies beside the
+// checkout because they belong to others. Without that directory the test is
 // skipped even in CI.
 func Shared(t testing.TB, elem ...string) string {
 	t.Helper()
@@ -53,7 +53,7 @@ func Shared(t testing.TB, elem ...string) string {
 	return path
 }
 
-// Host unpacks the named host capture into a temporary folder and returns it.
+// Host unpacks the named host capture into a temporary directory and returns it.
 func Host(t testing.TB, name string) string {
 	t.Helper()
 	archive, root := Shared(t, "data", "hosts", name+".tar.gz"), t.TempDir()

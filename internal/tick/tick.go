@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// origin has a monotonic reading, so a step of the wall clock moves no beat.
+// origin has a monotonic reading, so a step of the wall clock moves no tick.
 var origin = func() time.Time {
 	now := time.Now()
 	return now.Add(-time.Duration(now.UnixNano()) % time.Minute)
@@ -27,7 +27,7 @@ func Until(interval time.Duration) time.Duration {
 }
 
 // Every yields at once and then at each multiple of interval, until ctx ends. A
-// beat that comes while the loop's body runs is skipped.
+// tick that comes while the loop's body runs is skipped.
 func Every(ctx context.Context, interval time.Duration) iter.Seq[time.Time] {
 	return func(yield func(time.Time) bool) {
 		timer := time.NewTimer(interval)

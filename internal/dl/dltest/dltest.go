@@ -73,13 +73,13 @@ type Worker struct {
 }
 
 // Start runs a source in a worker, which has so long to report; 0 is the usual time.
-func Start[Config any](t testing.TB, kind string, c Config, patience time.Duration) Worker {
+func Start[Config any](t testing.TB, kind string, c Config, timeout time.Duration) Worker {
 	t.Helper()
 	encoded, err := json.Marshal(c)
 	if err != nil {
 		t.Fatal(err)
 	}
-	spec := worker.Spec{Name: kind, Kind: kind, Config: encoded, HoldsGPUs: true, Timings: worker.Timings{Start: patience, Grace: 100 * time.Millisecond}}
+	spec := worker.Spec{Name: kind, Kind: kind, Config: encoded, HoldsGPUs: true, Timings: worker.Timings{Start: timeout, Grace: 100 * time.Millisecond}}
 	proxy := worker.New(spec, zap.NewNop())
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -109,12 +109,12 @@ func Facts(l source.Library) map[string]string {
 	return facts
 }
 
-// Mapped reports whether this process has loaded a file under a folder.
-func Mapped(t testing.TB, folder string) bool {
+// Mapped reports whether this process has loaded a file under a directory.
+func Mapped(t testing.TB, dir string) bool {
 	t.Helper()
 	maps, err := os.ReadFile("/proc/self/maps")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return strings.Contains(string(maps), folder+"/")
+	return strings.Contains(string(maps), dir+"/")
 }

@@ -98,7 +98,7 @@ func compile(t testing.TB, path, source string, flags ...string) {
 	compiled.Store(key, library)
 }
 
-// Sources returns a folder with the C sources. Among them, abi.h declares the ABI.
+// Sources returns a directory with the C sources. Among them, abi.h declares the ABI.
 func Sources(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()

@@ -22,18 +22,18 @@ const (
 	PartitionMismatch = "partition_count_mismatch"
 )
 
-// witness is a discoverer, and what a sentence calls it.
-type witness struct{ source, title string }
+// observer is a discoverer, and what a sentence calls it.
+type observer struct{ source, title string }
 
 var (
-	kernel = witness{"amdgpu", "the kernel"}
-	hip    = witness{"hip", "HIP"}
-	hsa    = witness{"hsa", "HSA"}
+	kernel = observer{"amdgpu", "the kernel"}
+	hip    = observer{"hip", "HIP"}
+	hsa    = observer{"hsa", "HSA"}
 )
 
-// view is what one witness sees.
+// view is what one observer sees.
 type view struct {
-	witness
+	observer
 	devices []device.Device
 }
 
@@ -42,28 +42,28 @@ type view struct {
 // is ready counts. The findings of the descriptions themselves are not repeated.
 func Compare(hostRoot string, descriptions []source.Description) []source.Finding {
 	h := host(cmp.Or(hostRoot, "/"))
-	truth, known := viewOf(kernel, descriptions, source.Ready, source.NotInstalled)
+	kernelView, known := viewOf(kernel, descriptions, source.Ready, source.NotInstalled)
 	var findings []source.Finding
-	if len(truth.devices) > 0 {
+	if len(kernelView.devices) > 0 {
 		findings = h.checkKFD()
 	}
-	locked := len(findings) > 0
-	below, hasHSA := viewOf(hsa, descriptions, source.Ready)
-	for _, w := range []witness{hip, hsa} {
+	noKFD := len(findings) > 0
+	hsaView, hasHSA := viewOf(hsa, descriptions, source.Ready)
+	for _, w := range []observer{hip, hsa} {
 		seen, answered := viewOf(w, descriptions, source.Ready)
-		if !known || !answered || locked && len(seen.devices) == 0 {
+		if !known || !answered || noKFD && len(seen.devices) == 0 {
 			continue // without /dev/kfd, seeing nothing is no second fault
 		}
-		c := comparison{host: h, kernel: truth, library: seen}
+		c := comparison{host: h, kernel: kernelView, library: seen}
 		if hasHSA && w == hip {
-			c.hsa = below
+			c.hsa = hsaView
 		}
 		findings = slices.Concat(findings, c.gpus(), c.partitions())
 	}
 	return findings
 }
 
-func viewOf(w witness, descriptions []source.Description, states ...source.State) (view, bool) {
+func viewOf(w observer, descriptions []source.Description, states ...source.State) (view, bool) {
 	for _, d := range descriptions {
 		if d.Name == w.source && slices.Contains(states, d.State) {
 			return view{w, d.Devices}, true
@@ -111,7 +111,7 @@ func (c comparison) gpus() []source.Finding {
 	listed, seen := c.kernel.addresses(), c.library.addresses()
 	for _, a := range listed {
 		if !slices.Contains(seen, a) {
-			note(c.whyUnseen(c.kernel.at(a), c.hsa.has(a)), a)
+			note(c.whyMissing(c.kernel.at(a), c.hsa.has(a)), a)
 		}
 	}
 	for _, a := range seen {
@@ -121,12 +121,12 @@ func (c comparison) gpus() []source.Finding {
 	}
 	var findings []source.Finding
 	for _, why := range causes {
-		lacker := c.library.title
+		lacking := c.library.title
 		if why == notInSysfs {
-			lacker = kernel.title
+			lacking = kernel.title
 		}
 		findings = append(findings, why.finding(GPUMismatch, fmt.Sprintf("the kernel has %s, %s sees %d; %s lacks %s",
-			english.Plural(len(listed), "GPU", ""), c.library.title, len(seen), lacker, Enumerate(explained[why]))))
+			english.Plural(len(listed), "GPU", ""), c.library.title, len(seen), lacking, Enumerate(explained[why]))))
 	}
 	return findings
 }
@@ -138,18 +138,18 @@ func (c comparison) partitions() []source.Finding {
 		if len(seen) >= len(listed) {
 			continue // more means that KFD's nodes are hidden from us
 		}
-		unseen := slices.DeleteFunc(slices.Clone(listed), func(d device.Device) bool {
+		missingDevices := slices.DeleteFunc(slices.Clone(listed), func(d device.Device) bool {
 			return slices.ContainsFunc(seen, func(s device.Device) bool { return s.Key == d.Key })
 		})
-		why := c.whyUnseen(unseen, len(c.hsa.partitionsAt(a)) == len(listed))
+		why := c.whyMissing(missingDevices, len(c.hsa.partitionsAt(a)) == len(listed))
 		findings = append(findings, why.finding(PartitionMismatch, fmt.Sprintf("the kernel has %s of %s, %s sees %d",
 			english.Plural(len(listed), "partition", ""), a, c.library.title, len(seen))))
 	}
 	return findings
 }
 
-// whyUnseen takes the kernel's view of devices that the library lacks.
-func (c comparison) whyUnseen(devices []device.Device, seenByHSA bool) cause {
+// whyMissing takes the kernel's view of devices that the library lacks.
+func (c comparison) whyMissing(devices []device.Device, seenByHSA bool) cause {
 	if seenByHSA {
 		return unsupportedByHIP
 	}

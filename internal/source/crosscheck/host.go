@@ -9,7 +9,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// host is the folder that holds a node's dev.
+// host is the directory that holds a node's dev.
 type host string
 
 type access uint8

@@ -27,7 +27,7 @@ type Config struct {
 	ROCmPath string
 }
 
-type asker struct {
+type runtime struct {
 	*api
 	probe.Runtime
 	library *dl.Library
@@ -36,7 +36,7 @@ type asker struct {
 // Open asks HSA once. The kernel's devices tell partitions from PCI functions.
 // Every failure is a state of the report that it returns.
 func Open(c Config, kernel []device.Device) source.Component {
-	s := new(asker)
+	s := new(runtime)
 	s.api, s.library, s.Library = probe.Load[api](dl.ROCm(c.ROCmPath), probe.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
 	if s.api != nil {
 		s.enumerate()
@@ -44,7 +44,7 @@ func Open(c Config, kernel []device.Device) source.Component {
 	return s.Report(kernel)
 }
 
-func (s *asker) enumerate() {
+func (s *runtime) enumerate() {
 	// The runtime itself tells only which version of the HSA standard it follows.
 	s.Library.Version = dl.FileVersion(s.library.Path)
 	if st := s.Init(); st == outOfResources {
@@ -79,7 +79,7 @@ func (s *asker) enumerate() {
 }
 
 // identify needs only the address. Any other answer that fails is left unknown.
-func (s *asker) identify(agent handle) (device.Device, bool) {
+func (s *runtime) identify(agent handle) (device.Device, bool) {
 	number := func(attribute uint32) uint32 {
 		n, _ := s.AgentInfo.number(agent, attribute)
 		return uint32(n)
@@ -107,7 +107,7 @@ func (s *asker) identify(agent handle) (device.Device, bool) {
 	return d, hasLocation && hasDomain
 }
 
-func (s *asker) isa(agent handle) string {
+func (s *runtime) isa(agent handle) string {
 	isa, ok := s.AgentInfo.number(agent, agentISA)
 	if !ok {
 		return ""
@@ -120,7 +120,7 @@ func (s *asker) isa(agent handle) string {
 
 // memory is the size of the largest global pool: the others are the same memory
 // with other coherence.
-func (s *asker) memory(agent handle) (bytes uint64) {
+func (s *runtime) memory(agent handle) (bytes uint64) {
 	pools, _ := collect(func(callback, data uintptr) status { return s.IteratePools(agent, callback, data) })
 	for _, pool := range pools {
 		if segment, ok := s.PoolInfo.number(pool, poolSegment); ok && segment == segmentGlobal {

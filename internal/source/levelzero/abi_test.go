@@ -53,8 +53,8 @@ func TestStructsMatchIntelsHeaders(t *testing.T) {
 		roomy(layout[struct{ _ powerLimit }]("zes_power_limit_ext_desc_t")),
 		layout[clockState]("zes_freq_state_t", "Megahertz=actual"),
 		layout[memoryState]("zes_mem_state_t", "Free=free", "Size=size"),
-		layout[tally]("zes_power_energy_counter_t", "Count=energy", "Time=timestamp"),
-		layout[tally]("zes_engine_stats_t", "Count=activeTime", "Time=timestamp"),
+		layout[counterReading]("zes_power_energy_counter_t", "Count=energy", "Time=timestamp"),
+		layout[counterReading]("zes_engine_stats_t", "Count=activeTime", "Time=timestamp"),
 	})
 }
 

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	trialBytes     = 64 << 10
-	trialAlignment = 64
+	testBytes     = 64 << 10
+	testAlignment = 64
 )
 
-// exercise allocates and frees host, device and shared memory for a GPU.
-func (l *loader) exercise(g gpu) source.Finding {
+// testAllocation allocates and frees host, device and shared memory for a GPU.
+func (l *loader) testAllocation(g gpu) source.Finding {
 	if l.api.CreateContext == nil || l.api.DestroyContext == nil {
 		return source.Finding{
 			Severity: source.Warning, Code: "allocation_untried",
@@ -30,7 +30,7 @@ func (l *loader) exercise(g gpu) source.Finding {
 	}
 	return source.Finding{
 		Severity: source.Note, Code: "allocation_passed",
-		Text: fmt.Sprintf("%v: Level Zero allocated and freed %d KiB each of host, device and shared memory", g.Key, trialBytes>>10),
+		Text: fmt.Sprintf("%v: Level Zero allocated and freed %d KiB each of host, device and shared memory", g.Key, testBytes>>10),
 	}
 }
 
@@ -49,9 +49,9 @@ func (l *loader) allocate(g gpu) error {
 		return l.api.Free(context, memory).of("zeMemFree after " + call)
 	}
 	return errors.Join(
-		free("zeMemAllocHost", l.api.AllocHost(context, onHost, trialBytes, trialAlignment, &memory)),
-		free("zeMemAllocDevice", l.api.AllocDevice(context, onDevice, trialBytes, trialAlignment, g.handle, &memory)),
-		free("zeMemAllocShared", l.api.AllocShared(context, onDevice, onHost, trialBytes, trialAlignment, g.handle, &memory)),
+		free("zeMemAllocHost", l.api.AllocHost(context, onHost, testBytes, testAlignment, &memory)),
+		free("zeMemAllocDevice", l.api.AllocDevice(context, onDevice, testBytes, testAlignment, g.handle, &memory)),
+		free("zeMemAllocShared", l.api.AllocShared(context, onDevice, onHost, testBytes, testAlignment, g.handle, &memory)),
 		l.api.DestroyContext(context).of("zeContextDestroy"),
 	)
 }

@@ -123,8 +123,8 @@ type component struct {
 	Major, Minor, Patch int32
 }
 
-// maxListed bounds a list whose length the library chooses.
-const maxListed = 4096
+// maxListLength bounds a list whose length the library chooses.
+const maxListLength = 4096
 
 // list makes a call twice: for a count, then for that many copies of blank to be filled.
 func list[T any](blank T, call func(count *uint32, first *T) result) ([]T, result) {
@@ -132,7 +132,7 @@ func list[T any](blank T, call func(count *uint32, first *T) result) ([]T, resul
 	if r := call(&count, nil); r != success || count == 0 {
 		return nil, r
 	}
-	if count > maxListed {
+	if count > maxListLength {
 		return nil, invalidSize
 	}
 	items := make([]T, count)

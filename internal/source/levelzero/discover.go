@@ -36,7 +36,7 @@ func Open(c Config, _ []device.Device) source.Component {
 	for _, g := range gpus {
 		report.Devices = append(report.Devices, g.Device)
 		if c.Active {
-			report.Findings = append(report.Findings, l.exercise(g))
+			report.Findings = append(report.Findings, l.testAllocation(g))
 		}
 	}
 	if len(gpus)+len(findings) == 0 {
@@ -124,7 +124,7 @@ func (l *loader) facts(drivers []handle, gpus []gpu) (facts []source.Fact) {
 func (l *loader) rtasFacts(drivers []handle) []source.Fact {
 	err := errors.New("no driver")
 	for _, driver := range drivers {
-		if err = l.needRTAS(driver); err == nil {
+		if err = l.checkRTAS(driver); err == nil {
 			return []source.Fact{{Name: "rtas", Value: "available"}}
 		}
 	}

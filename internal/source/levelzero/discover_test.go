@@ -26,13 +26,13 @@ var (
 	tiled = device.GPU(device.Address{Domain: 1, Bus: 0x3a})
 )
 
-func in(folder string) Config { return Config{Folders: []string{folder}} }
+func in(dir string) Config { return Config{Dirs: []string{dir}} }
 
-func discover(d zetest.Double) source.Description { return Open(in(d.Folder), nil).Describe() }
+func discover(d zetest.Double) source.Description { return Open(in(d.Dir), nil).Describe() }
 
 func started(t *testing.T, d zetest.Double) (*loader, handle) {
 	t.Helper()
-	l, _ := load(in(d.Folder), Name)
+	l, _ := load(in(d.Dir), Name)
 	drivers, err := l.startDrivers()
 	if err != nil {
 		t.Fatal(err)
@@ -57,7 +57,7 @@ func TestEachGPUIsListedOnceAndWholeWhateverTheEnvironment(t *testing.T) {
 		"driver": "17004696,17002000", "api": "1.3", "spirv": "1.2", "rtas": "available",
 		"extensions": "ZE_extension_pci_properties,ZE_extension_eu_count",
 	}
-	if l := d.Libraries[0]; l.Version != "1.17.44" || l.Path != filepath.Join(double.Folder, "libze_loader.so.1") || !maps.Equal(dltest.Facts(l), facts) {
+	if l := d.Libraries[0]; l.Version != "1.17.44" || l.Path != filepath.Join(double.Dir, "libze_loader.so.1") || !maps.Equal(dltest.Facts(l), facts) {
 		t.Errorf("got %+v", l)
 	}
 	if n := double.Calls("zeContextCreate"); n != 0 {
@@ -91,7 +91,7 @@ func TestEachRequiredSymbolIsNamedAndNothingStaysOpen(t *testing.T) {
 		"zeDeviceGetModuleProperties", "zeMemAllocHost", "zeMemAllocDevice", "zeMemAllocShared", "zeMemFree",
 	} {
 		double := zetest.Build(t, symbol)
-		if d := discover(double); d.State != source.NoEntryPoint || !strings.Contains(d.Detail, "lacks "+symbol+";") || dltest.Mapped(t, double.Folder) {
+		if d := discover(double); d.State != source.NoEntryPoint || !strings.Contains(d.Detail, "lacks "+symbol+";") || dltest.Mapped(t, double.Dir) {
 			t.Errorf("without %s: %v: %s", symbol, d.State, d.Detail)
 		}
 	}
@@ -99,7 +99,7 @@ func TestEachRequiredSymbolIsNamedAndNothingStaysOpen(t *testing.T) {
 
 func TestOptionalSymbolsCostOnlyWhatTheyTell(t *testing.T) {
 	double := zetest.Build(t, "zelLoaderGetVersions", "zeDriverGetProperties", "zeDriverGetApiVersion", "zeDeviceGetMemoryProperties", "zeContextCreate")
-	d := Open(Config{Folders: []string{double.Folder}, Active: true}, nil).Describe()
+	d := Open(Config{Dirs: []string{double.Dir}, Active: true}, nil).Describe()
 	if l := d.Libraries[0]; len(d.Devices) != 3 || d.Devices[1].MemoryBytes != 0 || l.Version != "" || dltest.Facts(l)["driver"] != "" || d.Findings[0].Code != "allocation_untried" {
 		t.Errorf("got %+v", d)
 	}
@@ -107,19 +107,19 @@ func TestOptionalSymbolsCostOnlyWhatTheyTell(t *testing.T) {
 
 func TestInitRunsOnceUnderConcurrencyAndNoCallComesBeforeIt(t *testing.T) {
 	double := zetest.Build(t)
-	l, _ := load(in(double.Folder), Name)
+	l, _ := load(in(double.Dir), Name)
 	double.Set("zeInit", int64(outOfHostMemory))
 	if l.start() == nil {
 		t.Error("a refusal passed for a start")
 	}
-	if _, err := l.drivers(); !errors.Is(err, errNotStarted) || !errors.Is(l.needRTAS(1), errNotStarted) {
+	if _, err := l.drivers(); !errors.Is(err, errNotStarted) || !errors.Is(l.checkRTAS(1), errNotStarted) {
 		t.Errorf("a call before init gave %v", err)
 	}
 	double.Set("zeInit", 0)
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			if drivers, err := l.startDrivers(); len(drivers) != 2 || l.needRTAS(drivers[0]) != nil {
+			if drivers, err := l.startDrivers(); len(drivers) != 2 || l.checkRTAS(drivers[0]) != nil {
 				t.Errorf("got %v, %v", drivers, err)
 			}
 		})
@@ -141,7 +141,7 @@ func TestRTASIsProbedLazilyAndAgainWhileItsLibraryIsMissing(t *testing.T) {
 		t.Errorf("got %v with %v bound", facts, l.rtas)
 	}
 	double.Set("zeRTASBuilderCreateExp", 0)
-	if err := errors.Join(l.needRTAS(driver), l.needRTAS(driver)); err != nil || l.rtas == nil {
+	if err := errors.Join(l.checkRTAS(driver), l.checkRTAS(driver)); err != nil || l.rtas == nil {
 		t.Errorf("a later probe gave %v", err)
 	}
 	if made, freed := double.Calls("zeRTASBuilderCreateExp"), double.Calls("zeRTASBuilderDestroyExp"); made != 2 || freed != 1 {
@@ -153,7 +153,7 @@ func TestADriverWithoutRTASIsAskedOnce(t *testing.T) {
 	double := zetest.Build(t)
 	double.Set("zeRTASBuilderCreateExp", int64(unsupportedFeature))
 	l, driver := started(t, double)
-	first, second := l.needRTAS(driver), l.needRTAS(driver)
+	first, second := l.checkRTAS(driver), l.checkRTAS(driver)
 	if first == nil || second == nil || double.Calls("zeRTASBuilderCreateExp") != 1 || double.Calls("zeRTASBuilderDestroyExp") != 0 {
 		t.Errorf("got %v, then %v", first, second)
 	}
@@ -184,7 +184,7 @@ func TestActiveFreesAllThatItAllocates(t *testing.T) {
 		{outOfDeviceMemory, source.Fault, "zeMemAllocDevice: out of device memory", 9 + 6},
 	} {
 		double.Set("zeMemAllocDevice", int64(c.answer))
-		findings := Open(Config{Folders: []string{double.Folder}, Active: true}, nil).Describe().Findings
+		findings := Open(Config{Dirs: []string{double.Dir}, Active: true}, nil).Describe().Findings
 		for i, key := range []device.Key{iris, arc, tiled} {
 			if f := findings[i]; f.Severity != c.severity || !strings.Contains(f.Text, c.text) || !strings.HasPrefix(f.Text, key.String()) {
 				t.Errorf("got %+v", f)
@@ -204,7 +204,7 @@ func TestEachWayOfNotStartingIsAStateWithItsFix(t *testing.T) {
 		}
 		double.Set("zeInit", int64(noPermission))
 		double.Set("zesInit", int64(noPermission))
-		if d := open(in(double.Folder), nil).Describe(); d.State != source.InitFailed || !strings.Contains(d.Detail, "access to /dev/dri") {
+		if d := open(in(double.Dir), nil).Describe(); d.State != source.InitFailed || !strings.Contains(d.Detail, "access to /dev/dri") {
 			t.Errorf("%s without permission: %+v", name, d)
 		}
 	}
@@ -215,10 +215,10 @@ func TestACrashOrHangInInitCostsOnlyTheWorker(t *testing.T) {
 		double := zetest.Build(t)
 		double.Set(call, -2)
 		t.Run(name+" hangs", func(t *testing.T) {
-			dltest.Start(t, name, in(double.Folder), 500*time.Millisecond).Await(source.Restarting, "hung")
+			dltest.Start(t, name, in(double.Dir), 500*time.Millisecond).Await(source.Restarting, "hung")
 		})
 		double.Set(call, -1)
-		w := dltest.Start(t, name, in(double.Folder), 0)
+		w := dltest.Start(t, name, in(double.Dir), 0)
 		w.Await(source.Restarting, "while starting")
 		double.Set(call, 0)
 		if d := w.Await(source.Ready, ""); len(d.Devices) != 3 {

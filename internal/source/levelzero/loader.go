@@ -28,8 +28,8 @@ const (
 
 // Config says where to find the loader, and how much to ask of it.
 type Config struct {
-	// Folders, if any, are the only ones searched.
-	Folders []string
+	// Dirs, if any, are the only ones searched.
+	Dirs []string
 	// Active makes Open allocate and free a little memory on each GPU.
 	Active bool
 }
@@ -51,7 +51,7 @@ type loader struct {
 // load opens and binds the loader. On failure it is nil, and nothing stays open.
 func load(c Config, name string) (*loader, source.Library) {
 	prepareEnvironment()
-	search := dl.Search(c.Folders)
+	search := dl.Search(c.Dirs)
 	if len(search) == 0 {
 		search = dl.System()
 	}
@@ -101,13 +101,13 @@ func (l *loader) startDrivers() (drivers []handle, err error) {
 	if err = l.start(); err == nil {
 		drivers, err = l.drivers()
 	}
-	if answered(err, uninitialized) {
+	if isResult(err, uninitialized) {
 		return nil, nil
 	}
 	return drivers, err
 }
 
-func answered(err error, r result) bool {
+func isResult(err error, r result) bool {
 	failure, ok := errors.AsType[*callError](err)
 	return ok && failure.result == r
 }
@@ -115,7 +115,7 @@ func answered(err error, r result) bool {
 // version is the loader's own word, which an old one gives only once started, or else its file's.
 func (l *loader) version() string {
 	var count uintptr
-	if l.api.Components != nil && l.api.Components(&count, nil) == success && count > 0 && count <= maxListed {
+	if l.api.Components != nil && l.api.Components(&count, nil) == success && count > 0 && count <= maxListLength {
 		components := make([]component, count)
 		if l.api.Components(&count, &components[0]) == success {
 			for _, c := range components {
@@ -129,7 +129,7 @@ func (l *loader) version() string {
 }
 
 func failed(l source.Library, err error) source.Report {
-	if answered(err, noPermission) {
+	if isResult(err, noPermission) {
 		err = fmt.Errorf("%w; give the daemon access to /dev/dri/renderD*", err)
 	}
 	return probe.Failed(l, err)

@@ -8,23 +8,23 @@ import (
 )
 
 const (
-	// shortestSpan, in the counter's microseconds, keeps its coarse steps from
+	// minSpan, in the counter's microseconds, keeps its coarse steps from
 	// showing as spikes: some drivers count whole joules. It is a little under
 	// 100 ms so that sampling at that interval gives a new rate each time.
-	shortestSpan = 90_000
-	// longestHold is how long a rate stands while the counter's clock does not move.
-	longestHold = 2 * time.Second
+	minSpan = 90_000
+	// maxRateAge is how long a rate stands while the counter's clock does not move.
+	maxRateAge = 2 * time.Second
 )
 
-// meter makes a total that only rises, and a rate, of a counter's readings.
-type meter struct {
+// rateMeter makes a total that only rises, and a rate, of a counter's readings.
+type rateMeter struct {
 	total   uint64
 	last    uint64
 	counted bool
 
-	base  tally
-	based time.Time // zero until there is a base
-	rate  source.Value
+	base   counterReading
+	baseAt time.Time // zero until there is a base
+	rate   source.Value
 }
 
 // rise is how far a 64-bit counter has gone, across its wrap too. A fall is a
@@ -34,33 +34,33 @@ func rise(from, to uint64) (by uint64, fell bool) {
 }
 
 // count takes in a reading and returns the total, to which a fall adds nothing.
-func (m *meter) count(reading uint64) uint64 {
+func (m *rateMeter) count(reading uint64) uint64 {
 	if by, fell := rise(m.last, reading); !fell {
 		m.total += by
 	} else if m.counted {
-		m.forget()
+		m.reset()
 	}
 	m.last, m.counted = reading, true
 	return m.total
 }
 
 // measure takes in a reading and returns the rate since an earlier one, in counts a microsecond.
-func (m *meter) measure(reading tally) source.Value {
+func (m *rateMeter) measure(reading counterReading) source.Value {
 	m.count(reading.Count)
 	span, wentBack := rise(m.base.Time, reading.Time)
 	switch {
-	case m.based.IsZero() || wentBack:
+	case m.baseAt.IsZero() || wentBack:
 		m.rate = source.Absent(source.Pending, "a rate needs a second reading")
-	case span >= shortestSpan:
+	case span >= minSpan:
 		m.rate = source.Float(float64(reading.Count-m.base.Count) / float64(span))
-	case time.Since(m.based) > longestHold:
+	case time.Since(m.baseAt) > maxRateAge:
 		return source.Absent(source.Stale, "the counter's clock stands still")
 	default:
 		return m.rate
 	}
-	m.base, m.based = reading, time.Now()
+	m.base, m.baseAt = reading, time.Now()
 	return m.rate
 }
 
-// forget makes the next rate start anew.
-func (m *meter) forget() { m.based = time.Time{} }
+// reset makes the next rate start anew.
+func (m *rateMeter) reset() { m.baseAt = time.Time{} }

@@ -12,30 +12,30 @@ const wholeGPU = -1
 
 // part is a power domain, sensor, clock, memory module or engine.
 type part struct {
-	handle handle
-	kind   uint32
-	tile   int
-	size   uint64 // of a memory module, if the driver knows it
-	meter  meter  // of a power domain or an engine
+	handle    handle
+	kind      uint32
+	tile      int
+	size      uint64    // of a memory module, if the driver knows it
+	rateMeter rateMeter // of a power domain or an engine
 }
 
-// family is the parts of one sort, or the reason why they are not all known.
-type family struct {
+// partList is the parts of one sort, or the reason why they are not all known.
+type partList struct {
 	parts  []*part
 	result result
 }
 
 // enumerate fails as a whole, since a sum with a part left out would be untrue.
-func enumerate(owner handle, list enumerator, describe func(*part) result) family {
+func enumerate(owner handle, list enumerator, describe func(*part) result) partList {
 	handles, r := listOf(owner, 0, list)
 	if r != success {
-		return family{result: r}
+		return partList{result: r}
 	}
-	var f family
+	var f partList
 	for _, h := range handles {
 		p := &part{handle: h}
 		if r := describe(p); r != success {
-			return family{result: r}
+			return partList{result: r}
 		}
 		f.parts = append(f.parts, p)
 	}
@@ -84,7 +84,7 @@ func (a *sysmanAPI) describeDomain(p *part) result {
 
 // pick returns the parts of some kinds. What is measured for the whole GPU
 // includes its tiles, whose parts are then left out.
-func (f family) pick(kinds ...uint32) family {
+func (f partList) pick(kinds ...uint32) partList {
 	var whole, tiles []*part
 	for _, p := range f.parts {
 		if slices.Contains(kinds, p.kind) && p.tile == wholeGPU {
@@ -94,27 +94,27 @@ func (f family) pick(kinds ...uint32) family {
 		}
 	}
 	if whole == nil {
-		return family{tiles, f.result}
+		return partList{tiles, f.result}
 	}
-	return family{whole, f.result}
+	return partList{whole, f.result}
 }
 
 // widestDomains returns power domains that cover the GPU once: the widest that
 // counts energy for all of it, or else the widest on each of its tiles.
-func (a *sysmanAPI) widestDomains(f family, tiles uint32) family {
+func (a *sysmanAPI) widestDomains(f partList, tiles uint32) partList {
 	widest := map[int]*part{}
 	for _, kind := range []uint32{domainCard, domainPackage, domainUnknown, domainStack} {
 		for _, p := range f.parts {
-			if p.kind == kind && widest[p.tile] == nil && call(a.Energy, p.handle, new(tally)).reason() != source.Unsupported {
+			if p.kind == kind && widest[p.tile] == nil && call(a.Energy, p.handle, new(counterReading)).reason() != source.Unsupported {
 				widest[p.tile] = p
 			}
 		}
 	}
 	if p := widest[wholeGPU]; p != nil {
-		return family{parts: []*part{p}}
+		return partList{parts: []*part{p}}
 	}
 	if len(widest) < int(tiles) {
-		return family{result: f.result}
+		return partList{result: f.result}
 	}
-	return family{slices.Collect(maps.Values(widest)), f.result}
+	return partList{slices.Collect(maps.Values(widest)), f.result}
 }

@@ -24,9 +24,9 @@ type rtasAPI struct {
 	JoinOperation       func() `sym:"zeRTASParallelOperationJoinExp"`
 }
 
-// needRTAS returns nil if a driver can build acceleration structures. Its answer
+// checkRTAS returns nil if a driver can build acceleration structures. Its answer
 // is kept, unless the driver lacks its builder library, which may yet be installed.
-func (l *loader) needRTAS(driver handle) error {
+func (l *loader) checkRTAS(driver handle) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.started {
@@ -34,7 +34,7 @@ func (l *loader) needRTAS(driver handle) error {
 	}
 	err, known := l.probed[driver]
 	if !known {
-		if err = l.probeRTAS(driver); !answered(err, dependencyUnavailable) {
+		if err = l.probeRTAS(driver); !isResult(err, dependencyUnavailable) {
 			l.probed[driver] = err
 		}
 	}

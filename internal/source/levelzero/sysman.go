@@ -21,16 +21,16 @@ import (
 type Source struct {
 	api         *sysmanAPI
 	description source.Description
-	units       map[device.Key]*unit
+	gpus        map[device.Key]*sysmanGPU
 	// served holds the pairs that have had a value.
 	served     map[source.Pair]bool
 	privileged bool
 }
 
-// unit is a GPU with its parts.
-type unit struct {
+// sysmanGPU is a GPU with its parts.
+type sysmanGPU struct {
 	device.Device
-	domains, sensors, clocks, modules, engines family
+	domains, sensors, clocks, modules, engines partList
 }
 
 // OpenSysman loads and starts Sysman. Every failure is a state of the source
@@ -51,9 +51,9 @@ func OpenSysman(c Config, _ []device.Device) source.Component {
 	if err != nil {
 		return failed(library, err)
 	}
-	s := &Source{api: api, units: map[device.Key]*unit{}, served: map[source.Pair]bool{}, privileged: privileged()}
+	s := &Source{api: api, gpus: map[device.Key]*sysmanGPU{}, served: map[source.Pair]bool{}, privileged: privileged()}
 	findings := s.scan(handles)
-	if len(s.units) == 0 {
+	if len(s.gpus) == 0 {
 		report := probe.Report(library)
 		report.State, report.Detail, report.Findings = source.NotInstalled, noDevice, findings
 		return report
@@ -61,10 +61,10 @@ func OpenSysman(c Config, _ []device.Device) source.Component {
 	library.Facts = []source.Fact{{Name: "started_by", Value: route}}
 	s.description = source.Description(probe.Report(library))
 	s.description.Vendor, s.description.Findings = device.Intel, findings
-	s.description.Fields = slices.AppendSeq(slices.Collect(maps.Keys(recipes)), maps.Keys(identities))
+	s.description.Fields = slices.AppendSeq(slices.Collect(maps.Keys(readers)), maps.Keys(identities))
 	slices.Sort(s.description.Fields)
-	for _, key := range slices.SortedFunc(maps.Keys(s.units), device.Key.Compare) {
-		s.description.Devices = append(s.description.Devices, s.units[key].Device)
+	for _, key := range slices.SortedFunc(maps.Keys(s.gpus), device.Key.Compare) {
+		s.description.Devices = append(s.description.Devices, s.gpus[key].Device)
 	}
 	return s
 }
@@ -129,11 +129,11 @@ func (s *Source) add(h handle) error {
 		return err
 	}
 	d, err := p.Core.identify(&pci)
-	if err != nil || s.units[d.Key] != nil {
+	if err != nil || s.gpus[d.Key] != nil {
 		return err
 	}
 	d.Name, d.Serial, d.PartNumber, d.Driver = cmp.Or(d.Name, text(p.Model[:])), text(p.Serial[:]), text(p.Board[:]), text(p.Driver[:])
-	u := &unit{
+	u := &sysmanGPU{
 		Device:  d,
 		domains: a.widestDomains(enumerate(h, a.PowerDomains, a.describeDomain), p.Tiles),
 		sensors: enumerate(h, a.Sensors, describeBy(a.SensorProperties, typeSensor)),
@@ -141,10 +141,10 @@ func (s *Source) add(h handle) error {
 		modules: enumerate(h, a.Modules, a.describeMemory),
 		engines: enumerate(h, a.Engines, describeBy(a.EngineProperties, typeEngine)),
 	}
-	if total := recipes[field.MemoryTotal].value(s, u); total.Present() {
+	if total := readers[field.MemoryTotal].value(s, u); total.Present() {
 		u.MemoryBytes = uint64(total.Int())
 	}
-	s.units[d.Key] = u
+	s.gpus[d.Key] = u
 	return nil
 }
 
@@ -167,9 +167,9 @@ func (*Source) Watch(context.Context, []source.Pair) error { return nil }
 // Unwatch forgets earlier readings, so that no rate spans the time between two watches.
 func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 	for _, pair := range pairs {
-		if u, r := s.units[pair.Device], recipes[pair.Field]; u != nil && r.rate {
+		if u, r := s.gpus[pair.Device], readers[pair.Field]; u != nil && r.rate {
 			for _, p := range r.parts(u).parts {
-				p.meter.forget()
+				p.rateMeter.reset()
 			}
 		}
 	}
@@ -188,11 +188,11 @@ func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sampl
 }
 
 func (s *Source) read(pair source.Pair) source.Value {
-	u := s.units[pair.Device]
+	u := s.gpus[pair.Device]
 	if identity := identities[pair.Field]; u != nil && identity != nil {
 		return identity(u)
 	}
-	r, offered := recipes[pair.Field]
+	r, offered := readers[pair.Field]
 	if u == nil || !offered {
 		return source.Absent(source.Unsupported, "Sysman does not list this device or field")
 	}

@@ -16,7 +16,7 @@ type sysmanAPI struct {
 
 	PowerDomains    enumerator                            `sym:"zesDeviceEnumPowerDomains,optional"`
 	PowerProperties func(handle, *powerProperties) result `sym:"zesPowerGetProperties,optional"`
-	Energy          func(handle, *tally) result           `sym:"zesPowerGetEnergyCounter,optional"`
+	Energy          func(handle, *counterReading) result  `sym:"zesPowerGetEnergyCounter,optional"`
 
 	Sensors          enumerator                           `sym:"zesDeviceEnumTemperatureSensors,optional"`
 	SensorProperties func(handle, *partProperties) result `sym:"zesTemperatureGetProperties,optional"`
@@ -32,7 +32,7 @@ type sysmanAPI struct {
 
 	Engines          enumerator                           `sym:"zesDeviceEnumEngineGroups,optional"`
 	EngineProperties func(handle, *partProperties) result `sym:"zesEngineGetProperties,optional"`
-	Activity         func(handle, *tally) result          `sym:"zesEngineGetActivity,optional"`
+	Activity         func(handle, *counterReading) result `sym:"zesEngineGetActivity,optional"`
 }
 
 // The values of zes_structure_type_t.
@@ -141,7 +141,7 @@ type memoryState struct {
 	Free, Size uint64
 }
 
-// tally is a count of microjoules or of busy time, with its own clock's reading in microseconds.
-type tally struct {
+// counterReading is a count of microjoules or of busy time, with its own clock's reading in microseconds.
+type counterReading struct {
 	Count, Time uint64
 }

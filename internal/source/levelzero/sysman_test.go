@@ -28,7 +28,7 @@ const (
 func sysman(t *testing.T, d zetest.Double) *Source {
 	t.Helper()
 	d.Set("ms", 1000)
-	opened := OpenSysman(in(d.Folder), nil)
+	opened := OpenSysman(in(d.Dir), nil)
 	s, ok := opened.(*Source)
 	if !ok {
 		t.Fatalf("got %+v", opened)
@@ -126,7 +126,7 @@ func TestAMissingCallCostsOnlyItsFields(t *testing.T) {
 	}
 	for _, symbol := range []string{"zesDeviceGetProperties", "zesDevicePciGetProperties"} {
 		double := zetest.Build(t, symbol)
-		if d := OpenSysman(in(double.Folder), nil).Describe(); d.State != source.NoEntryPoint || !strings.Contains(d.Detail, symbol) || dltest.Mapped(t, double.Folder) {
+		if d := OpenSysman(in(double.Dir), nil).Describe(); d.State != source.NoEntryPoint || !strings.Contains(d.Detail, symbol) || dltest.Mapped(t, double.Dir) {
 			t.Errorf("without %s: %+v", symbol, d)
 		}
 	}
@@ -193,14 +193,14 @@ func TestALostGPUEndsOnlyTheProcessThatHadReadIt(t *testing.T) {
 
 func TestARateIsHeldOverShortSpansAndNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var m meter
-		m.measure(tally{0, 0})
-		m.measure(tally{30e6, 1e6})
-		if v := m.measure(tally{31e6, 1e6 + 1000}); v != source.Float(30) {
+		var m rateMeter
+		m.measure(counterReading{0, 0})
+		m.measure(counterReading{30e6, 1e6})
+		if v := m.measure(counterReading{31e6, 1e6 + 1000}); v != source.Float(30) {
 			t.Errorf("one joule in a millisecond gave %v", v)
 		}
-		time.Sleep(longestHold + time.Second)
-		if v := m.measure(tally{31e6, 1e6 + 1000}); v.Present() || v.Reason() != source.Stale {
+		time.Sleep(maxRateAge + time.Second)
+		if v := m.measure(counterReading{31e6, 1e6 + 1000}); v.Present() || v.Reason() != source.Stale {
 			t.Errorf("a stopped clock gave %v", v)
 		}
 	})
@@ -209,12 +209,12 @@ func TestARateIsHeldOverShortSpansAndNotForEver(t *testing.T) {
 func TestACounterOfAnyWidthGivesTheTrueRateOrNone(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, mask := range []uint64{1<<32 - 1, 1<<38 - 1, math.MaxUint64} {
-		var m meter
-		raw, rates := tally{Count: mask - 1e9, Time: math.MaxUint64 - 5e6}, 0
+		var m rateMeter
+		raw, rates := counterReading{Count: mask - 1e9, Time: math.MaxUint64 - 5e6}, 0
 		m.measure(raw)
 		for range 1000 {
-			watts, span, before := random.Uint64N(600), shortestSpan+random.Uint64N(1e6), m.total
-			raw = tally{(raw.Count + watts*span) & mask, raw.Time + span}
+			watts, span, before := random.Uint64N(600), minSpan+random.Uint64N(1e6), m.total
+			raw = counterReading{(raw.Count + watts*span) & mask, raw.Time + span}
 			v := m.measure(raw)
 			if v.Present() {
 				rates++

@@ -23,12 +23,12 @@ var activities = map[field.ID]struct {
 	field.PipeActive[0]:        {7, 13, 1},
 }
 
-// shortestSpan is the least time between two GPM samples that NVML accepts.
-const shortestSpan = 100 * time.Millisecond
+// minSpan is the least time between two GPM samples that NVML accepts.
+const minSpan = 100 * time.Millisecond
 
 var needsSecondSample = source.Absent(source.Pending, "it is measured between two samples")
 
-// activity holds a unit's GPM counters, which cover the time between two samples.
+// activity holds a nvmlDevice's GPM counters, which cover the time between two samples.
 type activity struct {
 	previous, current gpmSample
 	taken             time.Time // of previous; zero for none
@@ -37,14 +37,14 @@ type activity struct {
 	status            status
 }
 
-func (s *Source) readActivity(u *unit, id field.ID) source.Value {
+func (s *Source) readActivity(u *nvmlDevice, id field.ID) source.Value {
 	a := &u.activity
-	if !u.pass.activity && time.Since(a.taken) >= shortestSpan {
+	if !u.cache.activity && time.Since(a.taken) >= minSpan {
 		if a.status = s.measure(u); a.status != success {
 			a.taken = time.Time{}
 		}
 	}
-	u.pass.activity = true
+	u.cache.activity = true
 	which := activities[id]
 	switch metric := a.metrics[which.slot]; {
 	case a.status != success:
@@ -58,7 +58,7 @@ func (s *Source) readActivity(u *unit, id field.ID) source.Value {
 	}
 }
 
-func (s *Source) measure(u *unit) status {
+func (s *Source) measure(u *nvmlDevice) status {
 	a := &u.activity
 	if st := s.sampleCounters(u); st != success {
 		return st
@@ -82,7 +82,7 @@ func (s *Source) measure(u *unit) status {
 	return st
 }
 
-func (s *Source) sampleCounters(u *unit) status {
+func (s *Source) sampleCounters(u *nvmlDevice) status {
 	if s.gpm == nil {
 		return noFunction
 	}
@@ -107,7 +107,7 @@ func (s *Source) sampleCounters(u *unit) status {
 	return s.gpm.Sample(gpu.handle, a.current)
 }
 
-func (s *Source) releaseActivity(u *unit) {
+func (s *Source) releaseActivity(u *nvmlDevice) {
 	for _, held := range []gpmSample{u.activity.previous, u.activity.current} {
 		if held != 0 {
 			s.gpm.Free(held)

@@ -31,7 +31,7 @@ var xidMeanings = map[uint64]string{
 	94:  "uncorrectable memory error, contained to one program",
 	95:  "uncorrectable memory error, not contained",
 	109: "a context switch timed out",
-	119: "the GSP firmware did not answer",
+	119: "the GSP firmware did not cachedCall",
 	120: "GSP firmware error",
 	140: "ECC error that was not recovered",
 	154: "the recovery that the GPU needs has changed",
@@ -54,8 +54,8 @@ type eventReader struct {
 // SendEventsTo sets where Xids go.
 func (s *Source) SendEventsTo(send func(source.Event)) { s.events.send = send }
 
-// follow asks for a GPU's Xids. A GPU that cannot send them is still read.
-func (r *eventReader) follow(gpu handle) {
+// register asks for a GPU's Xids. A GPU that cannot send them is still read.
+func (r *eventReader) register(gpu handle) {
 	if r.api != nil && (r.set != 0 || r.api.Create(&r.set) == success) {
 		r.api.Register(gpu, xidEvent, r.set)
 	}
@@ -71,7 +71,7 @@ func (s *Source) drainEvents() {
 		if r.api.Wait(r.set, &data, 0) != success {
 			return
 		}
-		for _, u := range s.units {
+		for _, u := range s.devices {
 			if u.handle == data.Device && data.Kind == xidEvent {
 				r.send(source.Event{Device: u.Key, Time: time.Now(), Kind: source.Xid, Code: data.Data, Message: xidMessage(data.Data), Source: Name})
 			}

@@ -7,27 +7,27 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// getter makes one call, and gives a number in NVML's own unit.
-type getter func(*Source, *unit) (int64, status)
+// getter makes one call, and gives a number in NVML's own nvmlDevice.
+type getter func(*Source, *nvmlDevice) (int64, status)
 
-// pass holds the answers that several fields of one Read share.
-type pass struct {
-	memory      answer[memory]
-	utilization answer[utilization]
-	reasons     answer[uint64]
-	remapped    answer[[4]uint32]
-	links       [18]answer[uint32]
+// cache holds the answers that several fields of one Read share.
+type cache struct {
+	memory      cachedCall[memory]
+	utilization cachedCall[utilization]
+	reasons     cachedCall[uint64]
+	remapped    cachedCall[[4]uint32]
+	links       [18]cachedCall[uint32]
 	activity    bool
 }
 
-type answer[T memory | utilization | uint64 | uint32 | [4]uint32] struct {
+type cachedCall[T memory | utilization | uint64 | uint32 | [4]uint32] struct {
 	value  T
 	status status
 	asked  bool
 }
 
 // once makes the call unless it was made already. A call that is not bound is not made.
-func (a *answer[T]) once(bound bool, call func(*T) status) (T, status) {
+func (a *cachedCall[T]) once(bound bool, call func(*T) status) (T, status) {
 	if !a.asked {
 		if a.asked, a.status = true, noFunction; bound {
 			a.status = call(&a.value)
@@ -36,8 +36,8 @@ func (a *answer[T]) once(bound bool, call func(*T) status) (T, status) {
 	return a.value, a.status
 }
 
-func scaled(factor int64, get getter) recipe {
-	return func(s *Source, u *unit) source.Value {
+func scaled(factor int64, get getter) reader {
+	return func(s *Source, u *nvmlDevice) source.Value {
 		n, st := get(s, u)
 		switch {
 		case st != success:
@@ -50,8 +50,8 @@ func scaled(factor int64, get getter) recipe {
 	}
 }
 
-func identity(get func(*unit) string) recipe {
-	return func(s *Source, u *unit) source.Value {
+func identity(get func(*nvmlDevice) string) reader {
+	return func(s *Source, u *nvmlDevice) source.Value {
 		if get(u) == "" {
 			return s.absent(sentinel)
 		}
@@ -59,8 +59,8 @@ func identity(get func(*unit) string) recipe {
 	}
 }
 
-func known(get func(*unit) int64) recipe {
-	return scaled(1, nonZero(func(_ *Source, u *unit) (int64, status) { return get(u), success }))
+func known(get func(*nvmlDevice) int64) reader {
+	return scaled(1, nonZero(func(_ *Source, u *nvmlDevice) (int64, status) { return get(u), success }))
 }
 
 func widen(n uint32, st status) (int64, status) {
@@ -71,24 +71,24 @@ func widen(n uint32, st status) (int64, status) {
 }
 
 func one(pick func(*api) getNumber) getter {
-	return func(s *Source, u *unit) (int64, status) {
-		var a answer[uint32]
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		var a cachedCall[uint32]
 		get := pick(s.api)
 		return widen(a.once(get != nil, func(n *uint32) status { return get(u.handle, n) }))
 	}
 }
 
 func of(pick func(*api) getNumberOf, which uint32) getter {
-	return func(s *Source, u *unit) (int64, status) {
-		var a answer[uint32]
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		var a cachedCall[uint32]
 		get := pick(s.api)
 		return widen(a.once(get != nil, func(n *uint32) status { return get(u.handle, which, n) }))
 	}
 }
 
 func ofTwo(pick func(*api) getTwo, which int) getter {
-	return func(s *Source, u *unit) (int64, status) {
-		var a answer[[4]uint32]
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		var a cachedCall[[4]uint32]
 		get := pick(s.api)
 		both, st := a.once(get != nil, func(n *[4]uint32) status { return get(u.handle, &n[0], &n[1]) })
 		return widen(both[which], st)
@@ -96,7 +96,7 @@ func ofTwo(pick func(*api) getTwo, which int) getter {
 }
 
 func byID(id, scope uint32) getter {
-	return func(s *Source, u *unit) (int64, status) {
+	return func(s *Source, u *nvmlDevice) (int64, status) {
 		if s.api.Fields == nil {
 			return 0, noFunction
 		}
@@ -113,7 +113,7 @@ func byID(id, scope uint32) getter {
 }
 
 func nonZero(get getter) getter {
-	return func(s *Source, u *unit) (int64, status) {
+	return func(s *Source, u *nvmlDevice) (int64, status) {
 		n, st := get(s, u)
 		if st == success && n == 0 {
 			return 0, sentinel
@@ -123,7 +123,7 @@ func nonZero(get getter) getter {
 }
 
 func either(first, second getter) getter {
-	return func(s *Source, u *unit) (int64, status) {
+	return func(s *Source, u *nvmlDevice) (int64, status) {
 		if n, st := first(s, u); st == success {
 			return n, st
 		}
@@ -134,7 +134,7 @@ func either(first, second getter) getter {
 // transfers turns a PCIe generation into MT/s.
 func transfers(generation getter) getter {
 	speeds := [...]int64{1: 2500, 5000, 8000, 16000, 32000, 64000}
-	return nonZero(func(s *Source, u *unit) (int64, status) {
+	return nonZero(func(s *Source, u *nvmlDevice) (int64, status) {
 		n, st := generation(s, u)
 		if st != success || n >= int64(len(speeds)) {
 			return 0, st
@@ -143,30 +143,30 @@ func transfers(generation getter) getter {
 	})
 }
 
-func (s *Source) memory(u *unit) (memory, status) {
-	return u.pass.memory.once(s.api.Memory != nil, func(m *memory) status {
+func (s *Source) memory(u *nvmlDevice) (memory, status) {
+	return u.cache.memory.once(s.api.Memory != nil, func(m *memory) status {
 		m.Version = memoryVersion
 		return s.api.Memory(u.handle, m)
 	})
 }
 
 func ofMemory(pick func(memory) uint64) getter {
-	return func(s *Source, u *unit) (int64, status) {
+	return func(s *Source, u *nvmlDevice) (int64, status) {
 		m, st := s.memory(u)
 		return int64(pick(m)), st
 	}
 }
 
 func busy(pick func(utilization) uint32) getter {
-	return func(s *Source, u *unit) (int64, status) {
-		rates, st := u.pass.utilization.once(s.api.Utilization != nil, func(r *utilization) status { return s.api.Utilization(u.handle, r) })
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		rates, st := u.cache.utilization.once(s.api.Utilization != nil, func(r *utilization) status { return s.api.Utilization(u.handle, r) })
 		return widen(pick(rates), st)
 	}
 }
 
-func slowed(matches func(bits uint64) bool) getter {
-	return func(s *Source, u *unit) (int64, status) {
-		bits, st := u.pass.reasons.once(s.api.Reasons != nil, func(bits *uint64) status { return s.api.Reasons(u.handle, bits) })
+func throttled(matches func(bits uint64) bool) getter {
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		bits, st := u.cache.reasons.once(s.api.Reasons != nil, func(bits *uint64) status { return s.api.Reasons(u.handle, bits) })
 		if matches(bits) {
 			return 1, st
 		}
@@ -174,8 +174,8 @@ func slowed(matches func(bits uint64) bool) getter {
 	}
 }
 
-func energy(s *Source, u *unit) (int64, status) {
-	var a answer[uint64]
+func energy(s *Source, u *nvmlDevice) (int64, status) {
+	var a cachedCall[uint64]
 	n, st := a.once(s.api.Energy != nil, func(n *uint64) status { return s.api.Energy(u.handle, n) })
 	return int64(n), st
 }
@@ -183,21 +183,21 @@ func energy(s *Source, u *unit) (int64, status) {
 // eccErrors counts from the driver's start, as amdgpu does.
 func eccErrors(severity uint32) getter {
 	const sinceDriverLoad = 0
-	return func(s *Source, u *unit) (int64, status) {
-		var a answer[uint64]
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		var a cachedCall[uint64]
 		n, st := a.once(s.api.ECC != nil, func(n *uint64) status { return s.api.ECC(u.handle, severity, sinceDriverLoad, n) })
 		return int64(n), st
 	}
 }
 
 func remapped(which int) getter {
-	return func(s *Source, u *unit) (int64, status) {
-		rows, st := u.pass.remapped.once(s.api.Remapped != nil, func(n *[4]uint32) status { return s.api.Remapped(u.handle, &n[0], &n[1], &n[2], &n[3]) })
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		rows, st := u.cache.remapped.once(s.api.Remapped != nil, func(n *[4]uint32) status { return s.api.Remapped(u.handle, &n[0], &n[1], &n[2], &n[3]) })
 		return widen(rows[which], st)
 	}
 }
 
-func retiredPages(s *Source, u *unit) (int64, status) {
+func retiredPages(s *Source, u *nvmlDevice) (int64, status) {
 	single, st := byID(retiredSingleBit, 0)(s, u)
 	if st != success {
 		return 0, st
@@ -207,15 +207,15 @@ func retiredPages(s *Source, u *unit) (int64, status) {
 }
 
 func linkState(link uint32) getter {
-	return func(s *Source, u *unit) (int64, status) {
-		return widen(u.pass.links[link].once(s.api.LinkState != nil, func(n *uint32) status { return s.api.LinkState(u.handle, link, n) }))
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		return widen(u.cache.links[link].once(s.api.LinkState != nil, func(n *uint32) status { return s.api.LinkState(u.handle, link, n) }))
 	}
 }
 
 // onLink reads a link's counter. The driver answers 0 for links that do not
 // exist, so the link's state is asked for first.
 func onLink(link, id uint32) getter {
-	return func(s *Source, u *unit) (int64, status) {
+	return func(s *Source, u *nvmlDevice) (int64, status) {
 		if _, st := linkState(link)(s, u); st != success {
 			return 0, st
 		}
@@ -226,7 +226,7 @@ func onLink(link, id uint32) getter {
 // overLinks adds up a counter. One link that fails voids the sum, which would
 // otherwise run backwards.
 func overLinks(id uint32) getter {
-	return func(s *Source, u *unit) (sum int64, result status) {
+	return func(s *Source, u *nvmlDevice) (sum int64, result status) {
 		result = notSupported
 		for link := range uint32(len(field.LinkUp)) {
 			n, st := onLink(link, id)(s, u)

@@ -21,13 +21,13 @@ const Name = "nvml"
 
 const soname = "libnvidia-ml.so.1"
 
-// containerFolders are where container platforms put the host's driver.
-var containerFolders = dl.Search{"/usr/local/nvidia/lib64", "/run/nvidia/driver/usr/lib64", "/run/nvidia/driver/usr/lib/x86_64-linux-gnu", "/run/nvidia/driver/usr/lib/aarch64-linux-gnu"}
+// containerDirs are where container platforms put the host's driver.
+var containerDirs = dl.Search{"/usr/local/nvidia/lib64", "/run/nvidia/driver/usr/lib64", "/run/nvidia/driver/usr/lib/x86_64-linux-gnu", "/run/nvidia/driver/usr/lib/aarch64-linux-gnu"}
 
 // Config says where to find the library.
 type Config struct {
-	// Folders, if any, are the only ones searched.
-	Folders []string
+	// Dirs, if any, are the only ones searched.
+	Dirs []string
 }
 
 // Source reads NVML. It is used by one goroutine.
@@ -36,36 +36,36 @@ type Source struct {
 	gpm         *gpmAPI // nil if the library lacks it
 	description source.Description
 	driver      string
-	units       map[device.Key]*unit
+	devices     map[device.Key]*nvmlDevice
 	scanned     time.Time
-	recipes     map[field.ID]recipe
+	readers     map[field.ID]reader
 	absences    map[status]source.Value
 	events      eventReader
 	ring        []sample
-	unseen      []source.Sample
+	newSamples  []source.Sample
 	processes   []processInfo
 	query       *gpmQuery
 }
 
 // Open loads and starts NVML. Every failure is a state of the source that it returns.
 func Open(c Config, _ []device.Device) source.Component {
-	s := &Source{units: map[device.Key]*unit{}, absences: map[status]source.Value{}}
+	s := &Source{devices: map[device.Key]*nvmlDevice{}, absences: map[status]source.Value{}}
 	report := source.Library{Name: Name}
 	report.State, report.Detail = s.load(c, &report)
 	s.description = source.Description{Name: Name, State: report.State, Detail: report.Detail, Vendor: device.NVIDIA, Libraries: []source.Library{report}}
 	if report.State == source.Ready {
-		s.recipes = recipes()
-		s.description.Fields = slices.Sorted(maps.Keys(s.recipes))
-		s.description.MinIntervals = dear()
+		s.readers = readers()
+		s.description.Fields = slices.Sorted(maps.Keys(s.readers))
+		s.description.MinIntervals = minIntervals()
 		s.scan()
 	}
 	return s
 }
 
 func (s *Source) load(c Config, report *source.Library) (source.State, string) {
-	search := dl.Search(c.Folders)
+	search := dl.Search(c.Dirs)
 	if len(search) == 0 {
-		search = slices.Concat(dl.System(), containerFolders)
+		search = slices.Concat(dl.System(), containerDirs)
 	}
 	library, err := search.Load(soname, 0)
 	if _, missing := errors.AsType[*dl.NotFoundError](err); missing {
@@ -105,7 +105,7 @@ func (*Source) Watch(context.Context, []source.Pair) error { return nil }
 // the time between the two.
 func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 	for _, pair := range pairs {
-		u := s.units[pair.Device]
+		u := s.devices[pair.Device]
 		if _, isActivity := activities[pair.Field]; u != nil && isActivity {
 			u.activity.taken = time.Time{}
 		} else if u != nil && pair.Field == field.Power {
@@ -125,11 +125,11 @@ func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sampl
 		return dst, errors.New(s.description.Detail)
 	}
 	s.drainEvents()
-	for _, u := range s.units {
-		u.pass = pass{}
+	for _, u := range s.devices {
+		u.cache = cache{}
 	}
 	for _, pair := range pairs {
-		u, read := s.units[pair.Device], s.recipes[pair.Field]
+		u, read := s.devices[pair.Device], s.readers[pair.Field]
 		value := source.Absent(source.Unsupported, "NVML does not list this device or field")
 		if u != nil && read != nil {
 			if pair.Field == field.Power {

@@ -21,7 +21,7 @@ var (
 	desktop = device.GPU(device.Address{Bus: 6})
 )
 
-func open(d nvmltest.Double) *Source { return Open(Config{Folders: []string{d.Folder}}, nil).(*Source) }
+func open(d nvmltest.Double) *Source { return Open(Config{Dirs: []string{d.Folder}}, nil).(*Source) }
 
 func read(t *testing.T, s *Source, key device.Key, id field.ID) []source.Sample {
 	t.Helper()

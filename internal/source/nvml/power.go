@@ -18,7 +18,7 @@ const (
 	ringPeriod    = 950 * time.Millisecond
 )
 
-// powerReads is when a unit's power was read, by the wall clock, which stamps the ring.
+// powerReads is when a nvmlDevice's power was read, by the wall clock, which stamps the ring.
 type powerReads struct {
 	asked, instant, ring time.Time
 	// seen is the time of the newest sample taken from the ring.
@@ -28,7 +28,7 @@ type powerReads struct {
 // appendPowerRing appends the samples that the driver has taken since the ring
 // was last read, which show spikes that no polling can. Unless one of them is
 // newer than all that was given before, instant power is needed too.
-func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, u *unit) (_ []source.Sample, enough bool) {
+func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, u *nvmlDevice) (_ []source.Sample, enough bool) {
 	p, now := &u.power, time.Now().Round(0)
 	if p.asked.IsZero() || p.asked.After(now) { // a new watch, or a clock that stepped back
 		p.ring, p.seen = now, now
@@ -45,8 +45,8 @@ func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, u *unit)
 	return dst, enough
 }
 
-// readRing returns the unseen samples, oldest first, until its next call.
-func (s *Source) readRing(pair source.Pair, u *unit) []source.Sample {
+// readRing returns the newSamples samples, oldest first, until its next call.
+func (s *Source) readRing(pair source.Pair, u *nvmlDevice) []source.Sample {
 	const totalPower = 0
 	if s.ring == nil {
 		s.ring = make([]sample, ringSize)
@@ -58,11 +58,11 @@ func (s *Source) readRing(pair source.Pair, u *unit) []source.Sample {
 	}
 	ring := s.ring[:min(int(count), len(s.ring))]
 	slices.SortFunc(ring, func(a, b sample) int { return cmp.Compare(a.Microseconds, b.Microseconds) })
-	s.unseen = s.unseen[:0]
+	s.newSamples = s.newSamples[:0]
 	for _, reading := range ring {
 		if milliwatts, ok := integer(kind, reading.Bits); ok && milliwatts > 0 && reading.Microseconds > seen {
-			s.unseen = append(s.unseen, source.Sample{Pair: pair, Value: source.Int(milliwatts * thousand), Time: time.UnixMicro(int64(reading.Microseconds))})
+			s.newSamples = append(s.newSamples, source.Sample{Pair: pair, Value: source.Int(milliwatts * thousand), Time: time.UnixMicro(int64(reading.Microseconds))})
 		}
 	}
-	return s.unseen
+	return s.newSamples
 }

@@ -15,7 +15,7 @@ const maxProcesses = 4096
 func (s *Source) Processes(context.Context, source.None) ([]source.Process, error) {
 	var all []source.Process
 	for _, d := range s.description.Devices {
-		u := s.units[d.Key]
+		u := s.devices[d.Key]
 		if u.instances > 0 {
 			continue
 		}
@@ -29,7 +29,7 @@ func (s *Source) Processes(context.Context, source.None) ([]source.Process, erro
 }
 
 // processesOn counts a process with both a compute and a graphics context once.
-func (s *Source) processesOn(u *unit) (found []source.Process, result status) {
+func (s *Source) processesOn(u *nvmlDevice) (found []source.Process, result status) {
 	result = noFunction
 	for _, list := range []getProcesses{s.api.ComputeProcesses, s.api.GraphicsProcesses} {
 		if list == nil {
@@ -72,7 +72,7 @@ func (s *Source) list(get getProcesses, h handle) ([]processInfo, status) {
 	return nil, insufficientSize
 }
 
-func processCount(s *Source, u *unit) (int64, status) {
+func processCount(s *Source, u *nvmlDevice) (int64, status) {
 	found, st := s.processesOn(u)
 	return int64(len(found)), st
 }

@@ -16,22 +16,22 @@ const scanInterval = 5 * time.Second
 // traits are those of every NVIDIA GPU.
 var traits = device.Traits{OtherThrottleIsBrake: true}
 
-// unit is a GPU or one of its MIG instances.
-type unit struct {
+// nvmlDevice is a GPU or one of its MIG instances.
+type nvmlDevice struct {
 	device.Device
 	handle handle
 	// parent and instance are set for a MIG instance.
-	parent   *unit
+	parent   *nvmlDevice
 	instance uint32
 	// instances counts a GPU's MIG instances.
 	instances int
 
-	pass     pass
+	cache    cache
 	power    powerReads
 	activity activity
 }
 
-// scan lists the devices. A unit that is still there keeps its state.
+// scan lists the devices. A nvmlDevice that is still there keeps its state.
 func (s *Source) scan() {
 	s.scanned = time.Now()
 	var count uint32
@@ -39,18 +39,18 @@ func (s *Source) scan() {
 		s.description.State, s.description.Detail = source.InitFailed, "nvmlDeviceGetCount: "+s.api.ErrorString(st)
 		return
 	}
-	found := map[device.Key]*unit{}
-	var troubles []string
+	found := map[device.Key]*nvmlDevice{}
+	var problems []string
 	for index := range min(count, device.MaxDevices) {
 		gpu, st := s.identify(index)
 		if st != success {
-			troubles = append(troubles, fmt.Sprintf("NVML's GPU %d cannot be opened: %s", index, s.api.ErrorString(st)))
+			problems = append(problems, fmt.Sprintf("NVML's GPU %d cannot be opened: %s", index, s.api.ErrorString(st)))
 			continue
 		}
 		found[gpu.Key] = gpu
 		s.addInstances(gpu, found)
 	}
-	for key, u := range s.units {
+	for key, u := range s.devices {
 		if found[key] != u {
 			s.releaseActivity(u)
 		}
@@ -60,10 +60,10 @@ func (s *Source) scan() {
 		devices = append(devices, u.Device)
 	}
 	slices.SortFunc(devices, func(a, b device.Device) int { return a.Compare(b.Key) })
-	s.units, s.description.Devices, s.description.Detail = found, devices, strings.Join(troubles, "; ")
+	s.devices, s.description.Devices, s.description.Detail = found, devices, strings.Join(problems, "; ")
 }
 
-func (s *Source) identify(index uint32) (*unit, status) {
+func (s *Source) identify(index uint32) (*nvmlDevice, status) {
 	var h handle
 	if st := s.api.ByIndex(index, &h); st != success {
 		return nil, st
@@ -78,7 +78,7 @@ func (s *Source) identify(index uint32) (*unit, status) {
 	if err != nil {
 		return nil, notFound
 	}
-	if known := s.units[device.GPU(address)]; known != nil && known.handle == h {
+	if known := s.devices[device.GPU(address)]; known != nil && known.handle == h {
 		return known, success
 	}
 	u := s.describe(h, device.GPU(address))
@@ -91,13 +91,13 @@ func (s *Source) identify(index uint32) (*unit, status) {
 	if s.api.Minor != nil && s.api.Minor(h, &minor) == success {
 		u.NVIDIAMinor = device.Some(minor)
 	}
-	s.events.follow(h)
+	s.events.register(h)
 	return u, success
 }
 
 // describe reads what GPUs and MIG instances both have.
-func (s *Source) describe(h handle, key device.Key) *unit {
-	u := &unit{handle: h, Device: device.Device{
+func (s *Source) describe(h handle, key device.Key) *nvmlDevice {
+	u := &nvmlDevice{handle: h, Device: device.Device{
 		Key: key, Vendor: device.NVIDIA, Traits: traits, Driver: s.driver, Name: textOf(s.api.Name, h), UUID: textOf(s.api.UUID, h),
 	}}
 	if m, st := s.memory(u); st == success {
@@ -107,7 +107,7 @@ func (s *Source) describe(h handle, key device.Key) *unit {
 }
 
 // addInstances adds a GPU's MIG instances as partitions, numbered as nvidia-smi numbers them.
-func (s *Source) addInstances(gpu *unit, found map[device.Key]*unit) {
+func (s *Source) addInstances(gpu *nvmlDevice, found map[device.Key]*nvmlDevice) {
 	gpu.instances, gpu.ComputePartition = 0, ""
 	var enabled, pending, slots uint32
 	if s.api.MIGMode == nil || s.api.MIGSlots == nil || s.api.MIGByIndex == nil || s.api.MIGInstance == nil ||
@@ -121,7 +121,7 @@ func (s *Source) addInstances(gpu *unit, found map[device.Key]*unit) {
 			continue // an empty slot
 		}
 		key := device.Key{PCI: gpu.PCI, Partition: int32(index)}
-		u := s.units[key]
+		u := s.devices[key]
 		if u == nil || u.handle != h || u.UUID != textOf(s.api.UUID, h) {
 			u = s.describeInstance(h, key, gpu)
 		}
@@ -132,7 +132,7 @@ func (s *Source) addInstances(gpu *unit, found map[device.Key]*unit) {
 	}
 }
 
-func (s *Source) describeInstance(h handle, key device.Key, gpu *unit) *unit {
+func (s *Source) describeInstance(h handle, key device.Key, gpu *nvmlDevice) *nvmlDevice {
 	u := s.describe(h, key)
 	if s.api.MIGInstance(h, &u.instance) != success {
 		return nil

@@ -12,9 +12,9 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-func TestMain(m *testing.M) {
-	dltest.Main(m, map[string]func(Config, []device.Device) source.Component{Name: Open, HSAILName: OpenHSAIL, ComgrName: OpenComgr})
-}
+var openers = map[string]func(Config, []device.Device) source.Component{Name: Open, HSAILName: OpenHSAIL, ComgrName: OpenComgr}
+
+func TestMain(m *testing.M) { dltest.Main(m, openers) }
 
 func install(t *testing.T, root, file string, flags ...string) string {
 	t.Helper()

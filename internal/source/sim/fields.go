@@ -79,7 +79,7 @@ func sensors() map[field.ID]formula {
 		formulas[field.XGMIRead[link]] = summed(10, 9e6)
 		formulas[field.XGMIWritten[link]] = summed(10, 9e6)
 	}
-	addIllness(formulas)
+	addFault(formulas)
 	return formulas
 }
 

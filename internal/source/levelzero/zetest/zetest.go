@@ -19,7 +19,7 @@ import (
 type Double struct {
 	t testing.TB
 	// Folder holds the library and its control files.
-	Folder string
+	Dir string
 }
 
 // Build compiles the double, without the named symbols.
@@ -27,11 +27,11 @@ func Build(t testing.TB, without ...string) Double {
 	t.Helper()
 	testenv.Header(t, "level_zero/zes_api.h")
 	d := Double{t, t.TempDir()}
-	args := []string{"-Werror", "-DFOLDER=" + strconv.Quote(d.Folder), testdata("loader.c")}
+	args := []string{"-Werror", "-DFOLDER=" + strconv.Quote(d.Dir), testdata("loader.c")}
 	for _, symbol := range without {
 		args = append(args, "-D"+symbol+"=renamed_"+symbol)
 	}
-	testenv.CompileLibrary(t, filepath.Join(d.Folder, "libze_loader.so.1"), args...)
+	testenv.CompileLibrary(t, filepath.Join(d.Dir, "libze_loader.so.1"), args...)
 	return d
 }
 
@@ -46,24 +46,24 @@ var tableGetter = regexp.MustCompile(`\bze[st]?Get\w+ProcAddrTable\b`)
 func Driver(t testing.TB) string {
 	t.Helper()
 	testenv.Header(t, "level_zero/zes_ddi.h")
-	folder := t.TempDir()
+	dir := t.TempDir()
 	declared := testenv.Run(t, "cc", "-E", "-include", "level_zero/zet_ddi.h", "-DFOLDER", testdata("driver.c"))
 	var empty strings.Builder
 	for _, getter := range slices.Compact(slices.Sorted(slices.Values(tableGetter.FindAllString(declared, -1)))) {
 		fmt.Fprintf(&empty, "__attribute__((weak)) int %s(void) { return 0; }\n", getter)
 	}
-	tables, path := filepath.Join(folder, "tables.c"), filepath.Join(folder, "libze_test_gpu.so.1")
+	tables, path := filepath.Join(dir, "tables.c"), filepath.Join(dir, "libze_test_gpu.so.1")
 	if err := os.WriteFile(tables, []byte(empty.String()), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	testenv.CompileLibrary(t, path, "-Wl,-Bsymbolic", "-DFOLDER="+strconv.Quote(folder), testdata("driver.c"), tables)
+	testenv.CompileLibrary(t, path, "-Wl,-Bsymbolic", "-DFOLDER="+strconv.Quote(dir), testdata("driver.c"), tables)
 	return path
 }
 
 // Set writes a control file.
 func (d Double) Set(name string, value int64) {
 	d.t.Helper()
-	path := filepath.Join(d.Folder, name)
+	path := filepath.Join(d.Dir, name)
 	if err := os.WriteFile(path+".new", []byte(strconv.FormatInt(value, 10)), 0o644); err != nil {
 		d.t.Fatal(err)
 	}
@@ -74,6 +74,6 @@ func (d Double) Set(name string, value int64) {
 
 // Calls counts the calls of a function that starts, makes or frees something.
 func (d Double) Calls(name string) int {
-	log, _ := os.ReadFile(filepath.Join(d.Folder, "calls")) // there is none before the first
+	log, _ := os.ReadFile(filepath.Join(d.Dir, "calls")) // there is none before the first
 	return strings.Count(string(log), name+"\n")
 }

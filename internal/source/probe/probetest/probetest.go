@@ -15,7 +15,7 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-// Root is a ROCm root in a temporary folder.
+// Root is a ROCm root in a temporary directory.
 type Root struct {
 	t    testing.TB
 	Path string

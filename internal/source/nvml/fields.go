@@ -7,8 +7,8 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// recipe reads one field of one unit.
-type recipe func(*Source, *unit) source.Value
+// reader reads one field of one nvmlDevice.
+type reader func(*Source, *nvmlDevice) source.Value
 
 const (
 	thousand = 1000
@@ -40,16 +40,16 @@ const (
 	powerCap, hardwareSlowdown, softwareThermal, hardwareThermal, powerBrake = 0x4, 0x8, 0x20, 0x40, 0x80
 )
 
-func recipes() map[field.ID]recipe {
-	all := map[field.ID]recipe{
-		field.Name:             identity(func(u *unit) string { return u.Name }),
-		field.UUID:             identity(func(u *unit) string { return u.UUID }),
-		field.SerialNumber:     identity(func(u *unit) string { return u.Serial }),
-		field.VBIOSVersion:     identity(func(u *unit) string { return u.VBIOS }),
-		field.ComputePartition: identity(func(u *unit) string { return u.ComputePartition }),
-		field.DeviceID:         known(func(u *unit) int64 { return int64(u.PCIDeviceID) }),
-		field.ComputeUnits:     known(func(u *unit) int64 { return int64(u.ComputeUnits) }),
-		field.PartitionCount:   known(func(u *unit) int64 { return int64(max(u.instances, 1)) }),
+func readers() map[field.ID]reader {
+	all := map[field.ID]reader{
+		field.Name:             identity(func(u *nvmlDevice) string { return u.Name }),
+		field.UUID:             identity(func(u *nvmlDevice) string { return u.UUID }),
+		field.SerialNumber:     identity(func(u *nvmlDevice) string { return u.Serial }),
+		field.VBIOSVersion:     identity(func(u *nvmlDevice) string { return u.VBIOS }),
+		field.ComputePartition: identity(func(u *nvmlDevice) string { return u.ComputePartition }),
+		field.DeviceID:         known(func(u *nvmlDevice) int64 { return int64(u.PCIDeviceID) }),
+		field.ComputeUnits:     known(func(u *nvmlDevice) int64 { return int64(u.ComputeUnits) }),
+		field.PartitionCount:   known(func(u *nvmlDevice) int64 { return int64(max(u.instances, 1)) }),
 		field.OAMID:            scaled(1, one(func(a *api) getNumber { return a.Module })),
 
 		field.GPUClock:    scaled(million, of(func(a *api) getNumberOf { return a.Clock }, graphicsClock)),
@@ -108,9 +108,9 @@ func recipes() map[field.ID]recipe {
 		field.RemapPending:     scaled(1, remapped(2)),
 		field.RemapFailed:      scaled(1, remapped(3)),
 
-		field.ThrottledPower:   scaled(1, slowed(func(bits uint64) bool { return bits&(powerCap|powerBrake) != 0 })),
-		field.ThrottledThermal: scaled(1, slowed(func(bits uint64) bool { return bits&(softwareThermal|hardwareThermal) != 0 })),
-		field.ThrottledOther:   scaled(1, slowed(func(bits uint64) bool { return bits&(hardwareSlowdown|hardwareThermal|powerBrake) == hardwareSlowdown })),
+		field.ThrottledPower:   scaled(1, throttled(func(bits uint64) bool { return bits&(powerCap|powerBrake) != 0 })),
+		field.ThrottledThermal: scaled(1, throttled(func(bits uint64) bool { return bits&(softwareThermal|hardwareThermal) != 0 })),
+		field.ThrottledOther:   scaled(1, throttled(func(bits uint64) bool { return bits&(hardwareSlowdown|hardwareThermal|powerBrake) == hardwareSlowdown })),
 		field.ThrottledTime[0]: scaled(1, byID(powerViolation, 0)),
 		field.ThrottledTime[1]: scaled(1, byID(thermalViolation, 0)),
 	}
@@ -121,14 +121,14 @@ func recipes() map[field.ID]recipe {
 		all[field.LinkWritten[link]] = scaled(1, onLink(link, linkSent))
 	}
 	for id := range activities {
-		all[id] = func(s *Source, u *unit) source.Value { return s.readActivity(u, id) }
+		all[id] = func(s *Source, u *nvmlDevice) source.Value { return s.readActivity(u, id) }
 	}
 	return all
 }
 
-// dear lists the fields whose calls reach the GPU's firmware, and cost from a
+// minIntervals lists the fields whose calls reach the GPU's firmware, and cost from a
 // fifth of a millisecond to several.
-func dear() map[field.ID]time.Duration {
+func minIntervals() map[field.ID]time.Duration {
 	intervals := map[field.ID]time.Duration{field.Energy: 5 * time.Second}
 	for _, ids := range [][]field.ID{
 		{field.PCIeReplays, field.PCIeReplayRollover, field.PCIeRecoveries, field.PCIeNAKsReceived, field.PCIeNAKsSent},

@@ -13,28 +13,28 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// input is the engine's view of one component.
-type input struct {
+// component is the engine's view of one component.
+type component struct {
 	source.Component
 	can    source.Capabilities
 	rank   int // 0 is the most preferred
 	desc   source.Description
 	offers map[field.ID]bool
-	lanes  map[source.Queue]*lane
+	queues map[source.Queue]*queue
 
 	reads, failures, missed uint64
 	lastDuration            time.Duration
 	lastSample              time.Duration // 0 before the first
 }
 
-func newInput(c source.Component, rank int) *input {
-	in := &input{Component: c, rank: rank, can: c.Capabilities(), lanes: map[source.Queue]*lane{}}
-	in.adopt(c.Describe())
+func newComponent(c source.Component, rank int) *component {
+	in := &component{Component: c, rank: rank, can: c.Capabilities(), queues: map[source.Queue]*queue{}}
+	in.update(c.Describe())
 	return in
 }
 
-// adopt takes a new description, and reports whether it changes who reads what.
-func (in *input) adopt(d source.Description) bool {
+// update takes a new description, and reports whether it changes who reads what.
+func (in *component) update(d source.Description) bool {
 	d.Detail = strings.ToValidUTF8(d.Detail, "\uFFFD")
 	old := in.desc
 	in.desc = d
@@ -59,9 +59,9 @@ func (e *Engine) refresh() {
 
 	e.mu.Lock()
 	sourcesChanged := false
-	for i, in := range e.inputs {
+	for i, in := range e.components {
 		e.logLibraries(in.desc, descriptions[i])
-		sourcesChanged = in.adopt(descriptions[i]) || sourcesChanged
+		sourcesChanged = in.update(descriptions[i]) || sourcesChanged
 	}
 	first := !closed(e.ready)
 	if !settled {
@@ -88,17 +88,17 @@ func (e *Engine) refresh() {
 	}
 }
 
-func (e *Engine) settling(descriptions []source.Description) bool {
+func (e *Engine) awaitingSources(descriptions []source.Description) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.clock.now()-e.born < settleTimeout && slices.ContainsFunc(descriptions, func(d source.Description) bool {
+	return e.clock.now()-e.started < settleTimeout && slices.ContainsFunc(descriptions, func(d source.Description) bool {
 		return d.State == source.Starting && slices.Contains(e.opts.Awaited, d.Name)
 	})
 }
 
 func (e *Engine) updateDevices() (changed bool) {
-	sightings := make([]device.Sighting, len(e.inputs))
-	for i, in := range e.inputs {
+	sightings := make([]device.Sighting, len(e.components))
+	for i, in := range e.components {
 		sightings[i] = device.Sighting{By: in.desc.Name, Devices: in.desc.Devices, Snapshot: in.can.Probe}
 	}
 	slots := e.inventory.Update(sightings)
@@ -128,7 +128,7 @@ func (e *Engine) logDevice(before, now *device.Slot) {
 }
 
 func (e *Engine) announce(slots []device.Slot) {
-	for _, in := range e.inputs {
+	for _, in := range e.components {
 		if in.can.SetDevices != nil && !in.can.Probe {
 			in.can.SetDevices(present(slots))
 		}

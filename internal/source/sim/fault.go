@@ -11,35 +11,35 @@ import (
 // One GPU of the training job falls ill: it overheats and slows down, its
 // memory throws errors, and at last one of them cannot be corrected.
 const (
-	illGPU  = 3
-	onset   = 15.0 // seconds after the boot
-	failure = 45.0
+	faultyGPU  = 3
+	faultStart = 15.0 // seconds after the boot
+	failure    = 45.0
 )
 
-// illFor returns the seconds since the GPU fell ill, or 0.
-func (g gpu) illFor() float64 {
-	if g.index != illGPU {
+// faultAge returns the seconds since the GPU fell ill, or 0.
+func (g gpu) faultAge() float64 {
+	if g.index != faultyGPU {
 		return 0
 	}
-	return max(0, g.uptime-onset)
+	return max(0, g.uptime-faultStart)
 }
 
-// fever rises from 0 to 1 in the first seconds of the illness.
-func (g gpu) fever() float64 { return min(1, g.illFor()/10) }
+// overheating rises from 0 to 1 in the first seconds of the illness.
+func (g gpu) overheating() float64 { return min(1, g.faultAge()/10) }
 
-func addIllness(formulas map[field.ID]formula) {
+func addFault(formulas map[field.ID]formula) {
 	shift := func(id field.ID, by float64) {
-		well := formulas[id]
-		formulas[id] = whole(func(g gpu) float64 { return float64(well(g).Int()) + by*g.fever() })
+		healthy := formulas[id]
+		formulas[id] = whole(func(g gpu) float64 { return float64(healthy(g).Int()) + by*g.overheating() })
 	}
 	shift(field.Temperature, 19_000)
 	shift(field.JunctionTemperature, 19_000)
 	shift(field.MemoryTemperature, 14_000)
 	shift(field.GPUClock, -520e6)
-	formulas[field.ThermalResidency] = whole(func(g gpu) float64 { return 400 * g.illFor() })
-	formulas[field.ECCCorrectable] = whole(func(g gpu) float64 { return 6 * g.illFor() })
+	formulas[field.ThermalResidency] = whole(func(g gpu) float64 { return 400 * g.faultAge() })
+	formulas[field.ECCCorrectable] = whole(func(g gpu) float64 { return 6 * g.faultAge() })
 	formulas[field.ECCUncorrectable] = whole(func(g gpu) float64 {
-		if g.illFor() >= failure-onset {
+		if g.faultAge() >= failure-faultStart {
 			return 1
 		}
 		return 0
@@ -57,7 +57,7 @@ func (s *Source) Run(ctx context.Context, _ func()) {
 	}
 	select {
 	case <-time.After(wait):
-		s.send(source.Event{Device: identity(illGPU).Key, Kind: source.RASPoison, Message: "simulated: an uncorrectable error in HBM poisoned a page"})
+		s.send(source.Event{Device: identity(faultyGPU).Key, Kind: source.RASPoison, Message: "simulated: an uncorrectable error in HBM poisoned a page"})
 	case <-ctx.Done():
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// recipe makes a field of a GPU's parts.
-type recipe struct {
-	parts func(*unit) family
+// reader makes a field of a GPU's parts.
+type reader struct {
+	parts func(*sysmanGPU) partList
 	read  func(*Source, *part) source.Value
 	// join gives the GPU's value from one for each part.
 	join func(parts []*part, values []float64) float64
@@ -21,15 +21,15 @@ type recipe struct {
 	rate bool
 }
 
-var recipes = map[field.ID]recipe{
+var readers = map[field.ID]reader{
 	field.Power:  {domains, (*Source).power, sum, true},
 	field.Energy: {domains, (*Source).energy, sum, false},
 
-	field.Temperature:       {func(u *unit) family { return u.sensors.pick(sensorGPU) }, (*Source).temperature, highest, false},
-	field.MemoryTemperature: {func(u *unit) family { return u.sensors.pick(sensorMemory) }, (*Source).temperature, highest, false},
+	field.Temperature:       {func(u *sysmanGPU) partList { return u.sensors.pick(sensorGPU) }, (*Source).temperature, highest, false},
+	field.MemoryTemperature: {func(u *sysmanGPU) partList { return u.sensors.pick(sensorMemory) }, (*Source).temperature, highest, false},
 
-	field.GPUClock:    {func(u *unit) family { return u.clocks.pick(clockGPU) }, (*Source).clock, meanOfTiles, false},
-	field.MemoryClock: {func(u *unit) family { return u.clocks.pick(clockMemory) }, (*Source).clock, meanOfTiles, false},
+	field.GPUClock:    {func(u *sysmanGPU) partList { return u.clocks.pick(clockGPU) }, (*Source).clock, meanOfTiles, false},
+	field.MemoryClock: {func(u *sysmanGPU) partList { return u.clocks.pick(clockMemory) }, (*Source).clock, meanOfTiles, false},
 
 	field.MemoryTotal:  {modules, memorySize(func(p *part, m memoryState) uint64 { return cmp.Or(p.size, m.Size) }), sum, false},
 	field.MemoryUsable: {modules, memorySize(func(_ *part, m memoryState) uint64 { return m.Size }), sum, false},
@@ -37,17 +37,17 @@ var recipes = map[field.ID]recipe{
 	field.MemoryFree:   {modules, memoryUse(func(m memoryState) uint64 { return m.Free }), sum, false},
 
 	field.Utilization:        {workEngines, (*Source).busy, meanOfTiles, true},
-	field.EncoderUtilization: {func(u *unit) family { return u.engines.pick(engineEncode) }, (*Source).busy, meanOfTiles, true},
-	field.DecoderUtilization: {func(u *unit) family { return u.engines.pick(engineDecode) }, (*Source).busy, meanOfTiles, true},
+	field.EncoderUtilization: {func(u *sysmanGPU) partList { return u.engines.pick(engineEncode) }, (*Source).busy, meanOfTiles, true},
+	field.DecoderUtilization: {func(u *sysmanGPU) partList { return u.engines.pick(engineDecode) }, (*Source).busy, meanOfTiles, true},
 }
 
 // identities are the fields that the device itself holds.
-var identities = map[field.ID]func(*unit) source.Value{
-	field.Name:         func(u *unit) source.Value { return known(u.Name, source.Text(u.Name)) },
-	field.UUID:         func(u *unit) source.Value { return known(u.UUID, source.Text(u.UUID)) },
-	field.SerialNumber: func(u *unit) source.Value { return known(u.Serial, source.Text(u.Serial)) },
-	field.DeviceID:     func(u *unit) source.Value { return known(u.PCIDeviceID, source.Int(int64(u.PCIDeviceID))) },
-	field.ComputeUnits: func(u *unit) source.Value { return known(u.ComputeUnits, source.Int(int64(u.ComputeUnits))) },
+var identities = map[field.ID]func(*sysmanGPU) source.Value{
+	field.Name:         func(u *sysmanGPU) source.Value { return known(u.Name, source.Text(u.Name)) },
+	field.UUID:         func(u *sysmanGPU) source.Value { return known(u.UUID, source.Text(u.UUID)) },
+	field.SerialNumber: func(u *sysmanGPU) source.Value { return known(u.Serial, source.Text(u.Serial)) },
+	field.DeviceID:     func(u *sysmanGPU) source.Value { return known(u.PCIDeviceID, source.Int(int64(u.PCIDeviceID))) },
+	field.ComputeUnits: func(u *sysmanGPU) source.Value { return known(u.ComputeUnits, source.Int(int64(u.ComputeUnits))) },
 }
 
 var noReading = source.Absent(source.Unsupported, "Sysman has no such reading for this GPU")
@@ -60,11 +60,11 @@ func known[T comparable](raw T, value source.Value) source.Value {
 	return value
 }
 
-func domains(u *unit) family { return u.domains }
-func modules(u *unit) family { return u.modules.pick(memoryOnDevice) }
+func domains(u *sysmanGPU) partList { return u.domains }
+func modules(u *sysmanGPU) partList { return u.modules.pick(memoryOnDevice) }
 
 // workEngines are those for graphics and compute, or else the group of all engines.
-func workEngines(u *unit) family {
+func workEngines(u *sysmanGPU) partList {
 	f := u.engines.pick(engineAllCompute, engineCompute, engineRender, engine3D, engineAllRenderCompute, engineAllRender, engineAll3D)
 	if f.parts == nil {
 		return u.engines.pick(engineAll)
@@ -72,8 +72,8 @@ func workEngines(u *unit) family {
 	return f
 }
 
-// value is absent if any part's is. Every part is read even so, to give each meter its base.
-func (r recipe) value(s *Source, u *unit) source.Value {
+// value is absent if any part's is. Every part is read even so, to give each rateMeter its base.
+func (r reader) value(s *Source, u *sysmanGPU) source.Value {
 	f := r.parts(u)
 	if f.result != success {
 		return f.result.absent()
@@ -119,20 +119,20 @@ func meanOfTiles(parts []*part, values []float64) float64 {
 }
 
 // within scales a reading that lies in its possible range.
-func within(x, least, most, scale float64, unit string) source.Value {
+func within(x, least, most, scale float64, sysmanGPU string) source.Value {
 	if x < least || x > most {
-		return source.Absent(source.Invalid, fmt.Sprintf("Sysman reads %g %s", x, unit))
+		return source.Absent(source.Invalid, fmt.Sprintf("Sysman reads %g %s", x, sysmanGPU))
 	}
 	return source.Float(x * scale)
 }
 
-func rateOf(function func(handle, *tally) result, p *part) source.Value {
-	var t tally
+func rateOf(function func(handle, *counterReading) result, p *part) source.Value {
+	var t counterReading
 	if r := call(function, p.handle, &t); r != success {
-		p.meter.forget()
+		p.rateMeter.reset()
 		return r.absent()
 	}
-	return p.meter.measure(t)
+	return p.rateMeter.measure(t)
 }
 
 func (s *Source) power(p *part) source.Value {
@@ -156,14 +156,14 @@ func (s *Source) busy(p *part) source.Value {
 }
 
 func (s *Source) energy(p *part) source.Value {
-	var t tally
+	var t counterReading
 	if r := call(s.api.Energy, p.handle, &t); r != success {
 		return r.absent()
 	}
-	return source.Float(float64(p.meter.count(t.Count)))
+	return source.Float(float64(p.rateMeter.count(t.Count)))
 }
 
-// temperature takes 0 for a sensor that has not answered.
+// temperature takes 0 for a sensor that has not isResult.
 func (s *Source) temperature(p *part) source.Value {
 	var celsius float64
 	if r := call(s.api.Temperature, p.handle, &celsius); r != success {
