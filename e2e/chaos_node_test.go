@@ -130,7 +130,8 @@ func (n *chaosNode) plug(g *chaosGPU) {
 
 func (n *chaosNode) unplug(g *chaosGPU) {
 	g.Remove()
-	g.GPU, g.devices = nil, nil
+	g.GPU = nil
+	g.devices = nil
 	for q := range n.oracle.truths {
 		if q.pci == g.pci {
 			n.oracle.ends(q)
@@ -149,7 +150,8 @@ func (n *chaosNode) divide(g *chaosGPU, mode string) {
 		if mode != "SPX" {
 			d.Key = g.Partition(int32(i))
 		}
-		g.devices, n.kfdNodes = append(g.devices, d), n.kfdNodes+1
+		g.devices = append(g.devices, d)
+		n.kfdNodes = n.kfdNodes + 1
 	}
 	n.tellProfiler()
 }

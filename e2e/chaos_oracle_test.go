@@ -74,7 +74,9 @@ func (o *chaosOracle) resetCounters(pci string) {
 
 // judge finds the values of a scrape that are wrong or stale, and the counters that fell.
 func (o *chaosOracle) judge(scrape metricstest.Scrape, asked time.Time) (err error) {
-	o.latest, o.scrapes, o.slowest = scrape, o.scrapes+1, max(o.slowest, time.Since(asked))
+	o.latest = scrape
+	o.scrapes = o.scrapes + 1
+	o.slowest = max(o.slowest, time.Since(asked))
 	for _, s := range scrape {
 		if strings.HasSuffix(s.Name, "_total") {
 			key := fmt.Sprint(s.Name, s.Labels)
@@ -101,7 +103,8 @@ func (o *chaosOracle) judgeValue(s metricstest.Series, asked time.Time) error {
 		return fmt.Errorf("%v is %v, which it has not been of late", q, s.Value)
 	}
 	if !t.until.IsZero() {
-		if o.oldest = max(o.oldest, asked.Sub(t.until)); asked.Sub(t.until) > staleAfter {
+		o.oldest = max(o.oldest, asked.Sub(t.until))
+		if asked.Sub(t.until) > staleAfter {
 			return fmt.Errorf("%v is %v, which ended %v ago", q, s.Value, asked.Sub(t.until))
 		}
 	}
@@ -157,7 +160,8 @@ func (c *chaos) baseline() footprint {
 	for range 4 {
 		c.tick()
 		f := c.footprint()
-		f.descriptors, f.goroutines = max(f.descriptors, most.descriptors), max(f.goroutines, most.goroutines)
+		f.descriptors = max(f.descriptors, most.descriptors)
+		f.goroutines = max(f.goroutines, most.goroutines)
 		most = f
 	}
 	return most

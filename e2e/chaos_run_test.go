@@ -72,10 +72,12 @@ func (k *chaosTrack) step(c *chaos, drawing bool) bool {
 		k.begin(c, k.faults[k.random.IntN(len(k.faults))])
 	case k.heal != nil:
 		k.heal()
-		k.heal, k.healedAt = nil, time.Now()
+		k.heal = nil
+		k.healedAt = time.Now()
 	default:
 		if err := k.recovered(k.healedAt); err == nil {
-			k.current, k.until = nil, now.Add(time.Duration(k.random.Int64N(int64(longestRest))))
+			k.current = nil
+			k.until = now.Add(time.Duration(k.random.Int64N(int64(longestRest))))
 		} else if now.Sub(k.healedAt) > recoveryLimit {
 			c.fail("%s has not recovered from %q: %v", k.name, k.current.name, err)
 		}
@@ -86,7 +88,8 @@ func (k *chaosTrack) step(c *chaos, drawing bool) bool {
 func (k *chaosTrack) begin(c *chaos, f chaosFault) {
 	c.t.Logf("%7.1fs %s: %s", time.Since(c.began).Seconds(), k.name, f.name)
 	c.dealt[f.name]++
-	k.current, k.heal = &f, f.inject(k.random)
+	k.current = &f
+	k.heal = f.inject(k.random)
 	k.until = time.Now().Add(f.hold)
 }
 

@@ -138,7 +138,8 @@ func addFlags(t *testing.T, names nameSet, command ...string) {
 	name := strings.Join(command, " ")
 	names.add(name)
 	for _, found := range helpFlag.FindAllStringSubmatch(help, -1) {
-		if names.add(name, found[2]); found[1] != "" {
+		names.add(name, found[2])
+		if found[1] != "" {
 			names.add(name, found[2], found[1])
 		}
 	}

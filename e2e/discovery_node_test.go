@@ -86,7 +86,8 @@ func TestAGPUThatHIPLacksIsAFindingEverywhereUntilItIsMended(t *testing.T) {
 
 	d.cli("pause")
 	starts := root.Read("hsa.starts")
-	if wantRefusal(t, run(t, "discover", "-s", d.socket), "paused"); root.Read("hsa.starts") != starts {
+	wantRefusal(t, run(t, "discover", "-s", d.socket), "paused")
+	if root.Read("hsa.starts") != starts {
 		t.Error("HSA started during a pause")
 	}
 }
@@ -220,7 +221,8 @@ func TestNoPermissionOnKFDIsNotTheFindingForNoKFD(t *testing.T) {
 	var log syncBuffer
 	cmd := exec.CommandContext(t.Context(), binary, "--host-root", host.Root, "--rocm-path", dir, "--disabled-sources", systemSources,
 		"--metrics-address", "127.0.0.1:0", "--grpc-address", "127.0.0.1:0", "--grpc-socket", dir+"/socket", "--pause-file", dir+"/pause")
-	cmd.Env, cmd.Stderr = cleanEnviron(), &log
+	cmd.Env = cleanEnviron()
+	cmd.Stderr = &log
 	if os.Geteuid() == 0 { // root may open anything
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}

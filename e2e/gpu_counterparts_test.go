@@ -45,7 +45,8 @@ func anyReason(names ...string) counterpart {
 	return derived(1, 0, func(s smi) (active float64, known bool) {
 		for _, name := range names {
 			n, ok := s.number("clocks_event_reasons/clocks_event_reason_" + name)
-			active, known = max(active, n), known || ok
+			active = max(active, n)
+			known = known || ok
 		}
 		return active, known
 	})
@@ -152,7 +153,8 @@ func sum(paths ...string) counterpart {
 	return derived(1, 0, func(s smi) (total float64, known bool) {
 		for _, path := range paths {
 			n, ok := s.number(path)
-			total, known = total+n, known || ok
+			total = total + n
+			known = known || ok
 		}
 		return total, known
 	})

@@ -13,7 +13,8 @@ func TestASoundGPURaisesNoAlarmIdleOrUnderLoad(t *testing.T) {
 	check := func(when string) {
 		time.Sleep(15 * time.Second) // longer than any rule waits before it fires
 		r := run(t, "health", "--strict", "--server", d.socket)
-		if t.Logf("%s:\n%s%s", when, r.stdout, d.cli("dmon", "--fields", "RDC_FI_GPU_UTIL,RDC_FI_POWER_USAGE", "--count", "1")); r.code != 0 {
+		t.Logf("%s:\n%s%s", when, r.stdout, d.cli("dmon", "--fields", "RDC_FI_GPU_UTIL,RDC_FI_POWER_USAGE", "--count", "1"))
+		if r.code != 0 {
 			t.Errorf("%s, the exit status is %d", when, r.code)
 		}
 	}

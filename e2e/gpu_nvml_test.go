@@ -150,7 +150,8 @@ func (b *bench) killWorkerAndCheckTheLoss() {
 		previous := since
 		for _, r := range b.history(gpu, field.Temperature, since) {
 			if at := r.GetTime().AsTime(); r.GetAbsent() == nil {
-				longest, previous = max(longest, at.Sub(previous)), at
+				longest = max(longest, at.Sub(previous))
+				previous = at
 			}
 		}
 		return max(longest, time.Since(previous))
@@ -185,7 +186,8 @@ func (b *bench) compare() map[field.ID]string {
 		case !ok:
 			t.Errorf("%v is not compared with anything", id)
 		case c.text != "":
-			if rows[id] = "equal | equal"; r.GetTextValue() != after[c.text] {
+			rows[id] = "equal | equal"
+			if r.GetTextValue() != after[c.text] {
 				t.Errorf("%v is %q, and %q to nvidia-smi", id, r.GetTextValue(), after[c.text])
 			}
 		case c.averaged:

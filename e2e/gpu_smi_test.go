@@ -44,7 +44,8 @@ func (s smi) add(prefix string, elements []element) {
 	for _, e := range elements {
 		path := prefix + e.XMLName.Local
 		counts[path]++
-		s[path], s[path+"#"] = strings.TrimSpace(e.Text), strconv.Itoa(counts[path])
+		s[path] = strings.TrimSpace(e.Text)
+		s[path+"#"] = strconv.Itoa(counts[path])
 		s.add(path+"/", e.Children)
 	}
 }

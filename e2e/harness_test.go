@@ -30,14 +30,16 @@ var binary string
 
 func TestMain(m *testing.M) {
 	// A machine with a GPU may have no Go.
-	if binary = os.Getenv("RDCD_TEST_BINARY"); binary != "" {
+	binary = os.Getenv("RDCD_TEST_BINARY")
+	if binary != "" {
 		os.Exit(m.Run())
 	}
 	dir, err := os.MkdirTemp("", "rdcd-e2e")
 	if err == nil {
 		binary = filepath.Join(dir, "rdcd")
 		build := exec.Command("go", "build", "-o", binary, "../cmd/rdcd")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		build.Stderr = os.Stderr
 		err = errors.Join(os.Chmod(dir, 0o755), build.Run())
 	}
 	code := 1
@@ -95,7 +97,10 @@ func launch(t *testing.T, env []string, args ...string) *daemon {
 	}
 	d.cmd = exec.Command(binary, args...)
 	d.cmd.Env = append(append(cleanEnviron(), defaults...), env...)
-	d.cmd.Dir, d.cmd.Stdout, d.cmd.Stderr, d.cmd.WaitDelay = dir, &d.log, &d.log, time.Second
+	d.cmd.Dir = dir
+	d.cmd.Stdout = &d.log
+	d.cmd.Stderr = &d.log
+	d.cmd.WaitDelay = time.Second
 	if err := d.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +109,8 @@ func launch(t *testing.T, env []string, args ...string) *daemon {
 		_ = d.cmd.Wait() // stop reports the status
 	}()
 	t.Cleanup(func() {
-		if d.stop(syscall.SIGTERM); t.Failed() {
+		d.stop(syscall.SIGTERM)
+		if t.Failed() {
 			t.Logf("the daemon's log:\n%s", d.log.String())
 		}
 	})
@@ -113,7 +119,8 @@ func launch(t *testing.T, env []string, args ...string) *daemon {
 		if found == nil {
 			return errors.New("the daemon does not listen")
 		}
-		d.metrics, d.grpc = found[1], found[2]
+		d.metrics = found[1]
+		d.grpc = found[2]
 		return nil
 	})
 	return d
@@ -231,7 +238,9 @@ func run(t *testing.T, args ...string) result {
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = cleanEnviron(), &stdout, &stderr
+	cmd.Env = cleanEnviron()
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
 		t.Fatalf("rdcd %q: %v\n%s", args, err, stderr.String())
 	}

@@ -1,4 +1,4 @@
-// Package device defines the identity of a GPU or partition, and merges what
+// Package device defines the identity of a GPU, a partition or a NIC, and merges what
 // each discoverer saw into one list with indexes that never shift.
 package device
 
@@ -16,7 +16,34 @@ const Whole = -1
 type Key struct {
 	PCI       Address
 	Partition int32
+	// Port numbers a NIC's ports from 1. It is 0 for anything else.
+	Port uint8
 }
+
+// Class is the kind of a device.
+type Class uint8
+
+// The classes of device. Wherever the API says "all devices", it means GPUs and partitions.
+const (
+	ClassGPU Class = iota
+	ClassPartition
+	ClassNIC
+)
+
+// Class returns the kind of device that the key names.
+func (k Key) Class() Class {
+	switch {
+	case k.Port != 0:
+		return ClassNIC
+	case k.IsPartition():
+		return ClassPartition
+	default:
+		return ClassGPU
+	}
+}
+
+// NICPort returns the key of a port of the NIC at an address.
+func NICPort(a Address, port uint8) Key { return Key{PCI: a, Partition: Whole, Port: port} }
 
 // GPU returns the key of the entire GPU at an address.
 func GPU(a Address) Key { return Key{PCI: a, Partition: Whole} }
@@ -24,17 +51,21 @@ func GPU(a Address) Key { return Key{PCI: a, Partition: Whole} }
 // IsPartition reports whether the key names a part of a GPU.
 func (k Key) IsPartition() bool { return k.Partition != Whole }
 
-// String gives the address, tracked by "/N" for partition N.
+// String gives the address, followed by "/N" for partition N or "#N" for port N.
 func (k Key) String() string {
-	if k.IsPartition() {
+	switch k.Class() {
+	case ClassPartition:
 		return fmt.Sprintf("%s/%d", k.PCI, k.Partition)
+	case ClassNIC:
+		return fmt.Sprintf("%s#%d", k.PCI, k.Port)
+	default:
+		return k.PCI.String()
 	}
-	return k.PCI.String()
 }
 
 // Compare orders keys by address, each GPU ahead of its partitions.
 func (k Key) Compare(o Key) int {
-	return cmp.Or(k.PCI.Compare(o.PCI), cmp.Compare(k.Partition, o.Partition))
+	return cmp.Or(k.PCI.Compare(o.PCI), cmp.Compare(k.Partition, o.Partition), cmp.Compare(k.Port, o.Port))
 }
 
 // Vendor is the maker of a device.

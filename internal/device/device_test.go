@@ -78,7 +78,9 @@ func TestIndexesNeverShift(t *testing.T) {
 
 func TestSightingsMergeByAddressAndTheFirstWins(t *testing.T) {
 	kernel, runtime := gpu(3), gpu(3)
-	kernel.Name, runtime.Name, runtime.UUID = "board\xff", "runtime's name", "abc"
+	kernel.Name = "board\xff"
+	runtime.Name = "runtime's name"
+	runtime.UUID = "abc"
 	slots := new(device.Inventory).Update([]device.Sighting{
 		{By: "kernel", Devices: []device.Device{kernel}}, {By: "hip", Devices: []device.Device{runtime}},
 	})

@@ -30,33 +30,58 @@ type Slot struct {
 
 // Inventory numbers GPUs: in address order at first, then in order of arrival.
 // A lost GPU keeps its slot, while partitions come and go with the partition
-// mode. The zero Inventory is empty.
+// mode. NIC ports are numbered in the same way, apart from the GPUs. The zero
+// Inventory is empty.
 type Inventory struct {
-	gpus []Slot
+	gpus, nics numbering
+	nicSlots   []Slot
 	// tracked holds the GPUs that anything but a snapshot has ever listed.
 	tracked map[Address]bool
 }
 
 // Update merges what each discoverer sees, the most trusted first, and returns
-// every GPU tracked by its partitions.
+// every GPU followed by its partitions.
 func (inv *Inventory) Update(sightings []Sighting) []Slot {
-	seen := merge(inv.filterSnapshots(sightings))
-	byAddress := map[Address][]Slot{}
+	var gpus, nics []Slot
+	for _, s := range merge(inv.filterSnapshots(sightings)) {
+		if s.Class() == ClassNIC {
+			nics = append(nics, s)
+		} else {
+			gpus = append(gpus, s)
+		}
+	}
+	inv.nicSlots = inv.nics.update(nics)
+	return inv.gpus.update(gpus)
+}
+
+// NICs returns the NIC ports as of the last Update.
+func (inv *Inventory) NICs() []Slot { return inv.nicSlots }
+
+// numbering holds the last known state of each device but partitions, by index.
+type numbering []Slot
+
+// update takes the present devices in key order, and returns them with their
+// indexes, and with the lost ones in their places.
+func (n *numbering) update(seen []Slot) []Slot {
+	withPartitions := map[Key][]Slot{}
 	for _, s := range seen {
-		byAddress[s.PCI] = append(byAddress[s.PCI], s)
-		isNew := !s.IsPartition() && !slices.ContainsFunc(inv.gpus, func(g Slot) bool { return g.Key == s.Key })
-		if isNew && len(inv.gpus) < MaxDevices {
-			inv.gpus = append(inv.gpus, s)
+		whole := s.Key
+		whole.Partition = Whole
+		withPartitions[whole] = append(withPartitions[whole], s)
+		isNew := !s.IsPartition() && !slices.ContainsFunc(*n, func(known Slot) bool { return known.Key == s.Key })
+		if isNew && len(*n) < MaxDevices {
+			*n = append(*n, s)
 		}
 	}
 	var slots []Slot
-	for index, gpu := range inv.gpus {
-		group, present := byAddress[gpu.PCI]
+	for index, known := range *n {
+		group, present := withPartitions[known.Key]
 		if present {
-			inv.gpus[index] = group[0]
+			(*n)[index] = group[0]
 		} else {
-			gpu.Lost, gpu.SeenBy = true, nil
-			group = []Slot{gpu}
+			known.Lost = true
+			known.SeenBy = nil
+			group = []Slot{known}
 		}
 		for _, s := range group {
 			s.Index = index
@@ -73,7 +98,9 @@ func merge(sightings []Sighting) []Slot {
 		for _, d := range sighting.Devices {
 			s, known := byKey[d.Key]
 			if !known {
-				s.Key, s.Suspended, s.Problem = d.Key, d.Suspended, printable(d.Problem)
+				s.Key = d.Key
+				s.Suspended = d.Suspended
+				s.Problem = printable(d.Problem)
 			}
 			s.fill(d)
 			if !slices.Contains(s.SeenBy, sighting.By) {
@@ -121,7 +148,7 @@ func (d *Device) fill(o Device) {
 	d.MIGInstance = cmp.Or(d.MIGInstance, o.MIGInstance)
 }
 
-// printable makes firmware's bytes mergeable for a label or a protobuf string, either
+// printable makes firmware's bytes fit for a label or a protobuf string, either
 // of which fails as a whole on invalid UTF-8.
 func printable(s string) string {
 	const longest = 1024

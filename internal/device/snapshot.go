@@ -2,9 +2,9 @@ package device
 
 import "slices"
 
-// filterSnapshots drops from each snapshot what a following discoverer knows better. For
-// a GPU that one has ever listed, it alone says whether the GPU is there and
-// how it is divided, so that an old answer neither hides a loss nor adds a phantom.
+// filterSnapshots drops from each snapshot what a live list knows better. Once a live
+// list has had a GPU, live lists alone say whether it is there and how it is
+// partitioned. An old snapshot thus neither hides a loss nor adds a partition.
 func (inv *Inventory) filterSnapshots(sightings []Sighting) []Sighting {
 	if inv.tracked == nil {
 		inv.tracked = map[Address]bool{}
@@ -49,7 +49,9 @@ func mergeable(d Device, live []Device) []Device {
 	case live == nil || Contains(live, d.Key):
 		return []Device{whole, d}
 	case len(live) == 1 && live[0].Partitioned: // KFD's nodes are hidden
-		d.ComputePartition, d.MemoryPartition, d.Suspended = live[0].ComputePartition, live[0].MemoryPartition, live[0].Suspended
+		d.ComputePartition = live[0].ComputePartition
+		d.MemoryPartition = live[0].MemoryPartition
+		d.Suspended = live[0].Suspended
 		return []Device{whole, d}
 	default:
 		return []Device{whole}

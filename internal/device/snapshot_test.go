@@ -38,7 +38,8 @@ func TestASnapshotNeverOutvotesTheKernel(t *testing.T) {
 
 func TestAPartsMemoryIsNotTakenForTheWholeGPUs(t *testing.T) {
 	for _, seen := range devicetest.Parse(t, "gfx942", "0c:00.0 0c:00.0/0") {
-		seen.MemoryBytes, seen.KFDNode = 24<<30, device.Some(2)
+		seen.MemoryBytes = 24 << 30
+		seen.KFDNode = device.Some(2)
 		slots := new(device.Inventory).Update([]device.Sighting{{Devices: devicetest.Parse(t, "", "0c:00.0=CPX")}, {Devices: []device.Device{seen}, Snapshot: true}})
 		if slots[0].MemoryBytes != 0 || slots[0].KFDNode.Known {
 			t.Errorf("%v gives %+v", seen.Key, slots[0])

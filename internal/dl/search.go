@@ -86,7 +86,8 @@ func configured(top, file string, depth int) (found []string) {
 		if filepath.IsAbs(line) {
 			found = append(found, line)
 		} else if pattern, ok := strings.CutPrefix(line, "include"); ok && depth > 0 {
-			if pattern = strings.TrimSpace(pattern); !filepath.IsAbs(pattern) {
+			pattern = strings.TrimSpace(pattern)
+			if !filepath.IsAbs(pattern) {
 				pattern = filepath.Join(filepath.Dir(file), pattern)
 			}
 			included, _ := fs.Glob(os.DirFS(top), filepath.Clean(pattern)[1:])

@@ -54,7 +54,9 @@ func event(id ID, name, help string) ID {
 // alias declares a second RDC id for the same quantity.
 func alias(id ID, name string, of ID) ID {
 	f := *byID[of]
-	f.ID, f.Name, f.Set = id, name, max(f.Set, Extra)
+	f.ID = id
+	f.Name = name
+	f.Set = max(f.Set, Extra)
 	f.Metric = strings.TrimPrefix(f.Metric, MetricPrefix)
 	return declare(f, nil)
 }
@@ -70,7 +72,8 @@ func declare(f Field, opts []option) ID {
 	if byID[f.ID] != nil || byName[f.Name] != nil {
 		panic(fmt.Sprintf("field %d (%s) is declared twice", f.ID, f.Name))
 	}
-	byID[f.ID], byName[f.Name] = &f, &f
+	byID[f.ID] = &f
+	byName[f.Name] = &f
 	at, _ := slices.BinarySearchFunc(ordered, f.ID, func(g *Field, id ID) int { return cmp.Compare(g.ID, id) })
 	ordered = slices.Insert(ordered, at, &f)
 	return f.ID

@@ -55,7 +55,8 @@ func nearest(upper string) string {
 	best, bestDistance := "", min(3, len(upper)/3)+1
 	try := func(name, spelling string) {
 		if d := levenshtein.ComputeDistance(upper, spelling); d < bestDistance {
-			best, bestDistance = name, d
+			best = name
+			bestDistance = d
 		}
 	}
 	for _, set := range sets {

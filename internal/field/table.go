@@ -22,7 +22,8 @@ func (t *Table[T]) At(id ID) (entry T) {
 func (t *Table[T]) Set(id ID, entry T) {
 	half := &t.rdc
 	if id >= FirstOwn {
-		half, id = &t.own, id-FirstOwn
+		half = &t.own
+		id = id - FirstOwn
 	}
 	if missing := int(id) + 1 - len(*half); missing > 0 {
 		*half = append(*half, make([]T, missing)...)

@@ -42,7 +42,8 @@ type runtime struct {
 // Every failure is a state of the report that it returns.
 func Open(c Config, kernel []device.Device) source.Component {
 	// Either would make HIP count fewer compute units than a GPU has.
-	_, _ = os.Unsetenv("ROC_GLOBAL_CU_MASK"), os.Unsetenv("HSA_COOP_CU_COUNT")
+	_ = os.Unsetenv("ROC_GLOBAL_CU_MASK")
+	_ = os.Unsetenv("HSA_COOP_CU_COUNT")
 
 	s := new(runtime)
 	s.api, s.library, s.Library = probe.Load[api](dl.ROCm(c.ROCmPath), probe.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
@@ -56,7 +57,8 @@ func (s *runtime) enumerate(active bool) {
 	var count int32
 	call, st := "hipInit", s.Init(0)
 	if st == success {
-		call, st = "hipGetDeviceCount", s.DeviceCount(&count)
+		call = "hipGetDeviceCount"
+		st = s.DeviceCount(&count)
 	}
 	// Some releases tell their version only when they have a GPU.
 	s.Library.Version = cmp.Or(version(s.RuntimeVersion), dl.FileVersion(s.library.Path))
@@ -70,7 +72,8 @@ func (s *runtime) enumerate(active bool) {
 		s.Refused(s.check(call, st).Error())
 		return
 	case count < 0 || count > device.MaxDevices:
-		s.Library.State, s.Library.Detail = source.InitFailed, fmt.Sprintf("hipGetDeviceCount claims %d devices; reinstall HIP", count)
+		s.Library.State = source.InitFailed
+		s.Library.Detail = fmt.Sprintf("hipGetDeviceCount claims %d devices; reinstall HIP", count)
 		return
 	}
 	for index := range count {
@@ -120,7 +123,8 @@ func (s *runtime) chip(index int32) (architecture string, computeUnits uint32) {
 	target, multiprocessors := old.Architecture, old.Multiprocessors
 	if s.library.Symbol(properties6Symbol) != 0 {
 		p := (*properties6)(unsafe.Pointer(buffer))
-		target, multiprocessors = p.Architecture, p.Multiprocessors
+		target = p.Architecture
+		multiprocessors = p.Multiprocessors
 	}
 	architecture, _, _ = strings.Cut(unix.ByteSliceToString(target[:]), ":") // gfx90a:sramecc+:xnack-
 	// From gfx10 on, a multiprocessor is one compute unit or two, by a setting.

@@ -90,7 +90,8 @@ func TestOptionalSymbolsCostOnlyWhatTheyTell(t *testing.T) {
 	if len(d.Devices) != 4 || d.Devices[3].UUID != "" || d.Findings[0].Code != "allocation_untried" {
 		t.Errorf("got %+v", d)
 	}
-	if root.Write("hip.init", "3"); !strings.HasPrefix(ask(root).Detail, "hipInit: error 3") {
+	root.Write("hip.init", "3")
+	if !strings.HasPrefix(ask(root).Detail, "hipInit: error 3") {
 		t.Errorf("got %+v", ask(root))
 	}
 }
@@ -105,7 +106,8 @@ func TestAFailedCallLosesOnlyItsOwnAnswer(t *testing.T) {
 		},
 		"hipGetDeviceProperties": func(d source.Description) bool { return d.Devices[3].Architecture == "" && d.Devices[3].Name != "" },
 	} {
-		if root.Write("hip.fail", call); !holds(ask(root)) {
+		root.Write("hip.fail", call)
+		if !holds(ask(root)) {
 			t.Errorf("when %s fails: %+v", call, ask(root))
 		}
 	}

@@ -58,7 +58,8 @@ func (c *collector) take(v *gpuFieldValue) {
 // result is valid until the next call.
 func (m *module) get(ctx context.Context, fields []gpuField) []source.Value {
 	c := &m.collector
-	c.asked, c.answers = fields, append(c.answers[:0], make([]source.Value, len(fields))...)
+	c.asked = fields
+	c.answers = append(c.answers[:0], make([]source.Value, len(fields))...)
 	result := statusFailLoadModule
 	if m.calls.Get != nil {
 		source.ReportProgress(ctx, source.Progress{})

@@ -25,7 +25,9 @@ func TestAFatalFaultInAnyCallIsNamedAndTheSourceReturnsWithItsWatches(t *testing
 				h := prepare(t, moduletest.Options{})
 				h.spec.MemoryLimit = 128 << 20
 				if fault == "hang" {
-					h.spec.Timings.Start, h.spec.Timings.Call, h.spec.Timings.FirstCall = time.Second, time.Second, 1
+					h.spec.Timings.Start = time.Second
+					h.spec.Timings.Call = time.Second
+					h.spec.Timings.FirstCall = 1
 				}
 				h.Fault(call, fault)
 				h.start()

@@ -46,10 +46,12 @@ func gpus(partitions ...int) (all []device.Device) {
 			all = append(all, d)
 		}
 		for p := range count {
-			if node--; count > 1 {
+			node--
+			if count > 1 {
 				d.Partition = int32(p)
 			}
-			d.KFDNode, d.KFDGPUID = device.Some(node), 7000+node
+			d.KFDNode = device.Some(node)
+			d.KFDGPUID = 7000 + node
 			all = append(all, d)
 		}
 	}
@@ -75,7 +77,8 @@ func prepare(t *testing.T, o moduletest.Options) *host {
 		o.Devices = gpus(1, 1, 1)
 	}
 	h := &host{t: t, Root: moduletest.Build(t, o), devices: o.Devices}
-	if h.config.ROCmPath = h.Path; o.Other {
+	h.config.ROCmPath = h.Path
+	if o.Other {
 		h.config.Path = h.Module
 	}
 	h.spec = worker.Spec{Name: module.DefaultName, HoldsGPUs: true, Timings: worker.Timings{
@@ -87,7 +90,8 @@ func prepare(t *testing.T, o moduletest.Options) *host {
 func (h *host) start() *host {
 	core, logs := observer.New(zap.InfoLevel)
 	h.spec.Config, _ = json.Marshal(h.config)
-	h.Proxy, h.logs = worker.New(h.spec, zap.New(core)), logs
+	h.Proxy = worker.New(h.spec, zap.New(core))
+	h.logs = logs
 	h.Proxy.SetDevices(h.devices)
 	ctx, cancel := context.WithCancel(h.t.Context())
 	done := make(chan struct{})
@@ -100,7 +104,8 @@ func (h *host) start() *host {
 func (h *host) await(state source.State, detail string) (d source.Description) {
 	h.t.Helper()
 	testenv.Eventually(h.t, func() error {
-		if d = h.Describe(); d.State != state || !strings.Contains(d.Detail, detail) {
+		d = h.Describe()
+		if d.State != state || !strings.Contains(d.Detail, detail) {
 			return fmt.Errorf("the source is %v (%s), want %v (%s)", d.State, d.Detail, state, detail)
 		}
 		return nil

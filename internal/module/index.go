@@ -19,7 +19,10 @@ type target struct {
 	verified bool
 }
 
-func (t *target) assign(index uint32) { t.index, t.excluded = index, nil }
+func (t *target) assign(index uint32) {
+	t.index = index
+	t.excluded = nil
+}
 
 func (t *target) exclude(reason source.Reason, detail string) {
 	t.excluded = new(source.Absent(reason, detail))

@@ -16,7 +16,7 @@ const (
 	otherBatch    = 128
 )
 
-// module is a library that has started. It has no locks, and nor has the library.
+// module is a library that has started. Neither is safe for concurrent use.
 type module struct {
 	description source.Description
 	calls       *telemetry
@@ -109,13 +109,14 @@ func (m *module) Read(ctx context.Context, pairs []source.Pair, dst []source.Sam
 		if err := ctx.Err(); err != nil {
 			return dst, err
 		}
-		// The pairs of the batch gather at the front of what has been passed.
+		// asked reuses the part of rest that the loop has consumed.
 		asked, key := rest[:0], rest[0].Device
 		for m.batch = m.batch[:0]; len(rest) > 0 && rest[0].Device == key && len(asked) < limit; rest = rest[1:] {
 			if f, absent := m.translate(ctx, rest[0]); absent != nil {
 				dst = append(dst, source.Sample{Pair: rest[0], Value: *absent})
 			} else {
-				asked, m.batch = append(asked, rest[0]), append(m.batch, f)
+				asked = append(asked, rest[0])
+				m.batch = append(m.batch, f)
 			}
 		}
 		if len(asked) == 0 {

@@ -46,7 +46,8 @@ type Config struct {
 // it returns. It changes the environment and cannot be undone, so a process
 // opens one module, once.
 func Open(c Config, devices []device.Device) source.Component {
-	c.Name, c.RateUnit = cmp.Or(c.Name, DefaultName), cmp.Or(c.RateUnit, automatic)
+	c.Name = cmp.Or(c.Name, DefaultName)
+	c.RateUnit = cmp.Or(c.RateUnit, automatic)
 	m, state, err := open(c, devices)
 	if err != nil {
 		return source.Report{Name: c.Name, State: state, Detail: err.Error(), Vendor: device.AMD}
@@ -119,7 +120,8 @@ func locate(c Config) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		search, name = dl.Search{filepath.Dir(path)}, filepath.Base(path)
+		search = dl.Search{filepath.Dir(path)}
+		name = filepath.Base(path)
 	}
 	files, err := search.Find(name)
 	if err != nil {

@@ -41,7 +41,7 @@ var (
 	rocm713 = release{name: "7.13", amd: true, refusesCounters: true, maybeFlat: true}
 	rocm714 = release{name: "7.14 or later", amd: true, refusesCounters: true, maybeFlat: true, maybeNewest: true}
 
-	// What is left to say without librdc_bootstrap.
+	// Without librdc_bootstrap, a release is known only this closely.
 	before70 = release{name: "before 7.0", amd: true, byAgent: true}
 	since70  = release{name: "7.0 or later", amd: true, errorAsValue: true, maybeFlat: true}
 	since72  = release{name: "7.2 or later", amd: true, refusesCounters: true, maybeFlat: true}
@@ -110,7 +110,7 @@ func (r release) moduleID(f *field.Field, idOf idLookup, listed []uint32) uint32
 	switch {
 	case !r.amd:
 		return uint32(f.ID)
-	case !strings.HasPrefix(f.Name, "RDC_FI_PROF_"):
+	case !f.Profiler:
 		return 0
 	case r == rocm63 && f.ID == field.FP64Rate:
 		return 0 // it samples FP64_ACTIVE, which is not known to count operations

@@ -90,13 +90,15 @@ func handles(call string, list func(count *uint32, list *uintptr) uint32) ([]uin
 
 func (api *smi) describe(handle uintptr) (p processor) {
 	var id uint64
-	if p.addressed = api.BDF(handle, &id) == 0; p.addressed {
+	p.addressed = api.BDF(handle, &id) == 0
+	if p.addressed {
 		p.address = device.Address{Domain: uint32(id >> 32), Bus: uint8(id >> 8), Device: uint8(id>>3) & 0x1f, Function: uint8(id) & 7}
 		p.partition = int32(id>>28) & 0xf
 	}
 	if api.KFD != nil {
 		var info kfdInfo
-		if p.unmapped = api.KFD(handle, &info) != 0; !p.unmapped && info.GPUID < math.MaxUint32 {
+		p.unmapped = api.KFD(handle, &info) != 0
+		if !p.unmapped && info.GPUID < math.MaxUint32 {
 			p.gpuID = uint32(info.GPUID)
 		}
 	}

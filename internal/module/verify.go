@@ -33,7 +33,8 @@ func (m *module) verify(ctx context.Context, t *target) *source.Value {
 		return t.excluded
 	}
 	if m.kfdIDField() == 0 {
-		if t.verified = true; t.guessed && t != m.node.firstAgent() {
+		t.verified = true
+		if t.guessed && t != m.node.firstAgent() {
 			t.exclude(source.Unavailable, "without AMD SMI the module may answer for its first GPU, and this release cannot be asked which it samples")
 		}
 		return t.excluded
@@ -64,7 +65,8 @@ func (m *module) verifyDistinct(ctx context.Context) {
 		}
 	}
 	for _, t := range m.node.where(func(t *target) bool { return t.excluded == nil && t.KFDGPUID == 0 }) {
-		if t.verified = true; repeated {
+		t.verified = true
+		if repeated {
 			t.exclude(source.Invalid, "the module samples one GPU under several indexes, and this one's KFD id is unknown")
 		}
 	}
@@ -75,7 +77,7 @@ func (m *module) sampledID(ctx context.Context, t *target) source.Value {
 }
 
 // kfdIDField returns the module's id for the field that names the sampled GPU,
-// or 0. A module that cannot list its fields is asked on the chance.
+// or 0. A module that cannot list its fields is asked in case it has this one.
 func (m *module) kfdIDField() uint32 {
 	if m.release == since70 {
 		return uint32(field.ProfilerKFDID)

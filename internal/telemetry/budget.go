@@ -2,7 +2,7 @@ package telemetry
 
 const minGrowth = 4
 
-// budget shares the memory for history among rings. Each is sure of an equal
+// budget shares the memory for history among rings. Each is guaranteed an equal
 // share, so one greedy watch cannot take the history of the others.
 type budget struct {
 	limit, used int64
@@ -23,7 +23,8 @@ func (b *budget) grow(r *ring) bool {
 	// The last quarter is kept for rings within their share, so that they
 	// seldom have to take memory back.
 	if b.used+extra > b.limit*3/4 {
-		if size = min(size, int(share/cost)); size <= len(r.cells) {
+		size = min(size, int(share/cost))
+		if size <= len(r.cells) {
 			return false
 		}
 		if b.used+int64(size-len(r.cells))*cost > b.limit {

@@ -13,7 +13,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// component is the engine's view of one component.
+// component is the engine's record of a source.Component.
 type component struct {
 	source.Component
 	can    source.Capabilities
@@ -28,22 +28,22 @@ type component struct {
 }
 
 func newComponent(c source.Component, rank int) *component {
-	in := &component{Component: c, rank: rank, can: c.Capabilities(), queues: map[source.Queue]*queue{}}
-	in.update(c.Describe())
-	return in
+	comp := &component{Component: c, rank: rank, can: c.Capabilities(), queues: map[source.Queue]*queue{}}
+	comp.update(c.Describe())
+	return comp
 }
 
 // update takes a new description, and reports whether it changes who reads what.
-func (in *component) update(d source.Description) bool {
+func (comp *component) update(d source.Description) bool {
 	d.Detail = strings.ToValidUTF8(d.Detail, "\uFFFD")
-	old := in.desc
-	in.desc = d
+	old := comp.desc
+	comp.desc = d
 	if old.State == d.State && old.Detail == d.Detail && old.Vendor == d.Vendor && slices.Equal(old.Fields, d.Fields) {
 		return false
 	}
-	in.offers = make(map[field.ID]bool, len(d.Fields))
+	comp.offers = make(map[field.ID]bool, len(d.Fields))
 	for _, id := range d.Fields {
-		in.offers[id] = true
+		comp.offers[id] = true
 	}
 	return true
 }
@@ -59,9 +59,9 @@ func (e *Engine) refresh() {
 
 	e.mu.Lock()
 	sourcesChanged := false
-	for i, in := range e.components {
-		e.logLibraries(in.desc, descriptions[i])
-		sourcesChanged = in.update(descriptions[i]) || sourcesChanged
+	for i, comp := range e.components {
+		e.logLibraries(comp.desc, descriptions[i])
+		sourcesChanged = comp.update(descriptions[i]) || sourcesChanged
 	}
 	first := !closed(e.ready)
 	if !settled {
@@ -98,19 +98,25 @@ func (e *Engine) awaitingSources(descriptions []source.Description) bool {
 
 func (e *Engine) updateDevices() (changed bool) {
 	sightings := make([]device.Sighting, len(e.components))
-	for i, in := range e.components {
-		sightings[i] = device.Sighting{By: in.desc.Name, Devices: in.desc.Devices, Snapshot: in.can.Probe}
+	for i, comp := range e.components {
+		sightings[i] = device.Sighting{By: comp.desc.Name, Devices: comp.desc.Devices, Snapshot: comp.can.Probe}
 	}
-	slots := e.inventory.Update(sightings)
-	if reflect.DeepEqual(slots, e.slots) {
+	gpus := e.inventory.Update(sightings)
+	nics := e.inventory.NICs()
+	if reflect.DeepEqual(gpus, e.slots) && reflect.DeepEqual(nics, e.nics) {
 		return false
 	}
-	byKey := make(map[device.Key]*device.Slot, len(slots))
-	for i := range slots {
-		byKey[slots[i].Key] = &slots[i]
-		e.logDevice(e.slotByKey[slots[i].Key], &slots[i])
+	byKey := make(map[device.Key]*device.Slot, len(gpus)+len(nics))
+	for i := range gpus {
+		byKey[gpus[i].Key] = &gpus[i]
+		e.logDevice(e.slotByKey[gpus[i].Key], &gpus[i])
 	}
-	e.slots, e.slotByKey = slots, byKey
+	for i := range nics {
+		byKey[nics[i].Key] = &nics[i]
+	}
+	e.slots = gpus
+	e.nics = nics
+	e.slotByKey = byKey
 	return true
 }
 
@@ -128,9 +134,9 @@ func (e *Engine) logDevice(before, now *device.Slot) {
 }
 
 func (e *Engine) announce(slots []device.Slot) {
-	for _, in := range e.components {
-		if in.can.SetDevices != nil && !in.can.Probe {
-			in.can.SetDevices(present(slots))
+	for _, comp := range e.components {
+		if comp.can.SetDevices != nil && !comp.can.Probe {
+			comp.can.SetDevices(present(slots))
 		}
 	}
 }

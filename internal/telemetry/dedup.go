@@ -8,11 +8,12 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// dedupWindow is how far apart two sources may syncWatches of one event.
+// dedupWindow is how far apart two sources may report one event.
 const dedupWindow = 30 * time.Second
 
-// deduplicator keeps a event that two sources see from counting twice. Within a
-// run of events of one class, the true count is that of the source that saw most.
+// deduplicator keeps an event that two sources see from counting twice. A run is
+// the events of one class that follow each other within dedupWindow. Its count is
+// the highest that any one source has reported.
 type deduplicator struct {
 	runs  map[EventClass]*eventRun
 	swept time.Time
@@ -24,7 +25,7 @@ type eventRun struct {
 	counted  uint64
 }
 
-// deduplicate returns how many of an event's occurrences no other source has reported of.
+// deduplicate returns how many of an event's occurrences no other source has reported.
 func (e *deduplicator) deduplicate(event source.Event, now time.Time) uint64 {
 	over := func(_ EventClass, r *eventRun) bool { return now.Sub(r.last) > dedupWindow }
 	if e.runs == nil {

@@ -34,9 +34,9 @@ func (e *Engine) Discover(ctx context.Context) error {
 	rescanCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.ctx, cancel)()
-	for i, in := range e.components {
-		if in.can.Worker != nil {
-			all.Go(func() { errs[i] = in.can.Worker.Rescan(rescanCtx) })
+	for i, comp := range e.components {
+		if comp.can.Worker != nil {
+			all.Go(func() { errs[i] = comp.can.Worker.Rescan(rescanCtx) })
 		}
 	}
 	all.Wait()
@@ -65,20 +65,20 @@ func (e *Engine) Findings() []source.Finding {
 func (e *Engine) describe() (descriptions []source.Description, settled bool) {
 	descriptions = make([]source.Description, len(e.components))
 	var live []device.Sighting
-	for i, in := range e.components {
-		if !in.can.Probe {
-			descriptions[i] = in.Describe()
+	for i, comp := range e.components {
+		if !comp.can.Probe {
+			descriptions[i] = comp.Describe()
 			live = append(live, device.Sighting{By: descriptions[i].Name, Devices: descriptions[i].Devices})
 		}
 	}
 	settled = closed(e.ready) || !e.awaitingSources(descriptions)
 	devices := present(new(device.Inventory).Update(live))
-	for i, in := range e.components {
-		if in.can.Probe {
+	for i, comp := range e.components {
+		if comp.can.Probe {
 			if settled {
-				in.can.SetDevices(devices)
+				comp.can.SetDevices(devices)
 			}
-			descriptions[i] = in.Describe()
+			descriptions[i] = comp.Describe()
 		}
 	}
 	return descriptions, settled
@@ -86,9 +86,9 @@ func (e *Engine) describe() (descriptions []source.Description, settled bool) {
 
 // requestSource tells sources that are not running of a series that waits for one.
 func (e *Engine) requestSource(s *series) {
-	for _, in := range e.components {
-		if in.can.Worker != nil && in.desc.State != source.Ready && s.slot != nil && in.mayServe(s.slot.Vendor) {
-			in.can.Worker.Request(s.pair.Field)
+	for _, comp := range e.components {
+		if comp.can.Worker != nil && comp.desc.State != source.Ready && s.slot != nil && comp.mayServe(s.slot.Vendor) {
+			comp.can.Worker.Request(s.pair.Field)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/sourcetest"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
@@ -67,8 +68,28 @@ func TestDiscoverReturnsWithItsAnswersInPlace(t *testing.T) {
 		if err := e.Discover(t.Context()); err != nil || len(e.Devices()) != 2 || !slices.Equal(e.Findings(), []source.Finding{fault, warning}) {
 			t.Errorf("got %v, %v and %v", err, e.Devices(), e.Findings())
 		}
-		if pass(time.Minute); e.Discover(t.Context()) != nil || s.reported.Load() != 1 {
-			t.Error("the probe was reported of its own GPU, which it would take for a change")
+		pass(time.Minute)
+		if e.Discover(t.Context()) != nil || s.reported.Load() != 1 {
+			t.Error("the probe was told of its own GPU, which it would take for a change")
 		}
+	})
+}
+
+func TestANICIsNumberedApartAndWatchedOnlyByName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ports := []device.Key{device.NICPort(device.Address{Bus: 1}, 1), device.NICPort(device.Address{Bus: 1}, 2)}
+		src := sourcetest.New("fake", 1, field.PCIeWidth)
+		src.Change(func(d *source.Description) {
+			d.Devices = append(d.Devices, device.Device{Key: ports[0], Vendor: d.Vendor}, device.Device{Key: ports[1], Vendor: d.Vendor})
+		})
+		e := start(t, telemetry.Options{}, src)
+		if nics := e.NICs(); len(e.Devices()) != 1 || len(nics) != 2 || nics[1].Key != ports[1] || nics[1].Index != 1 {
+			t.Fatalf("the GPUs are %v, and the NICs %v", e.Devices(), nics)
+		}
+		if all := watch(t, e, spec(time.Second, field.PCIeWidth)).Latest(nil); len(all) != 1 || all[0].Device.Class() != device.ClassGPU {
+			t.Errorf("a watch of all devices has %v", all)
+		}
+		named := watch(t, e, telemetry.Spec{Devices: ports[1:], Fields: []field.ID{field.PCIeWidth}})
+		wantValue(t, named.Latest(nil)[0], 1)
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rdcd/rdcd/internal/tick"
 )
 
-// Errors that syncWatches a caller's mistakes apart. They come wrapped with the cause.
+// Errors that tell a caller's mistakes apart. They come wrapped with the cause.
 var (
 	ErrInvalid  = errors.New("invalid request")
 	ErrNotFound = errors.New("not found")
@@ -42,7 +42,7 @@ type Options struct {
 	// Awaited names the sources whose first device lists are numbered together,
 	// so that indexes follow address order whichever answers first.
 	Awaited []string
-	// Inspect finds what no single source can, whenever one has added.
+	// Inspect finds what no single source can, whenever a description changes.
 	Inspect func([]source.Description) []source.Finding
 	// WallClock is time.Now by default.
 	WallClock func() time.Time
@@ -69,7 +69,8 @@ type Engine struct {
 	clock     clock
 	started   time.Duration
 	inventory device.Inventory
-	slots     []device.Slot
+	slots     []device.Slot // GPUs and partitions
+	nics      []device.Slot
 	slotByKey map[device.Key]*device.Slot
 	series    map[source.Pair]*series
 	watches   map[*Watch]struct{}
@@ -104,13 +105,13 @@ func New(opts Options, components ...source.Component) *Engine {
 	e.started = e.clock.now()
 	var workers []source.Worker
 	for rank, c := range components {
-		in := newComponent(c, rank)
-		e.components = append(e.components, in)
-		if in.can.SendEventsTo != nil {
-			in.can.SendEventsTo(e.Notify)
+		comp := newComponent(c, rank)
+		e.components = append(e.components, comp)
+		if comp.can.SendEventsTo != nil {
+			comp.can.SendEventsTo(e.Notify)
 		}
-		if in.can.Worker != nil {
-			workers = append(workers, in.can.Worker)
+		if comp.can.Worker != nil {
+			workers = append(workers, comp.can.Worker)
 		}
 	}
 	e.pause.init(opts, workers)
@@ -120,8 +121,8 @@ func New(opts Options, components ...source.Component) *Engine {
 // Components returns what the engine runs, the most preferred first, for making calls.
 func (e *Engine) Components() []source.Component {
 	components := make([]source.Component, len(e.components))
-	for i, in := range e.components {
-		components[i] = in.Component
+	for i, comp := range e.components {
+		components[i] = comp.Component
 	}
 	return components
 }
@@ -135,9 +136,9 @@ func (e *Engine) Run(ctx context.Context) {
 	// A pause file that is already there must keep workers from ever starting.
 	e.pause.poll(ctx)
 	e.tasks.Go(func() { e.pause.run(ctx) })
-	for _, in := range e.components {
-		if in.can.Run != nil {
-			e.tasks.Go(func() { in.can.Run(ctx, func() { signal(e.changed) }) })
+	for _, comp := range e.components {
+		if comp.can.Run != nil {
+			e.tasks.Go(func() { comp.can.Run(ctx, func() { signal(e.changed) }) })
 		}
 	}
 

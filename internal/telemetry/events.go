@@ -25,7 +25,7 @@ const (
 // Event is an event in the engine's log.
 type Event struct {
 	source.Event
-	// Sequence numbers events from 1, so that a reader can syncWatches what it missed.
+	// Sequence numbers events from 1, so that a reader can tell what it missed.
 	Sequence uint64
 }
 
@@ -45,7 +45,7 @@ type eventLog struct {
 	added        chan struct{} // closed by the next event, if anyone waits
 }
 
-// Notify logs and counts an event, unless another source has already reported of
+// Notify logs and counts an event, unless another source has already reported
 // it. It never blocks.
 func (e *Engine) Notify(event source.Event) {
 	event.Message = strings.ToValidUTF8(event.Message[:min(len(event.Message), maxEventMessage)], "?")
@@ -68,7 +68,8 @@ func (l *eventLog) add(event source.Event) (before, after uint64) {
 		l.keep(event)
 		return 0, 0
 	}
-	if event.Count = l.deduplicator.deduplicate(event, time.Now()); event.Count == 0 {
+	event.Count = l.deduplicator.deduplicate(event, time.Now())
+	if event.Count == 0 {
 		return 0, 0
 	}
 	l.keep(event)

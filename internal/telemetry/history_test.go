@@ -30,7 +30,8 @@ func TestHistoryPagesByTimeAndOutlivesItsWatch(t *testing.T) {
 			wantValue(t, page[0], n+1)
 			since = page[0].Time.Add(time.Millisecond)
 		}
-		if pass(62 * time.Second); len(history(t, e, power0)) != 0 || e.Stats().HistoryBytes != 0 {
+		pass(62 * time.Second)
+		if len(history(t, e, power0)) != 0 || e.Stats().HistoryBytes != 0 {
 			t.Errorf("%d bytes are still held", e.Stats().HistoryBytes)
 		}
 	})
@@ -66,7 +67,8 @@ func TestASteppedWallClockChangesNoAge(t *testing.T) {
 			offset.Store(int64(step))
 			pass(2 * time.Second)
 			r := w.Latest(nil)[0]
-			if wantValue(t, r, 8); !r.Time.Equal(wall()) || len(history(t, e, power0)) != 8 {
+			wantValue(t, r, 8)
+			if !r.Time.Equal(wall()) || len(history(t, e, power0)) != 8 {
 				t.Errorf("stamped %v at %v, with %d kept", r.Time, wall(), len(history(t, e, power0)))
 			}
 		})
@@ -113,12 +115,15 @@ func checkAgainstModel(t *testing.T, random *rand.Rand) {
 		switch n, roll := len(open), random.IntN(12); {
 		case roll == 0 && n < 4:
 			s := spec(tick*time.Duration(1+random.IntN(8)), field.Power)
-			s.KeepAge, s.KeepCount = tick*time.Duration(1+random.IntN(40))+tick/2, 1+random.IntN(20)
-			m.specs, open = append(m.specs[:n], s), append(open, watch(t, e, s))
+			s.KeepAge = tick*time.Duration(1+random.IntN(40)) + tick/2
+			s.KeepCount = 1 + random.IntN(20)
+			m.specs = append(m.specs[:n], s)
+			open = append(open, watch(t, e, s))
 		case roll == 1 && n > 0:
 			i := random.IntN(n)
 			open[i].Close()
-			if open = slices.Delete(open, i, i+1); n > 1 {
+			open = slices.Delete(open, i, i+1)
+			if n > 1 {
 				m.specs = slices.Delete(m.specs, i, i+1)
 			}
 			synctest.Wait()
@@ -132,7 +137,8 @@ func checkAgainstModel(t *testing.T, random *rand.Rand) {
 			if now != reads+1 || len(open) == 0 {
 				t.Fatalf("%d reads in one step, with %d watches", now-reads, len(open))
 			}
-			reads, m.samples = now, append(m.samples, telemetry.Reading{Time: time.Now(), Value: source.Int(int64(now))})
+			reads = now
+			m.samples = append(m.samples, telemetry.Reading{Time: time.Now(), Value: source.Int(int64(now))})
 			shortest := slices.MinFunc(m.specs, func(a, b telemetry.Spec) int { return int(a.Interval - b.Interval) })
 			deadline = time.Now().Add(shortest.Interval * 11 / 10)
 		} else if len(open) > 0 && time.Now().After(deadline) {

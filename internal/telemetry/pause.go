@@ -37,7 +37,8 @@ func (e *Engine) Pause(ctx context.Context, d time.Duration) error {
 		return fmt.Errorf("%w: a pause cannot last %v", ErrInvalid, d)
 	}
 	return e.pause.update(ctx, func(s *PauseState) {
-		s.Requested, s.Until = true, time.Time{}
+		s.Requested = true
+		s.Until = time.Time{}
 		if d > 0 {
 			s.Until = time.Now().Add(d)
 		}
@@ -46,7 +47,10 @@ func (e *Engine) Pause(ctx context.Context, d time.Duration) error {
 
 // Resume ends what Pause began. It cannot end the pause of a pause file.
 func (e *Engine) Resume(ctx context.Context) error {
-	if err := e.pause.update(ctx, func(s *PauseState) { s.Requested, s.Until = false, time.Time{} }); err != nil {
+	if err := e.pause.update(ctx, func(s *PauseState) {
+		s.Requested = false
+		s.Until = time.Time{}
+	}); err != nil {
 		return err
 	}
 	if file := e.PauseState().File; file != "" {
@@ -63,7 +67,7 @@ type pauseControl struct {
 	log     *zap.Logger
 	workers []source.Worker
 
-	// turn is held while sources are reported, which is slow; mu only guards state.
+	// turn is held while workers are paused or resumed, which is slow; mu only guards state.
 	turn  chan struct{}
 	mu    sync.Mutex
 	state PauseState
@@ -108,7 +112,8 @@ func (p *pauseControl) update(ctx context.Context, request func(*PauseState)) er
 		request(&s)
 	}
 	if !s.Until.IsZero() && !time.Now().Before(s.Until) {
-		s.Requested, s.Until = false, time.Time{}
+		s.Requested = false
+		s.Until = time.Time{}
 	}
 	s.File = ""
 	if _, err := os.Lstat(p.file); err == nil {

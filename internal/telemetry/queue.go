@@ -12,9 +12,13 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// queue samples the series that share one queue of one source. It has a
-// goroutine for as long as it has series, so a read that blocks holds up only
-// this queue, and no second read piles up behind it.
+// queue schedules the reads of one source.Queue. It has a goroutine for as long as
+// it has series.
+//
+// On each pass the goroutine tells the source of new and ended watches, collects the
+// series that are due into a batch, reads the batch without the engine's lock, and
+// records the samples. It then sleeps until the next series is due, or it is woken.
+// A read that blocks thus holds up only this queue, and no other piles up behind it.
 type queue struct {
 	component *component
 	name      source.Queue
@@ -22,7 +26,7 @@ type queue struct {
 	series    []*series
 	// expires is no later than the first time at which one of them goes stale.
 	expires time.Duration
-	// changes holds what the source has yet to hear: true to watch, false to unwatch.
+	// changes holds what the source has not been told yet: true to watch, false to unwatch.
 	changes map[source.Pair]bool
 
 	// Only the goroutine uses the rest, which it reuses from pass to pass.
@@ -38,17 +42,19 @@ type dueSeries struct {
 	requestsAtStart uint64
 }
 
-func (e *Engine) joinQueue(s *series, in *component) {
-	name := in.desc.Queues.Of(s.pair)
-	q := in.queues[name]
+func (e *Engine) joinQueue(s *series, comp *component) {
+	name := comp.desc.Queues.Of(s.pair)
+	q := comp.queues[name]
 	if q == nil {
-		q = &queue{component: in, name: name, wake: make(chan struct{}, 1), changes: map[source.Pair]bool{}}
-		in.queues[name] = q
+		q = &queue{component: comp, name: name, wake: make(chan struct{}, 1), changes: map[source.Pair]bool{}}
+		comp.queues[name] = q
 		if ctx := e.ctx; !closed(e.stopped) {
 			e.tasks.Go(func() { e.runQueue(ctx, q) })
 		}
 	}
-	s.queue, s.queuePos, s.pass = q, len(q.series), 0
+	s.queue = q
+	s.queuePos = len(q.series)
+	s.pass = 0
 	q.series = append(q.series, s)
 	q.change(s.pair, true)
 }
@@ -62,7 +68,8 @@ func (s *series) leaveQueue() {
 	q.series[s.queuePos] = q.series[last]
 	q.series[s.queuePos].queuePos = s.queuePos
 	q.series[last] = nil
-	q.series, s.queue = q.series[:last], nil
+	q.series = q.series[:last]
+	s.queue = nil
 	q.change(s.pair, false)
 }
 
@@ -122,14 +129,21 @@ func (q *queue) takeChanges() (watch, unwatch []source.Pair) {
 
 // collectDue fills the batch, and returns when the first of the rest falls due.
 func (q *queue) collectDue(now time.Duration) (next time.Duration) {
-	if clear(q.batch); oversized(cap(q.batch), len(q.series)) {
-		q.batch, q.pairs, q.samples = nil, nil, nil
+	clear(q.batch)
+	if oversized(cap(q.batch), len(q.series)) {
+		q.batch = nil
+		q.pairs = nil
+		q.samples = nil
 	}
-	q.batch, q.pairs, q.expires, next = q.batch[:0], q.pairs[:0], never, never
+	q.batch = q.batch[:0]
+	q.pairs = q.pairs[:0]
+	q.expires = never
+	next = never
 	for _, s := range q.series {
 		q.expires = min(q.expires, s.expires)
 		if s.due <= now {
-			q.batch, q.pairs = append(q.batch, dueSeries{s, s.due, s.requests}), append(q.pairs, s.pair)
+			q.batch = append(q.batch, dueSeries{s, s.due, s.requests})
+			q.pairs = append(q.pairs, s.pair)
 		} else {
 			next = min(next, s.due)
 		}
@@ -193,7 +207,7 @@ func (e *Engine) sample(ctx context.Context, q *queue) {
 	}
 }
 
-// read costs a source that panics its batch, and the daemon nothing.
+// read calls the source. A panic fails this batch only.
 func (q *queue) read(ctx context.Context) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -230,10 +244,12 @@ func (e *Engine) ingest(q *queue, start, end time.Duration) {
 			}
 			continue
 		}
-		if s.pass = q.pass; !sample.Time.IsZero() && at < s.at+time.Millisecond {
+		s.pass = q.pass
+		if !sample.Time.IsZero() && at < s.at+time.Millisecond {
 			continue // recorded already, or from before the watch
 		}
-		if e.record(s, at, sample.Value); s.latest.Present() {
+		e.record(s, at, sample.Value)
+		if s.latest.Present() {
 			q.component.lastSample = s.at
 		}
 	}

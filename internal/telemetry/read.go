@@ -42,13 +42,14 @@ func (s *series) entry() entry { return entry{s, s.source(), s.at, s.latest} }
 func (e *Engine) reading(en entry) Reading {
 	r := Reading{Device: en.series.slot, Field: en.series.field, Value: en.value, Time: e.clock.toWall(en.at)}
 	if en.from != nil {
-		r.Source, r.Standby = en.from.desc.Name, en.value.Present() && en.from != en.series.primary
+		r.Source = en.from.desc.Name
+		r.Standby = en.value.Present() && en.from != en.series.primary
 	}
 	return r
 }
 
 // Latest appends the watch's present readings to dst: for each device, every
-// field in the order asked for. An empty dst that is far too large is let go.
+// field in the order asked for. An empty dst that is far too large is replaced.
 func (w *Watch) Latest(dst []Reading) []Reading {
 	e := w.engine
 	e.mu.Lock()

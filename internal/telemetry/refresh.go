@@ -11,7 +11,7 @@ import (
 
 // Refresh has the watch's pairs read now, unless they were within maxAge, and
 // waits for that. With fields given, it concerns only those. It is for the few
-// callers that need the hardware's word at one moment.
+// callers that need a reading from a given moment.
 func (w *Watch) Refresh(ctx context.Context, maxAge time.Duration, fields ...field.ID) error {
 	e := w.engine
 	e.mu.Lock()

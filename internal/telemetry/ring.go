@@ -10,7 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// retention is one watch's wish for history. A count of zero keeps nothing.
+// retention is how much history one watch asks for. A count of zero keeps nothing.
 type retention struct {
 	age   time.Duration
 	count int
@@ -83,7 +83,8 @@ func (r *ring) add(at time.Duration, v source.Value, keep []retention, b *budget
 	} else if r.text {
 		r.texts[i] = ""
 	}
-	r.count, r.newest = r.count+1, at
+	r.count = r.count + 1
+	r.newest = at
 }
 
 // trim drops the samples that no retention wants.
@@ -100,7 +101,10 @@ func (r *ring) trimFor(coming int, now time.Duration, keep []retention) {
 	}
 }
 
-func (r *ring) drop(n int) { r.head, r.count = r.index(n), r.count-n }
+func (r *ring) drop(n int) {
+	r.head = r.index(n)
+	r.count = r.count - n
+}
 
 // compact gives back the memory of a ring that has mostly emptied.
 func (r *ring) compact(b *budget) {
@@ -118,7 +122,8 @@ func (r *ring) bytesPerCell() int64 {
 
 // resize keeps the newest samples that fit, and returns how many did not.
 func (r *ring) resize(size int) (lost int) {
-	if lost = max(0, r.count-size); lost > 0 {
+	lost = max(0, r.count-size)
+	if lost > 0 {
 		r.drop(lost)
 	}
 	r.cells = unwrap(r.cells, r.head, r.count, size)

@@ -10,6 +10,11 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
+// Each watched series belongs to one source: the most preferred that is ready and
+// offers its field. If a read gives no value, the series fails over to the next such
+// source. Once all have failed it returns to the first, and stays there for
+// failoverBackoff. Any change of a source's state routes every series afresh.
+
 // failoverBackoff is how long a pair stays with its preferred source after every
 // source has failed to read it.
 const failoverBackoff = 30 * time.Second
@@ -32,15 +37,15 @@ func (e *Engine) route(s *series, now time.Duration) {
 	if listed {
 		s.slot = slot
 	}
-	switch in := e.nextReady(s, nil); {
+	switch comp := e.nextReady(s, nil); {
 	case !listed || slot.Lost:
 		e.markAbsent(s, now, source.Absent(source.Lost, ""))
 	case slot.IsPartition() && !s.field.PerPartition:
 		e.markAbsent(s, now, wholeGPUOnly)
-	case in == nil:
+	case comp == nil:
 		e.markAbsent(s, now, e.whyAbsent(s))
-	case in != s.source():
-		e.move(s, in, now)
+	case comp != s.source():
+		e.move(s, comp, now)
 	case s.field.Kind == field.Constant && before != slot:
 		// A change to any device can change a constant: partitions appear.
 		s.requestRead(now)
@@ -57,10 +62,13 @@ func (e *Engine) markAbsent(s *series, now time.Duration, why source.Value) {
 
 // move hands s to another source. The gap that it records keeps the readings of
 // two sources from passing for one counter.
-func (e *Engine) move(s *series, in *component, now time.Duration) {
+func (e *Engine) move(s *series, comp *component, now time.Duration) {
 	e.markAbsent(s, now, pending)
-	s.joined, s.due, s.expires, s.lastCycle = now, now, never, never
-	e.joinQueue(s, in)
+	s.joined = now
+	s.due = now
+	s.expires = never
+	s.lastCycle = never
+	e.joinQueue(s, comp)
 	s.requestRead(now)
 	s.merge()
 }
@@ -68,37 +76,37 @@ func (e *Engine) move(s *series, in *component, now time.Duration) {
 // nextReady returns the first source that can read s, among those after the
 // given one.
 func (e *Engine) nextReady(s *series, after *component) *component {
-	for _, in := range e.components[slices.Index(e.components, after)+1:] {
-		if in.desc.State == source.Ready && in.offersPair(s) {
-			return in
+	for _, comp := range e.components[slices.Index(e.components, after)+1:] {
+		if comp.desc.State == source.Ready && comp.offersPair(s) {
+			return comp
 		}
 	}
 	return nil
 }
 
-func (in *component) offersPair(s *series) bool {
-	return in.can.Source != nil && in.desc.Vendor == s.slot.Vendor && in.offers[s.pair.Field]
+func (comp *component) offersPair(s *series) bool {
+	return comp.can.Source != nil && comp.desc.Vendor == s.slot.Vendor && comp.offers[s.pair.Field]
 }
 
-func (in *component) mayServe(vendor device.Vendor) bool {
-	notYetKnown := in.desc.Vendor == "" && len(in.desc.Fields) == 0
-	return in.can.Source != nil && (in.desc.Vendor == vendor || notYetKnown)
+func (comp *component) mayServe(vendor device.Vendor) bool {
+	notYetKnown := comp.desc.Vendor == "" && len(comp.desc.Fields) == 0
+	return comp.can.Source != nil && (comp.desc.Vendor == vendor || notYetKnown)
 }
 
 // whyAbsent explains a series that no ready source offers.
 func (e *Engine) whyAbsent(s *series) source.Value {
 	var down []string
 	starting := false
-	for _, in := range e.components {
-		d := in.desc
+	for _, comp := range e.components {
+		d := comp.desc
 		switch {
-		case in.can.Source == nil: // it will never offer a field
-		case in.offersPair(s) && d.State == source.Paused:
+		case comp.can.Source == nil: // it will never offer a field
+		case comp.offersPair(s) && d.State == source.Paused:
 			return source.Absent(source.SourcePaused, "`rdcd resume` starts "+d.Name+" again")
-		case in.offersPair(s) && d.State != source.Starting:
+		case comp.offersPair(s) && d.State != source.Starting:
 			return source.Absent(source.Unavailable, strings.TrimSuffix(d.Name+" is "+d.State.String()+": "+d.Detail, ": "))
 		case d.State == source.Starting:
-			if in.mayServe(s.slot.Vendor) && (in.can.Worker == nil || in.can.Worker.Request(s.pair.Field)) {
+			if comp.mayServe(s.slot.Vendor) && (comp.can.Worker == nil || comp.can.Worker.Request(s.pair.Field)) {
 				starting = true
 			}
 		case d.State != source.Ready && d.Vendor == s.slot.Vendor && len(d.Fields) == 0:
@@ -127,7 +135,8 @@ func (e *Engine) failOver(s *series, now time.Duration) {
 	}
 	next := e.nextReady(s, s.source())
 	if next == nil {
-		next, s.noFailoverUntil = e.nextReady(s, nil), now+failoverBackoff
+		next = e.nextReady(s, nil)
+		s.noFailoverUntil = now + failoverBackoff
 	}
 	if next != nil && next != s.source() {
 		e.move(s, next, now)

@@ -59,7 +59,8 @@ func TestAPairFailsOverAloneAndDoesNotBounce(t *testing.T) {
 			t.Errorf("served by %s and %s", got[0].Source, got[1].Source)
 		}
 		second.Set(power0, source.Absent(source.Failed, ""))
-		if pass(time.Minute); second.Reads(power0) > 4 {
+		pass(time.Minute)
+		if second.Reads(power0) > 4 {
 			t.Errorf("the standby was tried %d times in a minute", second.Reads(power0))
 		}
 	})
@@ -69,7 +70,10 @@ func TestADeadSourcesValuesAreAbsentAtOnceAndReturn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		src := sourcetest.New("fake", 1, field.Power)
 		w := watch(t, start(t, telemetry.Options{}, src), spec(time.Hour, field.Power))
-		src.Change(func(d *source.Description) { d.State, d.Detail = source.Restarting, "it crashed" })
+		src.Change(func(d *source.Description) {
+			d.State = source.Restarting
+			d.Detail = "it crashed"
+		})
 		synctest.Wait()
 		if r := w.Latest(nil)[0]; r.Value.Present() || !strings.Contains(r.Value.String(), "it crashed") {
 			t.Errorf("got %v", r.Value)

@@ -19,7 +19,7 @@ const (
 	// value, such as a rate, needs another reading.
 	pendingRetry = time.Second
 	// unsupportedInterval is how often the daemon's own watches ask again for a pair that
-	// a source has lacked for that long, and has never had.
+	// has been unsupported for that long, and has never had a value.
 	unsupportedInterval = 10 * time.Second
 	maxText             = 255
 	// eventInterval is the longest time for which a message waits in its source.
@@ -29,7 +29,7 @@ const (
 var (
 	pending = source.Absent(source.Pending, "")
 	stale   = source.Absent(source.Stale, "its source has stopped answering")
-	// noEvent is an event field that is listened to, and has had no message.
+	// noEvent is the value of a watched event field before its first message.
 	noEvent = source.Absent(source.Pending, "no such event has happened")
 )
 
@@ -47,11 +47,12 @@ type series struct {
 	pair  source.Pair
 	links []*link
 
-	// The merged wishes of the links. Retentions outlive the last link, so that
+	// What the links ask for, merged. Retentions outlive the last link, so that
 	// history ages out.
 	interval   time.Duration
 	retentions []retention
-	// mayBackOff is set if every watch is relaxed, and none is sent each sample.
+	// mayBackOff is set if no watch named an interval or receives each sample. An
+	// unsupported pair is then read only every unsupportedInterval.
 	mayBackOff bool
 
 	queuePos        int
@@ -96,12 +97,13 @@ func (s *series) requestRead(now time.Duration) {
 // merge derives the interval and the retentions from the links.
 func (s *series) merge() {
 	active, passive := never, never
-	s.retentions, s.mayBackOff = s.retentions[:0], true
+	s.retentions = s.retentions[:0]
+	s.mayBackOff = true
 	for _, l := range s.links {
 		s.mayBackOff = s.mayBackOff && l.watch.spec.Relaxed && !l.watch.receivesSamples()
 		interval := l.interval
-		if in := s.source(); in != nil && l.watch.spec.Relaxed {
-			interval = max(interval, in.desc.MinIntervals[s.pair.Field])
+		if comp := s.source(); comp != nil && l.watch.spec.Relaxed {
+			interval = max(interval, comp.desc.MinIntervals[s.pair.Field])
 		}
 		if l.watch.passive {
 			passive = min(passive, interval)
@@ -112,7 +114,8 @@ func (s *series) merge() {
 			s.retentions = append(s.retentions, r)
 		}
 	}
-	if s.interval = active; active == never {
+	s.interval = active
+	if active == never {
 		s.interval = passive
 	}
 	if s.field.Kind == field.Event {
@@ -123,23 +126,27 @@ func (s *series) merge() {
 // schedule sets when s is read next and when its value goes stale, after a read
 // that fell due at due and ran from start to end.
 func (s *series) schedule(due, start, end time.Duration) {
-	// One slow read is a fault, two in a row are the source's pace.
+	// One slow read may be a fault. Two in a row show what the source can achieve.
 	cycle := end - max(due, s.lastRead)
 	achieved := max(s.interval, min(cycle, s.lastCycle))
-	s.lastRead, s.lastCycle = end, cycle
+	s.lastRead = end
+	s.lastCycle = cycle
 
-	s.due, s.expires = nextTick(start, s.interval), start+freshness(achieved)
+	s.due = nextTick(start, s.interval)
+	s.expires = start + freshness(achieved)
 	switch {
 	case s.field.Kind == field.Event:
 		s.expires = never // silence is no fault
 	case s.latest.Present() && s.field.Kind == field.Constant:
-		s.due, s.expires = never, never
+		s.due = never
+		s.expires = never
 	case s.latest.Present():
 		s.expires = min(start, s.at) + freshness(achieved)
 	case s.latest.Reason() == source.Pending:
 		s.due = min(s.due, start+pendingRetry)
 	case s.mayBackOff && s.primary == nil && s.latest.Reason() == source.Unsupported && start-s.joined >= unsupportedInterval && s.interval < unsupportedInterval:
-		s.due, s.expires = nextTick(start, unsupportedInterval), start+freshness(unsupportedInterval)
+		s.due = nextTick(start, unsupportedInterval)
+		s.expires = start + freshness(unsupportedInterval)
 	}
 }
 
@@ -151,7 +158,9 @@ func (e *Engine) record(s *series, at time.Duration, v source.Value) {
 	// Distinct times let a client page through history by time.
 	at = max(at.Truncate(time.Millisecond), s.at+time.Millisecond)
 	previous := s.latest
-	s.latest, s.at, s.expires = v, at, never
+	s.latest = v
+	s.at = at
+	s.expires = never
 
 	presenceChanged := v.Present() != previous.Present() || isPending(v) != isPending(previous) || !v.Present() && v.Reason() != previous.Reason()
 	if v.Present() && (s.primary == nil || s.source().rank < s.primary.rank) {

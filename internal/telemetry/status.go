@@ -15,6 +15,13 @@ func (e *Engine) Devices() []device.Slot {
 	return e.slots
 }
 
+// NICs lists every NIC port in index order. Callers do not modify the result.
+func (e *Engine) NICs() []device.Slot {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.nics
+}
+
 // SourceStatus is a source's own description, and how its reads have gone.
 type SourceStatus struct {
 	source.Description
@@ -37,15 +44,15 @@ func (e *Engine) Sources() []SourceStatus {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	statuses := make([]SourceStatus, len(e.components))
-	for i, in := range e.components {
+	for i, comp := range e.components {
 		status := SourceStatus{
-			Description: in.desc, Reads: in.reads, Failures: in.failures, Missed: in.missed,
-			LastDuration: in.lastDuration, HasSample: in.lastSample > 0,
+			Description: comp.desc, Reads: comp.reads, Failures: comp.failures, Missed: comp.missed,
+			LastDuration: comp.lastDuration, HasSample: comp.lastSample > 0,
 		}
 		if status.HasSample {
-			status.SampleAge = max(0, e.clock.now()-in.lastSample)
+			status.SampleAge = max(0, e.clock.now()-comp.lastSample)
 		}
-		for _, q := range in.queues {
+		for _, q := range comp.queues {
 			status.WatchedPairs += len(q.series)
 		}
 		statuses[i] = status

@@ -38,7 +38,8 @@ func (s *Subscription) Next(ctx context.Context, dst []Reading, limit int) (read
 		for range n {
 			dst = append(dst, e.reading(b.pop()))
 		}
-		dropped, b.dropped = b.dropped, 0
+		dropped = b.dropped
+		b.dropped = 0
 		e.mu.Unlock()
 		if n > 0 {
 			return dst, dropped, nil
@@ -70,7 +71,8 @@ func (b *backlog) push(en entry, pairs int) (dropped bool) {
 		b.head = 0
 	}
 	b.entries[(b.head+b.count)%len(b.entries)] = en
-	if b.count++; b.count == 1 {
+	b.count++
+	if b.count == 1 {
 		signal(b.filled)
 	}
 	return dropped
@@ -79,6 +81,7 @@ func (b *backlog) push(en entry, pairs int) (dropped bool) {
 func (b *backlog) pop() entry {
 	en := b.entries[b.head]
 	b.entries[b.head] = entry{}
-	b.head, b.count = (b.head+1)%len(b.entries), b.count-1
+	b.head = (b.head + 1) % len(b.entries)
+	b.count = b.count - 1
 	return en
 }

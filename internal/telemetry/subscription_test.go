@@ -33,7 +33,8 @@ func TestASlowSubscriberLosesOnlyItsOwnOldestSamples(t *testing.T) {
 		asleep, awake := subscribe(t, e, spec(10*time.Millisecond, field.Power)), subscribe(t, e, spec(10*time.Millisecond, field.Power))
 		for n := range int64(1000) {
 			got, dropped := awake()
-			if wantValue(t, got[0], n+1); dropped != 0 {
+			wantValue(t, got[0], n+1)
+			if dropped != 0 {
 				t.Fatalf("the requestSource subscriber lost %d", dropped)
 			}
 		}
@@ -81,7 +82,8 @@ func TestASpikeStaysInTheWindowHoweverOftenItIsRead(t *testing.T) {
 				t.Fatalf("got %+v", s)
 			}
 		}
-		if pass(time.Second); w.Latest(nil)[0].Window.Max != 100 {
+		pass(time.Second)
+		if w.Latest(nil)[0].Window.Max != 100 {
 			t.Error("the spike outlived the window")
 		}
 	})
@@ -105,7 +107,8 @@ func TestASampleFromBetweenReadsCountsOnlyInTheWindow(t *testing.T) {
 		w := watch(t, e, telemetry.Spec{Fields: []field.ID{field.Power}, Interval: time.Second, Window: 6 * time.Second, KeepCount: 100})
 		pass(20 * time.Second)
 		r, kept := w.Latest(nil)[0], history(t, e, power0)
-		if wantValue(t, r, 100); r.Window.Max != 900 || r.Window.Min != 100 || len(kept) != 21 {
+		wantValue(t, r, 100)
+		if r.Window.Max != 900 || r.Window.Min != 100 || len(kept) != 21 {
 			t.Errorf("the window is %+v, and %d samples are kept", r.Window, len(kept))
 		}
 		for _, r := range kept {

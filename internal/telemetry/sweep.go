@@ -23,8 +23,8 @@ func (e *Engine) sweep() {
 }
 
 func (e *Engine) mayBeStale(now time.Duration) bool {
-	for _, in := range e.components {
-		for _, q := range in.queues {
+	for _, comp := range e.components {
+		for _, q := range comp.queues {
 			if now > q.expires {
 				return true
 			}
@@ -35,7 +35,8 @@ func (e *Engine) mayBeStale(now time.Duration) bool {
 
 // visitAllSeries visits every series, which costs as much as sampling them does.
 func (e *Engine) visitAllSeries(now time.Duration) {
-	e.visited, e.needsSource = now, false
+	e.visited = now
+	e.needsSource = false
 	for pair, s := range e.series {
 		if s.isStale(now) {
 			e.record(s, now, stale)

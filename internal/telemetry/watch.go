@@ -24,7 +24,7 @@ const (
 
 // Spec says what to watch.
 type Spec struct {
-	// Devices is empty for all of them, including those that appear later.
+	// Devices is empty for all GPUs and partitions, including those that appear later.
 	Devices []device.Key
 	Fields  []field.ID
 	// Interval is DefaultInterval if zero, and then Relaxed is implied.
@@ -90,9 +90,11 @@ func newWatch(e *Engine, spec Spec) (*Watch, error) {
 		return nil, fmt.Errorf("%w: the keep count and the window cannot be negative", ErrInvalid)
 	}
 	if spec.Interval == 0 {
-		spec.Interval, spec.Relaxed = DefaultInterval, true
+		spec.Interval = DefaultInterval
+		spec.Relaxed = true
 	}
-	spec.Devices, spec.Fields = distinct(spec.Devices), distinct(spec.Fields)
+	spec.Devices = distinct(spec.Devices)
+	spec.Fields = distinct(spec.Fields)
 	w := &Watch{engine: e, spec: spec, retention: newRetention(spec.KeepAge, spec.KeepCount)}
 	for _, id := range spec.Fields {
 		f, ok := field.ByID(id)

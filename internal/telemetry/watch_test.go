@@ -105,7 +105,8 @@ func TestASteadilySlowSourceStaysFreshAndItsMissesAreCounted(t *testing.T) {
 		w := watch(t, e, spec(time.Second, field.Power))
 		pass(5 * time.Second)
 		for range 50 {
-			if pass(time.Second); !w.Latest(nil)[0].Value.Present() {
+			pass(time.Second)
+			if !w.Latest(nil)[0].Value.Present() {
 				t.Fatalf("absent: %v", w.Latest(nil)[0].Value)
 			}
 		}
@@ -125,7 +126,8 @@ func TestShutdownDoesNotWaitForAStuckRead(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		begun := time.Now()
-		if e.Run(ctx); time.Since(begun) > 4*time.Second {
+		e.Run(ctx)
+		if time.Since(begun) > 4*time.Second {
 			t.Errorf("Run took %v", time.Since(begun))
 		}
 	})
@@ -162,7 +164,8 @@ func TestGetSamplesOnlyWhatNobodyWatches(t *testing.T) {
 			wantValue(t, got[1], round+1)
 			wantAbsent(t, got[2], source.Unsupported)
 		}
-		if pass(time.Second); e.Stats().Watches != 1 || src.Watched(sourcetest.Pair(0, field.Temperature)) != 0 {
+		pass(time.Second)
+		if e.Stats().Watches != 1 || src.Watched(sourcetest.Pair(0, field.Temperature)) != 0 {
 			t.Error("Get left a watch behind")
 		}
 	})
@@ -254,7 +257,8 @@ func TestAWatchOfAllDevicesFollowsThem(t *testing.T) {
 			d.Devices = []device.Device{{Key: power0.Device, Vendor: device.AMD}, d.Devices[0]}
 		})
 		synctest.Wait()
-		if got = w.Latest(nil); len(got) != 4 || src.Watched(source.Pair{Device: part.Key, Field: field.GPUClock}) != 0 {
+		got = w.Latest(nil)
+		if len(got) != 4 || src.Watched(source.Pair{Device: part.Key, Field: field.GPUClock}) != 0 {
 			t.Fatalf("the partition is still watched: %d readings", len(got))
 		}
 		wantValue(t, got[0], 2)
@@ -267,7 +271,10 @@ func TestAwaitedSourcesAreNumberedTogether(t *testing.T) {
 		quick.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
 		late.Change(func(d *source.Description) { d.State = source.Starting })
 		time.AfterFunc(time.Second, func() {
-			late.Change(func(d *source.Description) { d.State, d.Devices = source.Ready, []device.Device{{Key: power0.Device}} })
+			late.Change(func(d *source.Description) {
+				d.State = source.Ready
+				d.Devices = []device.Device{{Key: power0.Device}}
+			})
 		})
 		slots := start(t, telemetry.Options{Awaited: []string{"late"}}, quick, late).Devices()
 		if len(slots) != 2 || !slices.IsSortedFunc(slots, func(a, b device.Slot) int { return a.Compare(b.Key) }) {
@@ -298,14 +305,16 @@ func TestWhatASourceHasAlwaysLackedIsAskedForRarely(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if synctest.Wait(); readsIn(20*time.Second) != [2]int{20, 20} {
+		synctest.Wait()
+		if readsIn(20*time.Second) != [2]int{20, 20} {
 			t.Error("a stream did not get its own interval")
 		}
 		stream.Close()
 		pass(2 * time.Second)
 		src.Set(power0, source.Int(3))
 		pass(10 * time.Second)
-		if wantValue(t, w.Latest(nil)[0], 3); readsIn(5*time.Second) != [2]int{5, 5} {
+		wantValue(t, w.Latest(nil)[0], 3)
+		if readsIn(5*time.Second) != [2]int{5, 5} {
 			t.Error("a value that has come is still read rarely")
 		}
 	})

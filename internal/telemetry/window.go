@@ -50,7 +50,9 @@ func (w *window) add(at time.Duration, x float64) {
 		*b = bucket{number: number, min: x, max: x}
 	}
 	b.samples++
-	b.min, b.max, b.sum = min(b.min, x), max(b.max, x), b.sum+x
+	b.min = min(b.min, x)
+	b.max = max(b.max, x)
+	b.sum = b.sum + x
 }
 
 // summary weighs each step alike, so that a burst of fast sampling by another
@@ -64,9 +66,12 @@ func (w *window) summary(now time.Duration) Summary {
 			continue
 		}
 		if s.Samples == 0 {
-			s.Min, s.Max = b.min, b.max
+			s.Min = b.min
+			s.Max = b.max
 		}
-		s.Min, s.Max, s.Samples = min(s.Min, b.min), max(s.Max, b.max), s.Samples+b.samples
+		s.Min = min(s.Min, b.min)
+		s.Max = max(s.Max, b.max)
+		s.Samples = s.Samples + b.samples
 		s.Mean += b.sum / float64(b.samples)
 		steps++
 	}

@@ -13,13 +13,13 @@ import (
 
 // All numbers are little-endian:
 //
-//	pair    domain u32, bus u8, device u8, function u8, partition i32, field u32
+//	pair    domain u32, bus u8, device u8, function u8, port u8, partition i32, field u32
 //	text    length u16, bytes
 //	sample  pair, kind u8, bits u64, Unix nanoseconds i64 (0 for none), text
 //	        the kind's top bit is Late
 //	reply   the error as a text (empty for none), samples to the end
 const (
-	pairSize   = 15
+	pairSize   = 16
 	sampleHead = pairSize + 17
 
 	lateBit = 0x80
@@ -34,7 +34,7 @@ var le = binary.LittleEndian
 func appendPair(b []byte, p source.Pair) []byte {
 	pci := p.Device.PCI
 	b = le.AppendUint32(b, pci.Domain)
-	b = append(b, pci.Bus, pci.Device, pci.Function)
+	b = append(b, pci.Bus, pci.Device, pci.Function, p.Device.Port)
 	b = le.AppendUint32(b, uint32(p.Device.Partition))
 	return le.AppendUint32(b, uint32(p.Field))
 }
@@ -42,8 +42,8 @@ func appendPair(b []byte, p source.Pair) []byte {
 func pairAt(b []byte) source.Pair {
 	pci := device.Address{Domain: le.Uint32(b), Bus: b[4], Device: b[5], Function: b[6]}
 	return source.Pair{
-		Device: device.Key{PCI: pci, Partition: int32(le.Uint32(b[7:]))},
-		Field:  field.ID(le.Uint32(b[11:])),
+		Device: device.Key{PCI: pci, Port: b[7], Partition: int32(le.Uint32(b[8:]))},
+		Field:  field.ID(le.Uint32(b[12:])),
 	}
 }
 
@@ -67,8 +67,10 @@ func appendText(b []byte, s string) []byte {
 func appendReply(b []byte, samples []source.Sample, failure error) []byte {
 	room := maxPayload - 2 - maxText
 	for i, s := range samples {
-		if room -= sampleHead + 2 + min(len(s.Value.Text()), maxText); room < 0 {
-			samples, failure = samples[:i], errors.New("the source returned more than 16 MiB of samples")
+		room -= sampleHead + 2 + min(len(s.Value.Text()), maxText)
+		if room < 0 {
+			samples = samples[:i]
+			failure = errors.New("the source returned more than 16 MiB of samples")
 			break
 		}
 	}
@@ -122,7 +124,8 @@ func (d *replyDecoder) sample(b []byte, now time.Time) (s source.Sample, rest []
 		return s, nil, false
 	}
 	text, rest, ok := d.text(b[sampleHead:])
-	s.Pair, s.Late = pairAt(b), b[pairSize]&lateBit != 0
+	s.Pair = pairAt(b)
+	s.Late = b[pairSize]&lateBit != 0
 	s.Value = source.FromParts(source.Kind(b[pairSize]&^lateBit), le.Uint64(b[pairSize+1:]), text)
 	if nanos := int64(le.Uint64(b[pairSize+9:])); nanos != 0 {
 		// Going by way of now gives the time a monotonic reading.

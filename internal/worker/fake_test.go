@@ -203,7 +203,8 @@ func newRig(t testing.TB, state source.State, adjust func(*Spec)) *rig {
 		adjust(&spec)
 	}
 	core, logs := observer.New(zap.InfoLevel)
-	r.Proxy, r.logs = New(spec, zap.New(core)), logs
+	r.Proxy = New(spec, zap.New(core))
+	r.logs = logs
 	r.SetDevices([]device.Device{gpu})
 	return r
 }
@@ -225,7 +226,8 @@ func (r *rig) starts() int {
 func (r *rig) await(holds func(source.Description) bool) (d source.Description) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error {
-		if d = r.Describe(); !holds(d) {
+		d = r.Describe()
+		if !holds(d) {
 			return fmt.Errorf("the source is %+v", d)
 		}
 		return nil

@@ -104,7 +104,8 @@ func TestAChangeVoidsAnAnswerAtOnceAndIsProbedOnceStable(t *testing.T) {
 		r.after(time.Second, 2)
 
 		r.SetDevices([]device.Device{gpu})
-		if r.after(0, 2); r.running.Load() != 0 || r.Describe().State != source.Starting {
+		r.after(0, 2)
+		if r.running.Load() != 0 || r.Describe().State != source.Starting {
 			t.Errorf("a change did not end the worker: %+v", r.Describe())
 		}
 		r.after(time.Hour, 3)
@@ -116,7 +117,8 @@ func TestASuspendedGPUIsProbedOnlyOnRequest(t *testing.T) {
 		asleep := gpu
 		asleep.Suspended = true
 		r := newProbeRig(t, asleep)
-		if r.after(time.Hour, 0); !strings.Contains(r.Describe().Detail, "suspended") {
+		r.after(time.Hour, 0)
+		if !strings.Contains(r.Describe().Detail, "suspended") {
 			t.Errorf("got %+v", r.Describe())
 		}
 		if err := r.Rescan(t.Context()); err != nil || r.Describe().State != source.Ready {
@@ -151,7 +153,8 @@ func TestACrashedProbeIsNotRetriedAndLosesNoGPU(t *testing.T) {
 		r.after(time.Minute, 1)
 		r.crash.Store(true)
 		_ = r.Rescan(t.Context())
-		if r.after(24*time.Hour, 2); r.Describe().State != source.InitFailed || len(r.Describe().Devices) != 1 {
+		r.after(24*time.Hour, 2)
+		if r.Describe().State != source.InitFailed || len(r.Describe().Devices) != 1 {
 			t.Errorf("got %+v", r.Describe())
 		}
 	})
@@ -175,9 +178,13 @@ func TestAProbeLeavesNoProcessWhateverItsWorkerDoes(t *testing.T) {
 
 func TestAFirstStartWaitsForSleepAndChangeUnlessItsFieldIsWanted(t *testing.T) {
 	asleep, repartitioned := gpu, gpu
-	asleep.Suspended, repartitioned.ComputePartition = true, "CPX"
+	asleep.Suspended = true
+	repartitioned.ComputePartition = "CPX"
 	for detail, now := range map[string]device.Device{"suspended GPU": asleep, "not changed for 60 s": repartitioned} {
-		r := newRig(t, source.Ready, func(s *Spec) { s.Vendor, s.Expected = device.AMD, []field.ID{watchCount} })
+		r := newRig(t, source.Ready, func(s *Spec) {
+			s.Vendor = device.AMD
+			s.Expected = []field.ID{watchCount}
+		})
 		r.SetDevices([]device.Device{now})
 		r.run()
 		time.Sleep(100 * time.Millisecond)

@@ -41,7 +41,8 @@ func TestAnyOtherWorkerStaysUpAndIgnoresPauseAndTopology(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.SetDevices([]device.Device{gpu, {}})
-	if r.want(devicesSeen, "2 false"); r.starts() != 1 {
+	r.want(devicesSeen, "2 false")
+	if r.starts() != 1 {
 		t.Errorf("it started %d times", r.starts())
 	}
 }
@@ -59,7 +60,8 @@ func TestPauseReturnsWithTheWorkerGoneEvenIfItHangs(t *testing.T) {
 		t.Errorf("the source is %+v, and the read gave %v", d, v)
 	}
 	r.Resume()
-	if r.want(watchCount, "2"); r.Describe().Restarts != 0 {
+	r.want(watchCount, "2")
+	if r.Describe().Restarts != 0 {
 		t.Error("a pause was counted as a failure")
 	}
 }
@@ -85,7 +87,8 @@ func TestOnlyAChangeOfTopologyReplacesAWorker(t *testing.T) {
 
 	changed.Suspended = true
 	r.SetDevices([]device.Device{changed})
-	if r.want(devicesSeen, "1 true"); r.Describe().PID != pid {
+	r.want(devicesSeen, "1 true")
+	if r.Describe().PID != pid {
 		t.Error("a GPU's sleep replaced the worker")
 	}
 	changed.KFDGPUID++
@@ -160,7 +163,10 @@ func TestAWorkerThatCannotBeReapedHoldsBackItsSuccessorButNotAShutdown(t *testin
 	})
 }
 
-func shortDeadline(s *Spec) { s.Timings.Call, s.Timings.FirstCall = time.Second, 1 }
+func shortDeadline(s *Spec) {
+	s.Timings.Call = time.Second
+	s.Timings.FirstCall = 1
+}
 
 func TestAHangIsNoticedAfterItsCallerHasLeftAndNothingPilesUp(t *testing.T) {
 	t.Parallel()
@@ -186,7 +192,8 @@ func TestASlowReadThatGetsOnIsNoHangAndItsLateReplyIsNobodyElses(t *testing.T) {
 	if _, err := r.Read(ctx, pairs(slowRead), nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("an abandoned read gave %v", err)
 	}
-	if r.want(101, "101"); r.Describe().Restarts != 0 {
+	r.want(101, "101")
+	if r.Describe().Restarts != 0 {
 		t.Errorf("the worker was replaced: %v", r.logs.All())
 	}
 }
@@ -222,7 +229,8 @@ func TestAWorkerIsConfinedAndEndsWithRun(t *testing.T) {
 	r.want(coreLimit, "0")
 	r.want(sameThread, "true")
 	pid := r.Describe().PID
-	if r.stop(); alive(pid) {
+	r.stop()
+	if alive(pid) {
 		t.Error("the worker outlived Run")
 	}
 	r.want(100, "source unavailable")

@@ -92,7 +92,8 @@ func Start[Config any](t testing.TB, kind string, c Config, timeout time.Duratio
 func (w Worker) Await(state source.State, detail string) (d source.Description) {
 	w.t.Helper()
 	testenv.Eventually(w.t, func() error {
-		if d = w.proxy.Describe(); d.State != state || !strings.Contains(d.Detail, detail) || d.PID != 0 {
+		d = w.proxy.Describe()
+		if d.State != state || !strings.Contains(d.Detail, detail) || d.PID != 0 {
 			return fmt.Errorf("got %v with process %d: %s; want %v: %s", d.State, d.PID, d.Detail, state, detail)
 		}
 		return nil

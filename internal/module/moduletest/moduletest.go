@@ -55,10 +55,12 @@ func Build(t testing.TB, o Options) *Root {
 	t.Helper()
 	r := &Root{Path: t.TempDir(), t: t}
 	lib := filepath.Join(r.Path, "lib")
-	r.Module, r.SMI = filepath.Join(lib, "rdc", "librdc_rocp.so.1"), filepath.Join(lib, "libamd_smi.so.26")
+	r.Module = filepath.Join(lib, "rdc", "librdc_rocp.so.1")
+	r.SMI = filepath.Join(lib, "libamd_smi.so.26")
 	release := cmp.Or(o.Release, 700)
 	if o.Other {
-		release, r.Module = 0, filepath.Join(lib, "rdc", "libother.so")
+		release = 0
+		r.Module = filepath.Join(lib, "rdc", "libother.so")
 	}
 	r.Write("release", strconv.Itoa(release))
 	r.Write("smi_status", strconv.Itoa(o.SMIStatus))

@@ -40,9 +40,11 @@ func hostWith(t *testing.T, nodes ...string) string {
 
 func TestEachDisagreementHasOneFindingWithItsCause(t *testing.T) {
 	outsideKFD, silent := gpus(2), gpus(2)
-	outsideKFD[1].KFDNode, silent[1].Problem = device.Optional{}, "its files do not answer"
+	outsideKFD[1].KFDNode = device.Optional{}
+	silent[1].Problem = "its files do not answer"
 	parts := []device.Device{gpus(1)[0], gpus(1)[0], gpus(1)[0]}
-	parts[1].Partition, parts[2].Partition = 0, 1
+	parts[1].Partition = 0
+	parts[2].Partition = 1
 	type all = []source.Description
 	for name, c := range map[string]struct {
 		nodes      []string

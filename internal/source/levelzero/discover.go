@@ -32,7 +32,8 @@ func Open(c Config, _ []device.Device) source.Component {
 	library.Facts = l.facts(drivers, gpus)
 
 	report := probe.Report(library)
-	report.Vendor, report.Findings = device.Intel, findings
+	report.Vendor = device.Intel
+	report.Findings = findings
 	for _, g := range gpus {
 		report.Devices = append(report.Devices, g.Device)
 		if c.Active {

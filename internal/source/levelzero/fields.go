@@ -163,7 +163,7 @@ func (s *Source) energy(p *part) source.Value {
 	return source.Float(float64(p.rateMeter.count(t.Count)))
 }
 
-// temperature takes 0 for a sensor that has not isResult.
+// temperature takes 0 for a sensor that has not answered.
 func (s *Source) temperature(p *part) source.Value {
 	var celsius float64
 	if r := call(s.api.Temperature, p.handle, &celsius); r != success {

@@ -40,7 +40,8 @@ func (m *rateMeter) count(reading uint64) uint64 {
 	} else if m.counted {
 		m.reset()
 	}
-	m.last, m.counted = reading, true
+	m.last = reading
+	m.counted = true
 	return m.total
 }
 
@@ -58,7 +59,8 @@ func (m *rateMeter) measure(reading counterReading) source.Value {
 	default:
 		return m.rate
 	}
-	m.base, m.baseAt = reading, time.Now()
+	m.base = reading
+	m.baseAt = time.Now()
 	return m.rate
 }
 

@@ -61,7 +61,8 @@ func describeBy(function func(handle, *partProperties) result, structure uint32)
 	return func(p *part) result {
 		properties := partProperties{Type: structure}
 		r := call(function, p.handle, &properties)
-		p.kind, p.tile = properties.Kind, tileOf(properties.OnTile, properties.Tile)
+		p.kind = properties.Kind
+		p.tile = tileOf(properties.OnTile, properties.Tile)
 		return r
 	}
 }
@@ -69,7 +70,9 @@ func describeBy(function func(handle, *partProperties) result, structure uint32)
 func (a *sysmanAPI) describeMemory(p *part) result {
 	properties := moduleOfMemory{Type: typeMemoryModule}
 	r := call(a.ModuleProperties, p.handle, &properties)
-	p.kind, p.tile, p.size = properties.Location, tileOf(properties.OnTile, properties.Tile), properties.Size
+	p.kind = properties.Location
+	p.tile = tileOf(properties.OnTile, properties.Tile)
+	p.size = properties.Size
 	return r
 }
 
@@ -78,7 +81,8 @@ func (a *sysmanAPI) describeDomain(p *part) result {
 	domain := &powerDomain{Type: typePowerDomain, Limit: new(powerLimit)}
 	properties := powerProperties{Type: typePower, Next: domain}
 	r := call(a.PowerProperties, p.handle, &properties)
-	p.kind, p.tile = domain.Kind, tileOf(properties.OnTile, properties.Tile)
+	p.kind = domain.Kind
+	p.tile = tileOf(properties.OnTile, properties.Tile)
 	return r
 }
 

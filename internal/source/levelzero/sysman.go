@@ -42,8 +42,9 @@ func OpenSysman(c Config, _ []device.Device) source.Component {
 	}
 	api, err := dl.Bind[sysmanAPI](l.library)
 	if err != nil {
-		_ = l.library.Close() // the missing symbols are the news
-		library.State, library.Detail = source.NoEntryPoint, err.Error()+"; "+installAdvice
+		_ = l.library.Close() // the missing symbols are the error to report
+		library.State = source.NoEntryPoint
+		library.Detail = err.Error() + "; " + installAdvice
 		return probe.Report(library)
 	}
 	handles, route, err := api.start(l)
@@ -55,12 +56,15 @@ func OpenSysman(c Config, _ []device.Device) source.Component {
 	findings := s.scan(handles)
 	if len(s.gpus) == 0 {
 		report := probe.Report(library)
-		report.State, report.Detail, report.Findings = source.NotInstalled, noDevice, findings
+		report.State = source.NotInstalled
+		report.Detail = noDevice
+		report.Findings = findings
 		return report
 	}
 	library.Facts = []source.Fact{{Name: "started_by", Value: route}}
 	s.description = source.Description(probe.Report(library))
-	s.description.Vendor, s.description.Findings = device.Intel, findings
+	s.description.Vendor = device.Intel
+	s.description.Findings = findings
 	s.description.Fields = slices.AppendSeq(slices.Collect(maps.Keys(readers)), maps.Keys(identities))
 	slices.Sort(s.description.Fields)
 	for _, key := range slices.SortedFunc(maps.Keys(s.gpus), device.Key.Compare) {
@@ -76,7 +80,8 @@ func (a *sysmanAPI) start(l *loader) (devices []handle, route string, err error)
 		r := a.Init(0)
 		if r == success {
 			drivers, _ := list(0, a.Drivers)
-			if devices, refusal = devicesOf(drivers, a.Devices, "zesDeviceGet"); len(devices) > 0 {
+			devices, refusal = devicesOf(drivers, a.Devices, "zesDeviceGet")
+			if len(devices) > 0 {
 				return devices, "zesInit", nil
 			}
 		} else if r.reason() != source.Unsupported {
@@ -100,7 +105,8 @@ func (a *sysmanAPI) start(l *loader) (devices []handle, route string, err error)
 func devicesOf(drivers []handle, list enumerator, call string) (devices []handle, err error) {
 	for _, driver := range drivers {
 		some, r := listOf(driver, 0, list)
-		devices, err = append(devices, some...), cmp.Or(err, r.of(call))
+		devices = append(devices, some...)
+		err = cmp.Or(err, r.of(call))
 	}
 	return devices, err
 }
@@ -132,7 +138,10 @@ func (s *Source) add(h handle) error {
 	if err != nil || s.gpus[d.Key] != nil {
 		return err
 	}
-	d.Name, d.Serial, d.PartNumber, d.Driver = cmp.Or(d.Name, text(p.Model[:])), text(p.Serial[:]), text(p.Board[:]), text(p.Driver[:])
+	d.Name = cmp.Or(d.Name, text(p.Model[:]))
+	d.Serial = text(p.Serial[:])
+	d.PartNumber = text(p.Board[:])
+	d.Driver = text(p.Driver[:])
 	u := &sysmanGPU{
 		Device:  d,
 		domains: a.widestDomains(enumerate(h, a.PowerDomains, a.describeDomain), p.Tiles),
@@ -202,7 +211,8 @@ func (s *Source) read(pair source.Pair) source.Value {
 	} else if v.Reason() == source.Lost && s.served[pair] {
 		// Only a new process gets new handles. One that finds the GPU lost from
 		// its start stays up, for the sake of the other GPUs.
-		s.description.State, s.description.Detail = source.InitFailed, pair.Device.String()+" was lost; Sysman starts anew"
+		s.description.State = source.InitFailed
+		s.description.Detail = pair.Device.String() + " was lost; Sysman starts anew"
 	}
 	return v
 }

@@ -28,7 +28,7 @@ const minSpan = 100 * time.Millisecond
 
 var needsSecondSample = source.Absent(source.Pending, "it is measured between two samples")
 
-// activity holds a nvmlDevice's GPM counters, which cover the time between two samples.
+// activity holds a device's GPM counters, which cover the time between two samples.
 type activity struct {
 	previous, current gpmSample
 	taken             time.Time // of previous; zero for none
@@ -40,7 +40,8 @@ type activity struct {
 func (s *Source) readActivity(u *nvmlDevice, id field.ID) source.Value {
 	a := &u.activity
 	if !u.cache.activity && time.Since(a.taken) >= minSpan {
-		if a.status = s.measure(u); a.status != success {
+		a.status = s.measure(u)
+		if a.status != success {
 			a.taken = time.Time{}
 		}
 	}
@@ -65,7 +66,8 @@ func (s *Source) measure(u *nvmlDevice) status {
 	}
 	first, second := a.previous, a.current
 	a.measured = !a.taken.IsZero()
-	a.previous, a.current, a.taken = a.current, a.previous, time.Now()
+	a.previous, a.current = a.current, a.previous
+	a.taken = time.Now()
 	if !a.measured {
 		return success
 	}
@@ -73,7 +75,10 @@ func (s *Source) measure(u *nvmlDevice) status {
 		s.query = new(gpmQuery)
 	}
 	q := s.query
-	q.Version, q.Count, q.First, q.Second = 1, uint32(len(activities)), first, second
+	q.Version = 1
+	q.Count = uint32(len(activities))
+	q.First = first
+	q.Second = second
 	for _, which := range activities {
 		q.Metrics[which.slot] = gpmMetric{ID: which.metric}
 	}

@@ -31,7 +31,7 @@ var xidMeanings = map[uint64]string{
 	94:  "uncorrectable memory error, contained to one program",
 	95:  "uncorrectable memory error, not contained",
 	109: "a context switch timed out",
-	119: "the GSP firmware did not cachedCall",
+	119: "the GSP firmware did not answer",
 	120: "GSP firmware error",
 	140: "ECC error that was not recovered",
 	154: "the recovery that the GPU needs has changed",

@@ -7,7 +7,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// reader reads one field of one nvmlDevice.
+// reader reads one field of one device.
 type reader func(*Source, *nvmlDevice) source.Value
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// getter makes one call, and gives a number in NVML's own nvmlDevice.
+// getter makes one call, and gives a number in NVML's own unit.
 type getter func(*Source, *nvmlDevice) (int64, status)
 
 // cache holds the answers that several fields of one Read share.
@@ -29,7 +29,9 @@ type cachedCall[T memory | utilization | uint64 | uint32 | [4]uint32] struct {
 // once makes the call unless it was made already. A call that is not bound is not made.
 func (a *cachedCall[T]) once(bound bool, call func(*T) status) (T, status) {
 	if !a.asked {
-		if a.asked, a.status = true, noFunction; bound {
+		a.asked = true
+		a.status = noFunction
+		if bound {
 			a.status = call(&a.value)
 		}
 	}
@@ -231,7 +233,8 @@ func overLinks(id uint32) getter {
 		for link := range uint32(len(field.LinkUp)) {
 			n, st := onLink(link, id)(s, u)
 			if st == success {
-				sum, result = sum+n, success
+				sum = sum + n
+				result = success
 			} else if reasons[st] != source.Unsupported {
 				return 0, st
 			}

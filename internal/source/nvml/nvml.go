@@ -14,6 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/source/probe"
 )
 
 // Name is the name of this source.
@@ -49,10 +50,19 @@ type Source struct {
 
 // Open loads and starts NVML. Every failure is a state of the source that it returns.
 func Open(c Config, _ []device.Device) source.Component {
-	s := &Source{devices: map[device.Key]*nvmlDevice{}, absences: map[status]source.Value{}}
-	report := source.Library{Name: Name}
-	report.State, report.Detail = s.load(c, &report)
-	s.description = source.Description{Name: Name, State: report.State, Detail: report.Detail, Vendor: device.NVIDIA, Libraries: []source.Library{report}}
+	search := dl.Search(c.Dirs)
+	if len(search) == 0 {
+		search = slices.Concat(dl.System(), containerDirs)
+	}
+	calls, library, report := probe.Load[api](search, probe.Wanted{
+		Name: Name, File: soname, IfMissing: "it comes with NVIDIA's driver", IfIncomplete: "install NVIDIA's driver 450 or later",
+	})
+	s := &Source{api: calls, devices: map[device.Key]*nvmlDevice{}, absences: map[status]source.Value{}}
+	if calls != nil {
+		s.start(library, &report)
+	}
+	s.description = source.Description(probe.Report(report))
+	s.description.Vendor = device.NVIDIA
 	if report.State == source.Ready {
 		s.readers = readers()
 		s.description.Fields = slices.Sorted(maps.Keys(s.readers))
@@ -62,30 +72,19 @@ func Open(c Config, _ []device.Device) source.Component {
 	return s
 }
 
-func (s *Source) load(c Config, report *source.Library) (source.State, string) {
-	search := dl.Search(c.Dirs)
-	if len(search) == 0 {
-		search = slices.Concat(dl.System(), containerDirs)
-	}
-	library, err := search.Load(soname, 0)
-	if _, missing := errors.AsType[*dl.NotFoundError](err); missing {
-		return source.NotInstalled, err.Error() + "; it comes with NVIDIA's driver"
-	} else if err != nil {
-		return source.NotLoadable, err.Error()
-	}
-	report.Path = library.Path
-	if s.api, err = dl.Bind[api](library); err != nil {
-		return source.NoEntryPoint, err.Error() + "; install NVIDIA's driver 450 or later"
-	}
+// start initialises the library, and completes the report on it.
+func (s *Source) start(library *dl.Library, report *source.Library) {
 	if st := s.api.Init(); st != success {
-		return source.InitFailed, strings.TrimSuffix("nvmlInit: "+s.api.ErrorString(st)+"; "+initFixes[st], "; ")
+		report.State = source.InitFailed
+		report.Detail = strings.TrimSuffix("nvmlInit: "+s.api.ErrorString(st)+"; "+initFixes[st], "; ")
+		return
 	}
-	s.driver, report.Version = text(s.api.DriverVersion), text(s.api.Version)
+	s.driver = text(s.api.DriverVersion)
+	report.Version = text(s.api.Version)
 	report.Facts = []source.Fact{{Name: "driver", Value: s.driver}}
 	// Without these the other fields are still served.
 	s.gpm, _ = dl.Bind[gpmAPI](library)
 	s.events.api, _ = dl.Bind[eventAPI](library)
-	return source.Ready, ""
 }
 
 // Describe reports what the last scan found.
@@ -134,7 +133,8 @@ func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sampl
 		if u != nil && read != nil {
 			if pair.Field == field.Power {
 				var enough bool
-				if dst, enough = s.appendPowerRing(dst, pair, u); enough {
+				dst, enough = s.appendPowerRing(dst, pair, u)
+				if enough {
 					continue
 				}
 			}

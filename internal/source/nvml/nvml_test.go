@@ -127,7 +127,8 @@ func TestMIGInstancesArePartitionsThatComeAndGo(t *testing.T) {
 		}
 		double.Set("mig", 0)
 		time.Sleep(scanInterval)
-		if read(t, s, server, field.Power); len(s.Describe().Devices) != 2 {
+		read(t, s, server, field.Power)
+		if len(s.Describe().Devices) != 2 {
 			t.Errorf("still listed: %v", s.Describe().Devices)
 		}
 	})
@@ -159,7 +160,8 @@ func TestPowerComesFromTheRingOldestFirst(t *testing.T) {
 	read(t, s, server, field.Power)
 	var got []source.Sample
 	testenv.Eventually(t, func() error {
-		if got = read(t, s, server, field.Power); len(got) != 3 {
+		got = read(t, s, server, field.Power)
+		if len(got) != 3 {
 			return fmt.Errorf("got %v", got)
 		}
 		return nil
@@ -192,13 +194,17 @@ func TestFastReadsTakeTheRingOnceASecondAndMissNoSample(t *testing.T) {
 			s, calls, step := open(double), 0, uint64(ringSpacing.Microseconds())
 			// The double's ring goes by the real clock.
 			s.api.Samples = func(_ handle, _ uint32, after uint64, kind, n *uint32, _ *sample) status {
-				calls, *kind, *n = calls+1, 1, 0
+				calls = calls + 1
+				*kind = 1
+				*n = 0
 				for at := after + step; at <= uint64(time.Now().UnixMicro()); at += step {
-					s.ring[*n], *n = sample{at, 1000}, *n+1
+					s.ring[*n] = sample{at, 1000}
+					*n = *n + 1
 				}
 				return success
 			}
-			if pollPower(t, s, interval); calls != want {
+			pollPower(t, s, interval)
+			if calls != want {
 				t.Errorf("at %v the ring was read %d times, want %d", interval, calls, want)
 			}
 		})
@@ -214,7 +220,8 @@ func pollPower(t *testing.T, s *Source, interval time.Duration) {
 			if sample.Late == at.After(lastValue) || !sample.Time.IsZero() && !lastOfRing.IsZero() && at.Sub(lastOfRing) != ringSpacing {
 				t.Fatalf("at %v: %+v came after a value of %v and a sample of %v", interval, sample, lastValue, lastOfRing)
 			}
-			if lastOfRing = cmp.Or(sample.Time, lastOfRing); !sample.Late {
+			lastOfRing = cmp.Or(sample.Time, lastOfRing)
+			if !sample.Late {
 				lastValue = at
 			}
 		}

@@ -18,7 +18,7 @@ const (
 	ringPeriod    = 950 * time.Millisecond
 )
 
-// powerReads is when a nvmlDevice's power was read, by the wall clock, which stamps the ring.
+// powerReads is when a device's power was read, by the wall clock, which stamps the ring.
 type powerReads struct {
 	asked, instant, ring time.Time
 	// seen is the time of the newest sample taken from the ring.
@@ -31,21 +31,25 @@ type powerReads struct {
 func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, u *nvmlDevice) (_ []source.Sample, enough bool) {
 	p, now := &u.power, time.Now().Round(0)
 	if p.asked.IsZero() || p.asked.After(now) { // a new watch, or a clock that stepped back
-		p.ring, p.seen = now, now
+		p.ring = now
+		p.seen = now
 	} else if now.Sub(p.asked) < instantPeriod || now.Sub(p.ring) >= ringPeriod {
 		p.ring = now
 		for _, sample := range s.readRing(pair, u) {
 			sample.Late = !sample.Time.After(p.instant)
-			dst, p.seen, enough = append(dst, sample), sample.Time, !sample.Late
+			dst = append(dst, sample)
+			p.seen = sample.Time
+			enough = !sample.Late
 		}
 	}
-	if p.asked = now; !enough {
+	p.asked = now
+	if !enough {
 		p.instant = now
 	}
 	return dst, enough
 }
 
-// readRing returns the newSamples samples, oldest first, until its next call.
+// readRing returns the new samples, oldest first, until its next call.
 func (s *Source) readRing(pair source.Pair, u *nvmlDevice) []source.Sample {
 	const totalPower = 0
 	if s.ring == nil {

@@ -31,12 +31,13 @@ type nvmlDevice struct {
 	activity activity
 }
 
-// scan lists the devices. A nvmlDevice that is still there keeps its state.
+// scan lists the devices. A device that is still there keeps its state.
 func (s *Source) scan() {
 	s.scanned = time.Now()
 	var count uint32
 	if st := s.api.Count(&count); st != success {
-		s.description.State, s.description.Detail = source.InitFailed, "nvmlDeviceGetCount: "+s.api.ErrorString(st)
+		s.description.State = source.InitFailed
+		s.description.Detail = "nvmlDeviceGetCount: " + s.api.ErrorString(st)
 		return
 	}
 	found := map[device.Key]*nvmlDevice{}
@@ -60,7 +61,9 @@ func (s *Source) scan() {
 		devices = append(devices, u.Device)
 	}
 	slices.SortFunc(devices, func(a, b device.Device) int { return a.Compare(b.Key) })
-	s.devices, s.description.Devices, s.description.Detail = found, devices, strings.Join(problems, "; ")
+	s.devices = found
+	s.description.Devices = devices
+	s.description.Detail = strings.Join(problems, "; ")
 }
 
 func (s *Source) identify(index uint32) (*nvmlDevice, status) {
@@ -83,7 +86,9 @@ func (s *Source) identify(index uint32) (*nvmlDevice, status) {
 	}
 	u := s.describe(h, device.GPU(address))
 	u.PCIDeviceID = uint16(pci.DeviceAndVendor >> 16)
-	u.Serial, u.PartNumber, u.VBIOS = textOf(s.api.Serial, h), textOf(s.api.PartNumber, h), textOf(s.api.VBIOS, h)
+	u.Serial = textOf(s.api.Serial, h)
+	u.PartNumber = textOf(s.api.PartNumber, h)
+	u.VBIOS = textOf(s.api.VBIOS, h)
 	var major, minor uint32
 	if s.api.Capability != nil && s.api.Capability(h, &major, &minor) == success {
 		u.Architecture = fmt.Sprintf("sm_%d%d", major, minor)
@@ -108,7 +113,8 @@ func (s *Source) describe(h handle, key device.Key) *nvmlDevice {
 
 // addInstances adds a GPU's MIG instances as partitions, numbered as nvidia-smi numbers them.
 func (s *Source) addInstances(gpu *nvmlDevice, found map[device.Key]*nvmlDevice) {
-	gpu.instances, gpu.ComputePartition = 0, ""
+	gpu.instances = 0
+	gpu.ComputePartition = ""
 	var enabled, pending, slots uint32
 	if s.api.MIGMode == nil || s.api.MIGSlots == nil || s.api.MIGByIndex == nil || s.api.MIGInstance == nil ||
 		s.api.MIGMode(gpu.handle, &enabled, &pending) != success || enabled == 0 || s.api.MIGSlots(gpu.handle, &slots) != success {
@@ -137,7 +143,10 @@ func (s *Source) describeInstance(h handle, key device.Key, gpu *nvmlDevice) *nv
 	if s.api.MIGInstance(h, &u.instance) != success {
 		return nil
 	}
-	u.parent, u.Architecture, u.PCIDeviceID, u.MIGInstance = gpu, gpu.Architecture, gpu.PCIDeviceID, device.Some(u.instance)
+	u.parent = gpu
+	u.Architecture = gpu.Architecture
+	u.PCIDeviceID = gpu.PCIDeviceID
+	u.MIGInstance = device.Some(u.instance)
 	_, u.ComputePartition, _ = strings.Cut(u.Name, " MIG ")
 	var a attributes
 	if s.api.Attributes != nil && s.api.Attributes(h, &a) == success {

@@ -25,7 +25,7 @@ func Load[API any](search dl.Search, w Wanted) (*API, *dl.Library, source.Librar
 	}
 	api, err := dl.Bind[API](opened)
 	if err != nil {
-		_ = opened.Close() // the missing symbols are the news
+		_ = opened.Close() // the missing symbols are the error to report
 		return nil, nil, source.Library{Name: w.Name, State: source.NoEntryPoint, Path: opened.Path, Detail: err.Error() + "; " + w.IfIncomplete}
 	}
 	return api, opened, source.Library{Name: w.Name, State: source.Ready, Path: opened.Path}
@@ -38,6 +38,7 @@ func Report(l source.Library, findings ...source.Finding) source.Report {
 
 // Failed is Report for a library that was opened and would not start.
 func Failed(l source.Library, err error) source.Report {
-	l.State, l.Detail = source.InitFailed, err.Error()
+	l.State = source.InitFailed
+	l.Detail = err.Error()
 	return Report(l)
 }

@@ -29,7 +29,8 @@ func (r *Runtime) Unidentified(text string) {
 // Report takes the kernel's devices, which tell partitions from PCI functions.
 func (r *Runtime) Report(kernel []device.Device) source.Report {
 	report := Report(r.Library, r.Findings...)
-	report.Vendor, report.Devices = device.AMD, locate(r.Devices, kernel)
+	report.Vendor = device.AMD
+	report.Devices = locate(r.Devices, kernel)
 	if report.State == source.Ready && len(r.Devices)+len(r.Findings) == 0 {
 		report.Detail = "no device"
 	}

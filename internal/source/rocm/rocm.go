@@ -46,7 +46,8 @@ func Open(c Config, _ []device.Device) source.Component {
 		found := l.resolve(search, mode)
 		report.Libraries = append(report.Libraries, found)
 		if found.State != source.NotInstalled {
-			report.State, report.Detail = source.Ready, ""
+			report.State = source.Ready
+			report.Detail = ""
 		}
 		if found.State == source.NotLoadable || found.State == source.NoEntryPoint {
 			report.Findings = append(report.Findings, source.Finding{
@@ -82,7 +83,7 @@ func (l library) resolve(search dl.Search, mode dl.Mode) source.Library {
 		return source.Library{Name: l.name, State: source.NotInstalled, Detail: err.Error() + "; it comes with ROCm's package " + l.packageName}
 	}
 	if _, err := l.lookUp(opened); err != nil {
-		_ = opened.Close() // the missing symbols are the news
+		_ = opened.Close() // the missing symbols are the error to report
 		return source.Library{Name: l.name, State: source.NoEntryPoint, Path: opened.Path, Detail: err.Error()}
 	}
 	return l.describe(opened, opened.Path, "file")

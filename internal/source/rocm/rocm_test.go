@@ -76,7 +76,8 @@ func TestAPreloadedSymbolWinsOverAFileInEveryMode(t *testing.T) {
 	t.Setenv("LD_PRELOAD", preloaded)
 	for mode, hip := range map[string]string{"": "hip ready file", "RTLD_NOLOAD": "hip disabled"} {
 		d := ask(t, Config{ROCmPath: root, Libraries: []string{"hip", "rccl"}, OpenMode: mode})
-		if expect(t, d, hip, "rccl ready 2.27.3 process"); d.Libraries[1].Path != preloaded || d.Findings != nil {
+		expect(t, d, hip, "rccl ready 2.27.3 process")
+		if d.Libraries[1].Path != preloaded || d.Findings != nil {
 			t.Errorf("got %+v", d)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// One GPU of the training job falls ill: it overheats and slows down, its
+// One GPU of the training job develops a fault: it overheats and slows down, its
 // memory throws errors, and at last one of them cannot be corrected.
 const (
 	faultyGPU  = 3
@@ -16,7 +16,7 @@ const (
 	failure    = 45.0
 )
 
-// faultAge returns the seconds since the GPU fell ill, or 0.
+// faultAge returns the seconds since the GPU developed it, or 0.
 func (g gpu) faultAge() float64 {
 	if g.index != faultyGPU {
 		return 0
@@ -24,7 +24,7 @@ func (g gpu) faultAge() float64 {
 	return max(0, g.uptime-faultStart)
 }
 
-// overheating rises from 0 to 1 in the first seconds of the illness.
+// overheating rises from 0 to 1 in the first seconds of the fault.
 func (g gpu) overheating() float64 { return min(1, g.faultAge()/10) }
 
 func addFault(formulas map[field.ID]formula) {
@@ -46,7 +46,7 @@ func addFault(formulas map[field.ID]formula) {
 	})
 }
 
-// SendEventsTo sets where the ill GPU's event goes.
+// SendEventsTo sets where the faulty GPU's event goes.
 func (s *Source) SendEventsTo(send func(source.Event)) { s.send = send }
 
 // Run reports the failure when it comes.
