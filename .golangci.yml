@@ -26,132 +26,72 @@ linters:
       # In each rule, an allowed package is an exception to the denied prefix.
       rules:
         foundations:
-          files:
-            - "**/api/proto/**/*.go"
-            - "**/internal/tick/*.go"
-            - "**/internal/device/*.go"
-            - "**/internal/dl/*.go"
-            - "**/internal/field/*.go"
-            - "**/internal/footprint/*.go"
-            - "**/internal/state/*.go"
-            - "!$test"
-          list-mode: lax
-          deny:
-            - {pkg: github.com/rdcd/rdcd/internal/, desc: these stand on nothing else}
-        contract:
-          files:
-            - "**/internal/source/*.go"
-            - "!$test"
+          files: ["**/api/proto/**", "**/internal/device/**", "**/internal/dl/**", "**/internal/field/**", "**/internal/state/**", "**/internal/sysfs/**", "**/internal/tick/**", "!**/internal/**/*test/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/rdcd/rdcd/internal/device$
-            - github.com/rdcd/rdcd/internal/field$
+            - github.com/rdcd/rdcd/internal/sysfs
           deny:
-            - {pkg: github.com/rdcd/rdcd/internal/, desc: the contract knows only fields and devices}
-        libraries:
-          files:
-            - "**/internal/hip/*.go"
-            - "**/internal/source/hsa/*.go"
-            - "**/internal/source/hsail/*.go"
-            - "**/internal/source/kfd/*.go"
-            - "**/internal/source/levelzero/*.go"
-            - "**/internal/module/*.go"
-            - "**/internal/source/nvml/*.go"
-            - "**/internal/source/rocm/*.go"
-            - "**/internal/source/probe/*.go"
-            - "!$test"
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: a foundation imports no layer above it}
+        sources:
+          files: ["**/internal/source/**", "**/internal/hip/**", "**/internal/module/**", "!**/internal/**/*test/*.go", "!$test"]
           list-mode: lax
           allow:
-            - github.com/rdcd/rdcd/internal/device$
-            - github.com/rdcd/rdcd/internal/dl$
-            - github.com/rdcd/rdcd/internal/field$
-            - github.com/rdcd/rdcd/internal/source$
-            - github.com/rdcd/rdcd/internal/source/probe$
+            - github.com/rdcd/rdcd/internal/device
+            - github.com/rdcd/rdcd/internal/field
+            - github.com/rdcd/rdcd/internal/sysfs
+            - github.com/rdcd/rdcd/internal/tick
+            - github.com/rdcd/rdcd/internal/dl
+            - github.com/rdcd/rdcd/internal/source
           deny:
-            - {pkg: github.com/rdcd/rdcd/internal/, desc: a source knows only the contract}
-        engine-and-plain-sources:
-          files:
-            - "**/internal/source/amdgpu/*.go"
-            - "**/internal/source/kmsg/*.go"
-            - "**/internal/source/sim/*.go"
-            - "**/internal/telemetry/*.go"
-            - "**/internal/worker/*.go"
-            - "!$test"
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: a source knows only the foundations and the contract}
+        engine:
+          files: ["**/internal/telemetry/**", "**/internal/worker/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/rdcd/rdcd/internal/source/amdgpu/gpumetrics$
-            - github.com/rdcd/rdcd/internal/tick$
-            - github.com/rdcd/rdcd/internal/device$
-            - github.com/rdcd/rdcd/internal/field$
-            - github.com/rdcd/rdcd/internal/device/pci$
+            - github.com/rdcd/rdcd/internal/device
+            - github.com/rdcd/rdcd/internal/field
+            - github.com/rdcd/rdcd/internal/sysfs
+            - github.com/rdcd/rdcd/internal/tick
             - github.com/rdcd/rdcd/internal/source$
           deny:
-            - {pkg: github.com/rdcd/rdcd/internal/, desc: these know only the contract}
-        features:
-          files:
-            - "**/internal/rdc/powercap/*.go"
-            - "**/internal/rdc/diagnose/*.go"
-            - "**/internal/rdc/group/*.go"
-            - "**/internal/health/*.go"
-            - "**/internal/job/*.go"
-            - "**/internal/rdc/policy/*.go"
-            - "**/internal/topology/*.go"
-            - "**/internal/workload/*.go"
-            - "!$test"
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: the engine knows no source by name}
+        conclusions:
+          files: ["**/internal/health/**", "**/internal/job/**", "**/internal/topology/**", "**/internal/workload/**", "!**/internal/**/*test/*.go", "!$test"]
           list-mode: lax
           allow:
-            - github.com/rdcd/rdcd/internal/tick$
-            - github.com/rdcd/rdcd/internal/device$
-            - github.com/rdcd/rdcd/internal/field$
-            - github.com/rdcd/rdcd/internal/rdc/group$
-            - github.com/rdcd/rdcd/internal/job$
-            - github.com/rdcd/rdcd/internal/device/pci$
+            - github.com/rdcd/rdcd/internal/device
+            - github.com/rdcd/rdcd/internal/field
+            - github.com/rdcd/rdcd/internal/sysfs
+            - github.com/rdcd/rdcd/internal/tick
+            - github.com/rdcd/rdcd/internal/job
             - github.com/rdcd/rdcd/internal/source$
-            - github.com/rdcd/rdcd/internal/state$
-            - github.com/rdcd/rdcd/internal/telemetry$
-            - github.com/rdcd/rdcd/internal/topology$
-            - github.com/rdcd/rdcd/internal/workload$
+            - github.com/rdcd/rdcd/internal/state
+            - github.com/rdcd/rdcd/internal/telemetry
+            - github.com/rdcd/rdcd/internal/topology
+            - github.com/rdcd/rdcd/internal/workload
           deny:
-            - {pkg: github.com/rdcd/rdcd/internal/, desc: a feature knows no source and no protocol}
-        adapters:
-          files:
-            - "**/internal/server/metrics/*.go"
-            - "**/internal/server/grpcserver/*.go"
-            - "**/internal/rdc/*.go"
-            - "**/internal/server/web/*.go"
-            - "!$test"
+            - {pkg: github.com/rdcd/rdcd/internal/, desc: these know no source and no protocol}
+        servers:
+          files: ["**/internal/rdc/**", "**/internal/server/**", "!**/internal/**/*test/*.go", "!$test"]
           list-mode: lax
-          allow:
-            - github.com/rdcd/rdcd/internal/tick$
-            - github.com/rdcd/rdcd/internal/rdc/powercap$
-            - github.com/rdcd/rdcd/internal/device$
-            - github.com/rdcd/rdcd/internal/rdc/diagnose$
-            - github.com/rdcd/rdcd/internal/field$
-            - github.com/rdcd/rdcd/internal/rdc/group$
-            - github.com/rdcd/rdcd/internal/health$
-            - github.com/rdcd/rdcd/internal/job$
-            - github.com/rdcd/rdcd/internal/rdc/policy$
-            - github.com/rdcd/rdcd/internal/rdc$
-            - github.com/rdcd/rdcd/internal/source$
-            - github.com/rdcd/rdcd/internal/state$
-            - github.com/rdcd/rdcd/internal/telemetry$
-            - github.com/rdcd/rdcd/internal/topology$
-            - github.com/rdcd/rdcd/internal/workload$
           deny:
-            - {pkg: github.com/rdcd/rdcd/internal/, desc: an adapter never imports a source}
+            - {pkg: github.com/rdcd/rdcd/internal/source/, desc: a server knows no source by name}
+            - {pkg: github.com/rdcd/rdcd/internal/hip, desc: a server knows no source by name}
+            - {pkg: github.com/rdcd/rdcd/internal/module, desc: a server knows no source by name}
+            - {pkg: github.com/rdcd/rdcd/internal/dl, desc: a server knows no source by name}
+            - {pkg: github.com/rdcd/rdcd/internal/worker, desc: a server knows no source by name}
+            - {pkg: github.com/rdcd/rdcd/internal/daemon, desc: a server knows no source by name}
+            - {pkg: github.com/rdcd/rdcd/internal/cli$, desc: a server knows no source by name}
+        clients:
+          files: ["**/internal/cli/**", "**/internal/client/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/rdcd/rdcd/internal/server, desc: a client imports no server}
+            - {pkg: github.com/rdcd/rdcd/internal/rdc, desc: a client imports no server}
+            - {pkg: github.com/rdcd/rdcd/internal/daemon, desc: a client imports no server}
         foreign-code:
-          files:
-            - $all
-            - "!$test"
-            - "!**/bench/*.go"
-            - "!**/internal/dl/*.go"
-            - "!**/internal/hip/*.go"
-            - "!**/internal/source/hsa/*.go"
-            - "!**/internal/source/hsail/*.go"
-            - "!**/internal/source/levelzero/*.go"
-            - "!**/internal/module/*.go"
-            - "!**/internal/source/nvml/*.go"
-            - "!**/internal/source/rocm/*.go"
+          files: [$all, "!$test", "!**/bench/**", "!**/internal/dl/**", "!**/internal/hip/**", "!**/internal/module/**", "!**/internal/source/*/**"]
           list-mode: lax
           deny:
             - {pkg: unsafe, desc: only dl and the packages of vendor libraries touch foreign memory}

@@ -23,7 +23,7 @@ const (
 )
 
 // witness is a well-behaved client, whose one stream must last the whole run. It
-// also has the dear counters read on every tick. It returns when it last heard.
+// also has the slow counters read on every tick. It returns when it last heard.
 func (c *chaos) witness() func() time.Time {
 	stream, err := rdcdv1.NewTelemetryServiceClient(c.dial()).StreamValues(c.t.Context(), &rdcdv1.StreamValuesRequest{
 		Fields: []string{"power_usage", "ecc_correct_total", "RDC_FI_GPU_ENERGY"}, Interval: durationpb.New(chaosTick),

@@ -132,10 +132,10 @@ func (o *chaosOracle) allServed(since time.Time) error {
 	return o.served(since, func(quantity) bool { return true })
 }
 
-// footprint is what the daemon holds. Its memory leaves out the pages of files, which come and go.
-type footprint struct{ descriptors, goroutines, children, watches, memoryMiB int }
+// resources is what the daemon holds. Its memory leaves out the pages of files, which come and go.
+type resources struct{ descriptors, goroutines, children, watches, memoryMiB int }
 
-func (c *chaos) footprint() footprint {
+func (c *chaos) resources() resources {
 	number := func(name string) int {
 		found := c.latest.Find(name)
 		if len(found) != 1 {
@@ -148,18 +148,18 @@ func (c *chaos) footprint() footprint {
 	if err != nil {
 		c.fail("%v", err)
 	}
-	return footprint{
+	return resources{
 		descriptors: number("process_open_fds"), goroutines: number("go_goroutines"), children: childCount(c.cmd.Process.Pid),
 		watches: number("rdcd_watches"), memoryMiB: int(status.RssAnon >> 20),
 	}
 }
 
-// baseline is the most of several ticks, since one may catch a lane with its files closed.
-func (c *chaos) baseline() footprint {
-	most := c.footprint()
+// baseline is the most of several ticks, since one may catch a queue with its files closed.
+func (c *chaos) baseline() resources {
+	most := c.resources()
 	for range 4 {
 		c.tick()
-		f := c.footprint()
+		f := c.resources()
 		f.descriptors = max(f.descriptors, most.descriptors)
 		f.goroutines = max(f.goroutines, most.goroutines)
 		most = f
@@ -197,7 +197,7 @@ func (c *chaos) rest() (moreMiB int) {
 	return keptMiB
 }
 
-func (f footprint) within(base footprint, moreMiB int) error {
+func (f resources) within(base resources, moreMiB int) error {
 	if f.descriptors > base.descriptors+2 || f.goroutines > base.goroutines+2 || f.children > base.children || f.watches > base.watches ||
 		f.memoryMiB > base.memoryMiB+moreMiB {
 		return fmt.Errorf("the daemon holds %+v, and began with %+v", f, base)

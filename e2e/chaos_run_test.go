@@ -160,7 +160,7 @@ func TestChaosLeavesEveryScrapeTrueAndNothingBehind(t *testing.T) {
 	progress := rate.Sometimes{Interval: time.Minute}
 	for busy := true; busy; {
 		c.tick()
-		progress.Do(func() { t.Logf("%7.1fs holding %+v", time.Since(c.began).Seconds(), c.footprint()) })
+		progress.Do(func() { t.Logf("%7.1fs holding %+v", time.Since(c.began).Seconds(), c.resources()) })
 		busy = false
 		for _, k := range tracks {
 			busy = k.step(c, time.Since(first) < *chaosDuration) || busy
@@ -174,6 +174,6 @@ func TestChaosLeavesEveryScrapeTrueAndNothingBehind(t *testing.T) {
 	t.Logf("faults: %v", c.dealt)
 	t.Logf("%d scrapes, the slowest in %v; %d values judged, the oldest outdated by %v", c.scrapes, c.slowest, c.judged, c.oldest)
 	t.Logf("before: %+v", baseline)
-	c.await("something was left behind", func() error { return c.footprint().within(baseline, moreMiB) })
-	t.Logf("after:  %+v", c.footprint())
+	c.await("something was left behind", func() error { return c.resources().within(baseline, moreMiB) })
+	t.Logf("after:  %+v", c.resources())
 }

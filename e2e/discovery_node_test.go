@@ -17,16 +17,16 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-type surveyed struct {
+type sourceStatus struct {
 	Name, State, Detail string
 	Libraries           []struct{ Path, Version string }
 }
 
 // awaitSource waits until rdcd status shows a source in a state.
-func (d *daemon) awaitSource(name, state, detail string) (found surveyed) {
+func (d *daemon) awaitSource(name, state, detail string) (found sourceStatus) {
 	d.t.Helper()
 	d.eventually(func() error {
-		var status struct{ Sources []surveyed }
+		var status struct{ Sources []sourceStatus }
 		if err := json.Unmarshal([]byte(d.cli("status", "-o", "json")), &status); err != nil {
 			return err
 		}
@@ -131,7 +131,7 @@ func TestNothingOpensASuspendedGPUUnasked(t *testing.T) {
 	for _, name := range []string{"hip", "hsa", "profiler"} {
 		d.awaitSource(name, "starting", "suspended")
 	}
-	// Neither a survey nor the profiler will ever offer this, so nothing is pending.
+	// Neither a probe nor the profiler will ever offer this, so nothing is pending.
 	if l := d.dmon("RDCD_FI_REMAP_PENDING")[0]; !strings.HasPrefix(l.Reason, "not supported") || root.Read("hip.starts")+root.Read("hsa.starts") != "" {
 		t.Errorf("got %+v", l)
 	}
@@ -146,7 +146,7 @@ func TestNothingOpensASuspendedGPUUnasked(t *testing.T) {
 	n.awaitWaves(n.start(nil, "--fields", "802"))
 }
 
-func TestACrashHangOrLeakInInitCostsOnlyThatSurvey(t *testing.T) {
+func TestACrashHangOrLeakInInitCostsOnlyThatProbe(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"hip", "hsa"} {
 		root := runtimesSeeing(t, "0c:00.0")
@@ -239,7 +239,7 @@ func TestNoPermissionOnKFDIsNotTheFindingForNoKFD(t *testing.T) {
 }
 
 func TestAModuleCannotTakeTheNameOfASource(t *testing.T) {
-	status := decodeOutput[struct{ Sources []surveyed }](t, start(t).cli("status", "-o", "json"))
+	status := decodeOutput[struct{ Sources []sourceStatus }](t, start(t).cli("status", "-o", "json"))
 	for _, s := range status.Sources {
 		wantRefusal(t, run(t, "--rocm-path", t.TempDir(), "--modules", s.Name+"=/lib/other.so", "--metrics-address", "127.0.0.1:0", "--grpc-address", "127.0.0.1:0"), "built-in source")
 	}

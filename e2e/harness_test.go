@@ -126,7 +126,7 @@ func launch(t *testing.T, env []string, args ...string) *daemon {
 	return d
 }
 
-// shortTempDir returns a folder whose path leaves room for a socket's name.
+// shortTempDir returns a directory whose path leaves room for a socket's name.
 func shortTempDir(t *testing.T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "rdcd") //nolint:usetesting // t.TempDir can pass the 108 bytes of a socket path

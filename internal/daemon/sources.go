@@ -17,7 +17,6 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu"
 	"github.com/rdcd/rdcd/internal/source/hsa"
-	"github.com/rdcd/rdcd/internal/source/hsail"
 	"github.com/rdcd/rdcd/internal/source/kfd"
 	"github.com/rdcd/rdcd/internal/source/kmsg"
 	"github.com/rdcd/rdcd/internal/source/levelzero"
@@ -30,8 +29,8 @@ import (
 var openers = map[string]opener{
 	"hip":       configured(hip.Open),
 	"hsa":       configured(hsa.Open),
-	"comgr":     configured(hsail.OpenComgr),
-	"hsail":     configured(hsail.Open),
+	"comgr":     configured(rocm.OpenComgr),
+	"hsail":     configured(rocm.OpenHSAIL),
 	"kfd":       configured(kfd.Open),
 	"levelzero": configured(levelzero.Open),
 	"rocm":      configured(rocm.Open),
@@ -88,8 +87,8 @@ func probes(cfg config.Config, active bool) []worker.Spec {
 		{Name: hip.Name, Vendor: device.AMD, Config: encode(hip.Config{ROCmPath: cfg.ROCmPath, Active: active})},
 		{Name: levelzero.Name, Vendor: device.Intel, Config: encode(levelzero.Config{Active: active})},
 		{Name: rocm.Name, Vendor: device.AMD, Config: encode(rocm.Config{ROCmPath: cfg.ROCmPath, Libraries: cfg.ROCmLibraries, OpenMode: cfg.ROCmOpenMode})},
-		{Name: hsail.ComgrName, Vendor: device.AMD, Config: encode(hsail.Config{ROCmPath: cfg.ROCmPath})},
-		{Name: hsail.Name, Config: encode(hsail.Config{ROCmPath: cfg.ROCmPath})},
+		{Name: rocm.ComgrName, Vendor: device.AMD, Config: encode(rocm.Config{ROCmPath: cfg.ROCmPath})},
+		{Name: rocm.HSAILName, Config: encode(rocm.Config{ROCmPath: cfg.ROCmPath})},
 	}
 }
 

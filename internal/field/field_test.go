@@ -26,7 +26,7 @@ func table(t *testing.T, name string) [][]string {
 	return rows[1:]
 }
 
-func TestStockFieldsKeepTheirIDsNamesAndTypes(t *testing.T) {
+func TestRDCFieldsKeepTheirIDsNamesAndTypes(t *testing.T) {
 	types := map[string]field.Type{"int": field.Int, "double": field.Float, "string": field.Text}
 	for _, row := range table(t, "fields.tsv") {
 		f, err := field.Parse(row[0])

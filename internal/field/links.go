@@ -31,7 +31,7 @@ var (
 	XGMIUp         = family(Gauge, numbered(1_000_710, "link", 8), "RDCD_FI_XGMI_*_UP", unitless, "link_up", "1 if a GPU-to-GPU link is up, 0 if it is down.")
 )
 
-// Stock reads these from the driver's perf events, which MI300 and later lack.
+// AMD's RDC reads these from the driver's perf events, which MI300 and later lack.
 // They are known by id and name, but only an added module can offer them.
 var (
 	_ = family(Gauge, rows{1000, 4, "link", []string{"0", "1"}}, "RDC_EVNT_XGMI_*_NOP_TX", unitless, "link_nops_sent", "NOPs sent since the previous read.", named)

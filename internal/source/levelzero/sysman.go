@@ -52,7 +52,7 @@ func OpenSysman(c Config, _ []device.Device) source.Component {
 	if err != nil {
 		return failed(library, err)
 	}
-	s := &Source{api: api, gpus: map[device.Key]*sysmanGPU{}, served: map[source.Pair]bool{}, privileged: privileged()}
+	s := &Source{api: api, gpus: map[device.Key]*sysmanGPU{}, served: map[source.Pair]bool{}, privileged: dl.HasCapability(unix.CAP_PERFMON) || dl.HasCapability(unix.CAP_SYS_ADMIN)}
 	findings := s.scan(handles)
 	if len(s.gpus) == 0 {
 		report := probe.Report(library)
@@ -155,16 +155,6 @@ func (s *Source) add(h handle) error {
 	}
 	s.gpus[d.Key] = u
 	return nil
-}
-
-// privileged reports whether the kernel tells this process how much GPU memory is in use.
-func privileged() bool {
-	var sets [2]unix.CapUserData
-	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
-		return false
-	}
-	held := uint64(sets[1].Effective)<<32 | uint64(sets[0].Effective)
-	return held&(1<<unix.CAP_PERFMON|1<<unix.CAP_SYS_ADMIN) != 0
 }
 
 // Describe reports what Sysman had at its start.

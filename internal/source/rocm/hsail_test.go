@@ -100,7 +100,7 @@ func TestEachWayOfFailingIsAState(t *testing.T) {
 }
 
 func TestACrashOrHangCostsOnlyTheWorker(t *testing.T) {
-	for name := range openers {
+	for name := range doubles {
 		dltest.Start(t, name, build(t, name, "-DINIT=abort()"), 0).Await(source.Restarting, "while starting")
 		dltest.Start(t, name, build(t, name, "-DINIT=for (;;) pause()"), 500*time.Millisecond).Await(source.Restarting, "hung")
 	}

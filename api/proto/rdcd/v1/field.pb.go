@@ -7,12 +7,13 @@
 package rdcdv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 )
 
 const (
@@ -137,7 +138,7 @@ func (FieldKind) EnumDescriptor() ([]byte, []int) {
 // Field is one entry of the catalogue.
 type Field struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// AMD's stock id, or 1000000 and up for a field that stock RDC lacks.
+	// AMD's id, or 1000000 and up for a field that AMD's RDC lacks.
 	Id   uint32    `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name string    `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Type FieldType `protobuf:"varint,3,opt,name=type,proto3,enum=rdcd.v1.FieldType" json:"type,omitempty"`
@@ -151,7 +152,7 @@ type Field struct {
 	Sets []string `protobuf:"bytes,8,rep,name=sets,proto3" json:"sets,omitempty"`
 	// Whether a partition has a value of its own.
 	PerPartition bool `protobuf:"varint,9,opt,name=per_partition,json=perPartition,proto3" json:"per_partition,omitempty"`
-	// The shortest default interval of a field that is dear to read or slow to move.
+	// The shortest default interval of a field that is slow to read or to change.
 	DefaultInterval *durationpb.Duration `protobuf:"bytes,10,opt,name=default_interval,json=defaultInterval,proto3" json:"default_interval,omitempty"`
 	// The sources that offer it on this node.
 	Sources       []string `protobuf:"bytes,11,rep,name=sources,proto3" json:"sources,omitempty"`
