@@ -177,8 +177,8 @@ func (e endpoint) throughHost(peer endpoint) source.Link {
 		legs = append(legs, between)
 	}
 	for _, leg := range legs {
-		link.Hops = link.Hops + 1
-		link.Weight = link.Weight + uint32(leg["weight"])
+		link.Hops++
+		link.Weight += uint32(leg["weight"])
 	}
 	return link
 }

@@ -98,8 +98,8 @@ func totalErrors(key string) reading {
 		counted := 0
 		for block := range r.rasBlocks() {
 			if v := r.errorCount(block, key); v.Present() {
-				total = total + v.Int()
-				counted = counted + 1
+				total += v.Int()
+				counted++
 			} else if v.Reason() != source.Unsupported {
 				return v
 			}
