@@ -60,13 +60,13 @@ func measurePass(ctx context.Context, l *harness) ([]row, error) {
 	}
 	dirs := dirsAbove(files, root)
 	oursAgain, sameCalls, err := beside(slices.Concat(files, dirs))
-	floor := within(fmt.Sprintf("the same, if C also checks the %d dirs", len(dirs)), oursAgain, sameCalls, 0)
+	floor := within(fmt.Sprintf("the same, if C also checks the %d directories", len(dirs)), oursAgain, sameCalls, 0)
 	floor.goal, floor.verdict = "", ""
 	return []row{within(fmt.Sprintf("one pass, %d pairs from %d files: CPU", len(pairs), len(files)), ours, peer, 1.5), floor}, err
 }
 
-// dirsAbove returns the open dirs that hold the files. Where they are not
-// of sysfs, a pass checks each for replaced files.
+// dirsAbove returns the open directories that hold the files. A pass checks each
+// for replaced files.
 func dirsAbove(files []string, root string) []string {
 	return slices.DeleteFunc(openPaths(root), func(path string) bool {
 		return !slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(file, path+"/") })

@@ -60,7 +60,7 @@ func TestDoctorFitsEightPartitionedGPUsOnOneScreen(t *testing.T) {
 		host.AddGPU(fmt.Sprintf("0000:%dc:00.0", i), amdgputest.MI300X()).Repartition("CPX")
 	}
 	r := runDoctor(t, host.Root)
-	for _, want := range []string{"amdgpu 6.10.5 on 8 GPUs", "/dev/kfd allowed", "8 × AMD Instinct MI300X", "CPX, 8 partitions", "0000:7c:00.0", "dearest RDC", "can be monitored.\n"} {
+	for _, want := range []string{"amdgpu 6.10.5 on 8 GPUs", "/dev/kfd allowed", "8 × AMD Instinct MI300X", "CPX, 8 partitions", "0000:7c:00.0", "slowest RDC", "can be monitored.\n"} {
 		if !strings.Contains(r.stdout, want) {
 			t.Errorf("no %q", want)
 		}

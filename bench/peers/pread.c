@@ -1,5 +1,5 @@
 /* usage: pread PASSES PATH...
-   Reads each file once a pass, or calls fstat if it is a folder, and prints the
+   Reads each file once a pass, or calls fstat if it is a directory, and prints the
    CPU nanoseconds of one pass. */
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,17 +16,17 @@ static long long cpu_now(void) {
 
 int main(int argc, char** argv) {
   if (argc < 3) return fputs("usage: pread PASSES PATH...\n", stderr), 2;
-  int passes = atoi(argv[1]), count = argc - 2, fds[count], folder[count];
+  int passes = atoi(argv[1]), count = argc - 2, fds[count], is_dir[count];
   struct stat status;
   for (int i = 0; i < count; i++) {
     if ((fds[i] = open(argv[i + 2], O_RDONLY)) < 0 || fstat(fds[i], &status) < 0) return perror(argv[i + 2]), 1;
-    folder[i] = S_ISDIR(status.st_mode);
+    is_dir[i] = S_ISDIR(status.st_mode);
   }
 
   char page[4096];
   long long start = cpu_now();
   for (int pass = 0; pass < passes; pass++)
     for (int i = 0; i < count; i++)
-      if ((folder[i] ? fstat(fds[i], &status) : pread(fds[i], page, sizeof page, 0)) < 0) return perror(argv[i + 2]), 1;
+      if ((is_dir[i] ? fstat(fds[i], &status) : pread(fds[i], page, sizeof page, 0)) < 0) return perror(argv[i + 2]), 1;
   printf("%lld\n", (cpu_now() - start) / passes);
 }

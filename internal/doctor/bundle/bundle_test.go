@@ -16,7 +16,7 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-const gpuFolder = "sys/devices/pci/0000:0c:00.0/"
+const gpuDir = "sys/devices/pci/0000:0c:00.0/"
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -62,15 +62,15 @@ func TestIdentifiersAreReplacedAndStillJoin(t *testing.T) {
 	const scrubbed = "GPU-1d00000000000002 2089670227099910146 1d00000000000001 SERIAL-1 GPU-UUID-1 SERIAL-2 " +
 		"HOST /home/USER/rocm /scratch/USER-build/lib tesla77"
 	for name, want := range map[string]string{
-		gpuFolder + "unique_id":                   "1d00000000000002\n",
-		gpuFolder + "xgmi_device_id":              "2089670227099910146\n",
-		gpuFolder + "xgmi_hive_info/xgmi_hive_id": "2089670227099910145\n",
-		gpuFolder + "serial_number":               "SERIAL-1\n",
-		node:                                      "simd_count 4\nhive_id 2089670227099910145\nunique_id 2089670227099910146\nnum_xcc 8\n",
-		"sys/devices/pci/0000:2c:00.0/unique_id":  "0000000000000000\n",
-		"proc/sys/kernel/osrelease":               "6.8.0-HOST\n",
-		textReportName:                            scrubbed,
-		jsonReportName:                            `{"tesla7": 1654, "detail": "` + scrubbed + `"}`,
+		gpuDir + "unique_id":                     "1d00000000000002\n",
+		gpuDir + "xgmi_device_id":                "2089670227099910146\n",
+		gpuDir + "xgmi_hive_info/xgmi_hive_id":   "2089670227099910145\n",
+		gpuDir + "serial_number":                 "SERIAL-1\n",
+		node:                                     "simd_count 4\nhive_id 2089670227099910145\nunique_id 2089670227099910146\nnum_xcc 8\n",
+		"sys/devices/pci/0000:2c:00.0/unique_id": "0000000000000000\n",
+		"proc/sys/kernel/osrelease":              "6.8.0-HOST\n",
+		textReportName:                           scrubbed,
+		jsonReportName:                           `{"tesla7": 1654, "detail": "` + scrubbed + `"}`,
 	} {
 		if got := entries[name].data; got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
@@ -108,14 +108,14 @@ func TestAFileThatBlocksIsNotedAndReplaysAsAFailure(t *testing.T) {
 	must(t, os.Symlink(filepath.Join(t.TempDir(), "outside"), gpu.Path("uevent")))
 	must(t, os.Symlink(gpu.Path("device"), gpu.Path("subsystem_device")))
 	entries, m := roundTrip(t, host.Root, Report{})
-	const pages = gpuFolder + "ras/gpu_vram_bad_pages"
+	const pages = gpuDir + "ras/gpu_vram_bad_pages"
 	if e, ok := entries[pages]; !ok || e.kind != directory || m.Unread[pages] != errStuck.Error() {
 		t.Errorf("the blocked file is %+v, with %v", e, m.Unread)
 	}
 	for name, want := range map[string]entry{
-		gpuFolder + "pp_dpm_sclk":          {file, "0: 500Mhz\n"},
-		gpuFolder + "subsystem_device":     {link, "device"},
-		gpuFolder + "uevent":               {},
+		gpuDir + "pp_dpm_sclk":             {file, "0: 500Mhz\n"},
+		gpuDir + "subsystem_device":        {link, "device"},
+		gpuDir + "uevent":                  {},
 		"sys/bus/pci/devices/0000:0c:00.0": {link, "../../../devices/pci/0000:0c:00.0"},
 	} {
 		if entries[name] != want {

@@ -1,5 +1,5 @@
 "use strict";
-const period = 2000, patience = 5000;
+const period = 2000, timeout = 5000;
 const offline = document.getElementById("offline");
 
 // Only what differs is touched, so scroll, focus, selection and open sections stay.
@@ -23,7 +23,7 @@ function patch(old, fresh) {
 async function refresh() {
   // Not location.href: fetch refuses an address that holds a password.
   const address = location.origin + location.pathname + location.search;
-  const response = await fetch(address, { signal: AbortSignal.timeout(patience) });
+  const response = await fetch(address, { signal: AbortSignal.timeout(timeout) });
   if (!response.ok) throw new Error("HTTP status " + response.status);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!fresh.querySelector("main #verdict")) throw new Error("another page answered");
