@@ -115,7 +115,7 @@ func (s *jobService) ListJobs(_ context.Context, request *rdcdv1.ListJobsRequest
 			break
 		}
 		reply.Jobs = append(reply.Jobs, s.message(&jobs[i]))
-		free = free - len(jobs[i].Devices)
+		free -= len(jobs[i].Devices)
 	}
 	return reply, nil
 }

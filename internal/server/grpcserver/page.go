@@ -35,7 +35,7 @@ func takePage(readings []telemetry.Reading, limit int) (page []*rdcdv1.Reading, 
 	for textBytes := 0; len(page) < limit && textBytes < maxTextBytes; {
 		r := &readings[len(page)]
 		page = append(page, writer.write(r))
-		textBytes = textBytes + len(r.Value.Text())
+		textBytes += len(r.Value.Text())
 	}
 	return page, readings[len(page):]
 }

@@ -68,7 +68,7 @@ func (s *service) readOnce(ctx context.Context, request *rdcdv1.GetValuesRequest
 			return nil, errPageGone
 		}
 		slots = slots[first:]
-		pairs = pairs + slices.Index(fields, start.Pair.Field)
+		pairs += slices.Index(fields, start.Pair.Field)
 	}
 	slots = slots[:min(len(slots), (pairs+len(fields)-1)/len(fields))]
 	return s.engine.Get(waiting, keysOf(slots), fields)

@@ -45,7 +45,7 @@ func addUses(p *page, device *labels, s *deviceView) {
 		var bytes uint64
 		known := len(use.Processes) > 0
 		for _, process := range use.Processes {
-			bytes = bytes + process.MemoryBytes
+			bytes += process.MemoryBytes
 			known = known && process.HasMemory
 		}
 		if known {

@@ -95,8 +95,8 @@ func (t *trace) add(r *telemetry.Reading) {
 		last := &(*run)[len(*run)-1]
 		if r.Time.Truncate(step).Equal(last.at.Truncate(step)) {
 			last.at = r.Time
-			last.sum = last.sum + v
-			last.count = last.count + 1
+			last.sum += v
+			last.count++
 			return
 		}
 		if r.Time.Sub(last.at) <= t.maxGap {

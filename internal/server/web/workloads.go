@@ -102,7 +102,7 @@ func newWorkloadRow(placements []placement) workloadRow {
 		places = append(places, h.place)
 		for _, process := range h.Processes {
 			programs = append(programs, cmp.Or(process.Name, "unnamed"))
-			bytes = bytes + process.MemoryBytes
+			bytes += process.MemoryBytes
 			allKnown = allKnown && process.HasMemory
 		}
 	}
