@@ -114,6 +114,8 @@ type Device struct {
 
 	// Suspended is set while the GPU sleeps, when opening it would wake it.
 	Suspended bool
+	// Hung is set if calls about this GPU hang its library, while others answer.
+	Hung bool
 	// Problem says why a device that exists cannot be read or identified.
 	Problem string
 }

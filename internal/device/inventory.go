@@ -136,6 +136,7 @@ func (d *Device) fill(o Device) {
 		*text.to = cmp.Or(*text.to, printable(text.from))
 	}
 	d.Vendor = cmp.Or(d.Vendor, o.Vendor)
+	d.Hung = d.Hung || o.Hung
 	d.Traits = cmp.Or(d.Traits, o.Traits)
 	d.Partitioned = d.Partitioned || o.Partitioned
 	d.PCIDeviceID = cmp.Or(d.PCIDeviceID, o.PCIDeviceID)

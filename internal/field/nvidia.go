@@ -43,3 +43,30 @@ func moreLinks(first []ID, base ID, name string) []ID {
 	}
 	return slices.Concat(first, family(like.Kind, more, name, like.Unit, like.Metric[len(MetricPrefix):], like.Help))
 }
+
+// The driver's own verdicts.
+var (
+	RecoveryAction        = gauge(1_001_050, "RDCD_FI_RECOVERY_ACTION", unitless, "recovery_action", "What the driver says the GPU needs: 0 nothing, 1 a reset, 2 a reboot, 3 a drain of peer traffic, 4 a drain and a reset.")
+	SRAMThresholdExceeded = gauge(1_001_051, "RDCD_FI_SRAM_THRESHOLD_EXCEEDED", unitless, "sram_threshold_exceeded", "1 if uncorrectable SRAM errors have passed the vendor's limit for a return.", slowly)
+	FabricState           = gauge(1_001_052, "RDCD_FI_FABRIC_STATE", unitless, "fabric_state", "Registration with the switch fabric: 1 not started, 2 in progress, 3 completed.", slowly)
+	FabricStatus          = gauge(1_001_053, "RDCD_FI_FABRIC_STATUS", unitless, "fabric_status", "The driver's error code for a completed registration with the fabric; 0 is success.", slowly)
+	// FabricFault has a row for each of FabricFaults.
+	FabricFault = family(Gauge, rows{1_001_060, 1, "kind", FabricFaults}, "RDCD_FI_FABRIC_*", unitless, "fabric_fault", "1 while the driver reports this fault of the switch fabric.", slowly)
+)
+
+// FabricFaults names the rows of FabricFault. The last two are the driver's summary.
+var FabricFaults = []string{
+	"degraded_bandwidth", "route_recovery", "route_unhealthy", "access_timeout_recovery", "misconfigured", "unhealthy", "limited_capacity",
+}
+
+// The values of RecoveryAction.
+const (
+	RecoveryNone = iota
+	RecoveryReset
+	RecoveryReboot
+	RecoveryDrainPeers
+	RecoveryDrainAndReset
+)
+
+// FabricCompleted is the value of FabricState once the GPU has registered.
+const FabricCompleted = 3

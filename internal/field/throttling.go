@@ -6,6 +6,8 @@ var (
 	ThrottledCurrent = throttled(1_000_601, "RDCD_FI_THROTTLED_CURRENT", "current")
 	ThrottledThermal = throttled(1_000_602, "RDCD_FI_THROTTLED_THERMAL", "thermal")
 	ThrottledOther   = throttled(1_000_603, "RDCD_FI_THROTTLED_OTHER", "other")
+	// ThrottledBrake is the signal by which the board or the chassis forces a slowdown.
+	ThrottledBrake = throttled(1_000_604, "RDCD_FI_THROTTLED_BRAKE", "power_brake")
 )
 
 // How long it has been slowed down, in firmware ticks, and as a share of the

@@ -30,6 +30,8 @@ type Description struct {
 	Findings []Finding
 	// Devices are those that this source discovered, if it discovers any.
 	Devices []device.Device
+	// Hung is set while its library hangs whichever GPU is asked.
+	Hung bool
 	// Restarts counts the times that its worker was started again after a failure.
 	Restarts uint64
 	// PID is its worker's process id, or 0 while it has none.
@@ -40,7 +42,7 @@ type Description struct {
 // Queues and Events, which change only with Fields.
 func (d Description) Equal(o Description) bool {
 	return d.State == o.State && d.Detail == o.Detail && d.Vendor == o.Vendor &&
-		d.Restarts == o.Restarts && d.PID == o.PID &&
+		d.Hung == o.Hung && d.Restarts == o.Restarts && d.PID == o.PID &&
 		slices.Equal(d.Fields, o.Fields) && slices.Equal(d.Devices, o.Devices) && slices.Equal(d.Findings, o.Findings) &&
 		slices.EqualFunc(d.Libraries, o.Libraries, Library.Equal)
 }

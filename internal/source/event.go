@@ -43,6 +43,14 @@ type Event struct {
 	Kind    EventKind
 	Code    uint64
 	Message string
+	// Impact and Remedy are set where Kind alone does not tell them.
+	Impact Impact
+	Remedy Remedy
+	// Recovered is set if the event shows that a reset of the whole GPU has succeeded.
+	Recovered bool
+	// NodeWide is set if it concerns no single GPU. Device is then the switch that
+	// reported it, or zero.
+	NodeWide bool
 	// Past marks a record from before the daemon started. It is listed, but is
 	// neither counted nor a reason for an alarm.
 	Past bool
