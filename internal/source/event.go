@@ -33,6 +33,29 @@ const (
 	AERFatal EventKind = "aer_fatal"
 	// ThermalThrottle is the firmware's warning that it slows a hot GPU.
 	ThermalThrottle EventKind = "thermal_throttle"
+
+	// The events of the kinds below always carry their Impact and Remedy.
+
+	// SXid is an error report about an NVSwitch. Its code says which.
+	SXid EventKind = "sxid"
+	// Recovery is a reset of the whole GPU that succeeded, or a driver that started on it.
+	Recovery EventKind = "recovery"
+	// Hang is a queue or firmware that does not answer the driver.
+	Hang EventKind = "hang"
+	// EngineReset is a reset of one engine or queue.
+	EngineReset EventKind = "engine_reset"
+	// DeviceLost is a GPU that left the bus, or that its driver gave up.
+	DeviceLost EventKind = "device_lost"
+	// StartFailed is a driver that could not start or resume a GPU.
+	StartFailed EventKind = "start_failed"
+	// RASUncorrectable is an uncorrectable error that was counted for one block of the GPU.
+	RASUncorrectable EventKind = "ras_uncorrectable"
+	// BadPageLimit is a count of retired pages that is near or past the driver's limit.
+	BadPageLimit EventKind = "bad_page_limit"
+	// Overheat is a temperature at which the driver shuts the GPU or the node down.
+	Overheat EventKind = "overheat"
+	// DriverError is any other error that the driver logs about a GPU.
+	DriverError EventKind = "driver_error"
 )
 
 // Event is something that happened to a device. Unlike a sample, it is not
@@ -51,14 +74,14 @@ type Event struct {
 	// NodeWide is set if it concerns no single GPU. Device is then the switch that
 	// reported it, or zero.
 	NodeWide bool
-	// Past marks a record from before the daemon started. It is listed, but is
-	// neither counted nor a reason for an alarm.
+	// Past marks a record from before the daemon started. It is listed with the
+	// time at which it happened, but is not counted.
 	Past bool
 	// Count is how many occurrences it stands for. Zero means one.
 	Count uint64
 	// Source names the source that saw it. What two sources see counts once.
 	Source string
 	// HiveWide is set if it may have happened to any GPU of the device's XGMI
-	// hive, because the driver keeps one count for them all.
+	// hive, because the driver keeps one count or prints one line for them all.
 	HiveWide bool
 }
