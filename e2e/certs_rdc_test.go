@@ -57,8 +57,8 @@ func credentialsOf(pair tls.Certificate, authority []byte) credentials.Transport
 	return credentials.NewTLS(&tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }})
 }
 
-// stockCredentials are those that rdci would take from dir.
-func stockCredentials(t *testing.T, dir string) credentials.TransportCredentials {
+// rdcCredentials are those that rdci would take from dir.
+func rdcCredentials(t *testing.T, dir string) credentials.TransportCredentials {
 	return credentialsOf(loadPair(t, dir, rdcClientCert, rdcClientKey), readCertFile(t, dir, rdcCA))
 }
 
@@ -69,15 +69,15 @@ func (d *daemon) admits(security credentials.TransportCredentials) bool {
 
 func TestRDCCertificatesTurnOnMutualTLSAndAreReloaded(t *testing.T) {
 	dir := makeCerts(t)
-	d, first := start(t, "--cert-dir", dir), stockCredentials(t, dir)
-	if !d.admits(first) || !d.admits(stockCredentials(t, makeCerts(t, "--ca", dir))) {
+	d, first := start(t, "--cert-dir", dir), rdcCredentials(t, dir)
+	if !d.admits(first) || !d.admits(rdcCredentials(t, makeCerts(t, "--ca", dir))) {
 		t.Error("a client of the authority is refused")
 	}
 	if d.admits(insecure.NewCredentials()) || d.admits(credentialsOf(loadPair(t, dir, rdcServerCert, rdcServerKey), readCertFile(t, dir, rdcCA))) {
 		t.Error("a client without TLS, or with the server's certificate, is admitted")
 	}
 	wantOutput(t, run(t, "certs", "--dir", dir, "--force"), "Valid until")
-	if d.admits(first) || !d.admits(stockCredentials(t, dir)) {
+	if d.admits(first) || !d.admits(rdcCredentials(t, dir)) {
 		t.Error("the new set has not replaced the old")
 	}
 }
@@ -91,7 +91,7 @@ func TestPinnedCertificatesAdmitTheOneClient(t *testing.T) {
 		saveFile(t, filepath.Join(dir, to), readCertFile(t, set, from))
 	}
 	d := start(t, "-i", "--cert-dir", dir)
-	if !d.admits(stockCredentials(t, set)) || d.admits(stockCredentials(t, makeCerts(t, "--ca", set))) {
+	if !d.admits(rdcCredentials(t, set)) || d.admits(rdcCredentials(t, makeCerts(t, "--ca", set))) {
 		t.Error("want the pinned client admitted, and no other of its authority")
 	}
 }

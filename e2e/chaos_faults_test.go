@@ -158,7 +158,7 @@ func (c *chaos) nvmlTrack() *chaosTrack {
 // diskTrack fills the disk by a limit on the size of the daemon's files, which needs no mount.
 func (c *chaos) diskTrack() *chaosTrack {
 	const refused = 12
-	client := stockClient{rdc.NewRdcAPIClient(c.operator), c.t}
+	client := rdcClient{rdc.NewRdcAPIClient(c.operator), c.t}
 	limit := func(bytes uint64) {
 		if err := unix.Prlimit(c.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil); err != nil {
 			c.fail("%v", err)

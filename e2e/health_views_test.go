@@ -20,7 +20,7 @@ import (
 // healthWatcher is a daemon with a client of each kind that asks for health.
 type healthWatcher struct {
 	*daemon
-	client stockClient
+	client rdcClient
 	group  uint32
 	plugin metricssvc.MetricsServiceClient
 }
@@ -29,7 +29,7 @@ func watchHealth(t *testing.T, gpus int, args ...string) *healthWatcher {
 	t.Helper()
 	socket := filepath.Join(shortTempDir(t), "amd", "health.socket")
 	w := &healthWatcher{daemon: start(t, append(args, "--amd-health-socket", socket)...)}
-	w.client, w.plugin = w.stock(), metricssvc.NewMetricsServiceClient(w.dialWith("unix://"+socket, insecure.NewCredentials()))
+	w.client, w.plugin = w.rdc(), metricssvc.NewMetricsServiceClient(w.dialWith("unix://"+socket, insecure.NewCredentials()))
 	var indexes []uint32
 	for i := range gpus {
 		indexes = append(indexes, uint32(i))

@@ -27,12 +27,12 @@ func TestTheRDCServiceNeedsAnOperatorUnlessUnauthenticatedIsAskedFor(t *testing.
 		if _, err := rdcdv1.NewTelemetryServiceClient(conn).Pause(t.Context(), &rdcdv1.PauseRequest{}); status.Code(err) != codes.PermissionDenied {
 			t.Errorf("%s: a pause over TCP got %v", args, err)
 		}
-		d.stock().group("over the socket", 0)
+		d.rdc().group("over the socket", 0)
 	}
 }
 
 func TestAMissingGroupIsNeverASuccessAndFillsNothing(t *testing.T) {
-	c, ctx, notFound := start(t, "--demo").stock(), t.Context(), wantStatus(t, 6)
+	c, ctx, notFound := start(t, "--demo").rdc(), t.Context(), wantStatus(t, 6)
 	const missing = 4242
 	for range 100 {
 		notFound(c.SetHealth(ctx, &rdc.SetHealthRequest{GroupId: missing, Components: 1}))
@@ -63,7 +63,7 @@ func TestAMissingGroupIsNeverASuccessAndFillsNothing(t *testing.T) {
 
 func TestRDCRepliesFitTheArraysOfClients(t *testing.T) {
 	host, _ := rdcHost(t, 9, "CPX")
-	c, ctx := start(t, "--host-root", host.Root).stock(), t.Context()
+	c, ctx := start(t, "--host-root", host.Root).rdc(), t.Context()
 	var partitions []uint32
 	for i := range uint32(64) {
 		partitions = append(partitions, 1<<27|i%8<<11|i/8)
@@ -92,7 +92,7 @@ func TestRDCRepliesFitTheArraysOfClients(t *testing.T) {
 func TestAPartitionRepeatsTheSensorsOfItsGPUWhateverTheSchedule(t *testing.T) {
 	host, _ := rdcHost(t, 2, "DPX")
 	d := start(t, "--host-root", host.Root)
-	c := d.stock()
+	c := d.rdc()
 	const partition = 1<<27 | 1<<11 | 1
 	request := &rdc.WatchFieldsRequest{GroupId: c.group("g", partition), FieldGroupId: c.fieldGroup("f", 300, 201, 300), UpdateFreq: math.MaxUint64, MaxKeepAge: math.NaN()}
 	wantStatus(t, 0)(c.WatchFields(t.Context(), request))
@@ -105,12 +105,12 @@ func TestKilledDmonRunsDoNotPileUpAcrossRestarts(t *testing.T) {
 	args := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}
 	for round := range 3 {
 		d := start(t, args...)
-		live := d.stock()
+		live := d.rdc()
 		named, own := live.group(fmt.Sprint("train ", round), 0), live.group("rdci-dmon-group", 1)
 		live.watch(own, live.fieldGroup("rdci-dmon-field-group", 300))
 		for range 70 {
 			conn := d.dial()
-			killed := stockClient{rdc.NewRdcAPIClient(conn), t}
+			killed := rdcClient{rdc.NewRdcAPIClient(conn), t}
 			killed.watch(killed.group("rdci-dmon-group", 0), killed.fieldGroup("rdci-dmon-field-group", 201))
 			conn.Close()
 		}

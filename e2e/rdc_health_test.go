@@ -81,7 +81,7 @@ func TestDiagnosticsFailWhatIsWrongAndSkipWhatTheyCannotCheck(t *testing.T) {
 	host, gpus := healthyHost(t, 2)
 	gpus[1].Write(amdgputest.Hwmon+"temp2_input", "104000\n")
 	host.AddGPU("0000:20:00.0", amdgputest.MI300X())
-	c := start(t, "--host-root", host.Root).stock()
+	c := start(t, "--host-root", host.Root).rdc()
 	for _, test := range []struct {
 		gpus   []uint32
 		test   rdc.DiagnosticTestCaseRunRequest_TestCaseType
@@ -112,7 +112,7 @@ func thermalPolicy(group uint32, action rdc.Policy_Action) *rdc.SetPolicyRequest
 }
 
 // register returns once the daemon has admitted or refused the client.
-func (c stockClient) register(ctx context.Context, group uint32) (rdc.RdcAPI_RegisterPolicyClient, error) {
+func (c rdcClient) register(ctx context.Context, group uint32) (rdc.RdcAPI_RegisterPolicyClient, error) {
 	stream, err := c.RegisterPolicy(ctx, &rdc.RegisterPolicyRequest{GroupId: group})
 	if err != nil {
 		return nil, err
@@ -129,7 +129,7 @@ func TestAPolicySurvivesAKillTellsEveryClientAndEndsWithItsGroup(t *testing.T) {
 	host, gpus := healthyHost(t, 2)
 	args, ctx := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}, t.Context()
 	d := start(t, args...)
-	c := d.stock()
+	c := d.rdc()
 	kept, doomed := c.group("kept", 0), c.group("doomed", 1)
 	wantStatus(t, 1)(c.SetPolicy(ctx, thermalPolicy(doomed, rdc.Policy_ACTION_GPU_RESET)))
 	wantStatus(t, 0)(c.SetPolicy(ctx, thermalPolicy(doomed, rdc.Policy_ACTION_NONE)))
@@ -137,9 +137,9 @@ func TestAPolicySurvivesAKillTellsEveryClientAndEndsWithItsGroup(t *testing.T) {
 	d.stop(syscall.SIGKILL)
 
 	d = start(t, args...)
-	c = d.stock()
+	c = d.rdc()
 	register := func(group uint32) rdc.RdcAPI_RegisterPolicyClient {
-		stream, err := d.stock().register(ctx, group)
+		stream, err := d.rdc().register(ctx, group)
 		if err != nil {
 			t.Fatal(err)
 		}

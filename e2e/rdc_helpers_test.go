@@ -40,13 +40,13 @@ func rdcHost(t *testing.T, count int, mode string) (*amdgputest.Host, []*amdgput
 	return host, gpus
 }
 
-// stockClient is one connection, as one run of rdci is.
-type stockClient struct {
+// rdcClient is one connection, as one run of rdci is.
+type rdcClient struct {
 	rdc.RdcAPIClient
 	t *testing.T
 }
 
-func (d *daemon) stock() stockClient { return stockClient{rdc.NewRdcAPIClient(d.dial()), d.t} }
+func (d *daemon) rdc() rdcClient { return rdcClient{rdc.NewRdcAPIClient(d.dial()), d.t} }
 
 type rdcReply interface{ GetStatus() uint32 }
 
@@ -60,7 +60,7 @@ func wantStatus(t *testing.T, want uint32) func(rdcReply, error) {
 	}
 }
 
-func (c stockClient) group(name string, indexes ...uint32) uint32 {
+func (c rdcClient) group(name string, indexes ...uint32) uint32 {
 	c.t.Helper()
 	reply, err := c.CreateGpuGroup(c.t.Context(), &rdc.CreateGpuGroupRequest{Type: rdc.CreateGpuGroupRequest_RDC_GROUP_EMPTY, GroupName: name})
 	wantStatus(c.t, 0)(reply, err)
@@ -70,7 +70,7 @@ func (c stockClient) group(name string, indexes ...uint32) uint32 {
 	return reply.GetGroupId()
 }
 
-func (c stockClient) fieldGroup(name string, fields ...uint32) uint32 {
+func (c rdcClient) fieldGroup(name string, fields ...uint32) uint32 {
 	c.t.Helper()
 	reply, err := c.CreateFieldGroup(c.t.Context(), &rdc.CreateFieldGroupRequest{FieldGroupName: name, FieldIds: fields})
 	wantStatus(c.t, 0)(reply, err)
@@ -81,19 +81,19 @@ func watchRequest(group, fieldGroup uint32) *rdc.WatchFieldsRequest {
 	return &rdc.WatchFieldsRequest{GroupId: group, FieldGroupId: fieldGroup, UpdateFreq: 200_000, MaxKeepAge: 60, MaxKeepSamples: 10}
 }
 
-func (c stockClient) watch(group, fieldGroup uint32) {
+func (c rdcClient) watch(group, fieldGroup uint32) {
 	c.t.Helper()
 	wantStatus(c.t, 0)(c.WatchFields(c.t.Context(), watchRequest(group, fieldGroup)))
 }
 
-func (c stockClient) groups() []uint32 {
+func (c rdcClient) groups() []uint32 {
 	c.t.Helper()
 	reply, err := c.GetGroupAllIds(c.t.Context(), &rdc.Empty{})
 	wantStatus(c.t, 0)(reply, err)
 	return reply.GetGroupIds()
 }
 
-func (c stockClient) members(group uint32) []uint32 {
+func (c rdcClient) members(group uint32) []uint32 {
 	c.t.Helper()
 	reply, err := c.GetGpuGroupInfo(c.t.Context(), &rdc.GetGpuGroupInfoRequest{GroupId: group})
 	wantStatus(c.t, 0)(reply, err)
@@ -101,7 +101,7 @@ func (c stockClient) members(group uint32) []uint32 {
 }
 
 // reads returns a check that the latest value of an integer field is want.
-func (c stockClient) reads(index, field uint32, want uint64) func() error {
+func (c rdcClient) reads(index, field uint32, want uint64) func() error {
 	return func() error {
 		reply, err := c.GetLatestFieldValue(c.t.Context(), &rdc.GetLatestFieldValueRequest{GpuIndex: index, FieldId: field})
 		if err == nil && (reply.GetStatus() != 0 || reply.GetLInt() != want) {

@@ -56,7 +56,7 @@ func (w *jobWriter) write(ctx context.Context, _ *rand.Rand, c rdc.RdcAPIClient)
 
 // verify learns a job's step by stopping it, and then removes it, so that its
 // watch does not make fields readable for the other writers.
-func (w *jobWriter) verify(c stockClient) {
+func (w *jobWriter) verify(c rdcClient) {
 	ctx, id := c.t.Context(), strconv.Itoa(w.done/3)
 	stats, err := c.GetJobStats(ctx, &rdc.GetJobStatsRequest{JobId: id})
 	if err != nil {

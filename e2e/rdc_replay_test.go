@@ -121,7 +121,7 @@ func (c conversation) replay(t *testing.T, args ...string) {
 	var security credentials.TransportCredentials
 	if c.tls {
 		dir := makeCerts(t)
-		args, security = append(args, "--cert-dir", dir), stockCredentials(t, dir)
+		args, security = append(args, "--cert-dir", dir), rdcCredentials(t, dir)
 	} else {
 		args, security = append(args, "-u"), insecure.NewCredentials()
 	}

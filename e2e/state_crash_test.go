@@ -18,7 +18,7 @@ type crashWriter interface {
 	// write makes one change. It fails if the daemon dies, and may then have taken effect.
 	write(context.Context, *rand.Rand, rdc.RdcAPIClient) error
 	// verify fails the test unless a restarted daemon has all that was acknowledged.
-	verify(stockClient)
+	verify(rdcClient)
 }
 
 func crashWriters() []crashWriter {
@@ -39,7 +39,7 @@ func TestNothingAcknowledgedIsLostInTwoHundredKills(t *testing.T) {
 			for kill := 0; ; kill++ {
 				d := launch(t, nil, "--host-root", host.Root, "--state-dir", dir, "--disabled-sources", crashSources, "--fields", "300")
 				conn := d.dial()
-				c := stockClient{rdc.NewRdcAPIClient(conn), t}
+				c := rdcClient{rdc.NewRdcAPIClient(conn), t}
 				for _, w := range writers {
 					w.verify(c)
 				}
@@ -55,7 +55,7 @@ func TestNothingAcknowledgedIsLostInTwoHundredKills(t *testing.T) {
 }
 
 // writeUntilKilled kills the daemon at a random moment after its first acknowledgement.
-func writeUntilKilled(d *daemon, c stockClient, random *rand.Rand, writers []crashWriter) (acknowledged int) {
+func writeUntilKilled(d *daemon, c rdcClient, random *rand.Rand, writers []crashWriter) (acknowledged int) {
 	var running sync.WaitGroup
 	var mu sync.Mutex
 	first := make(chan struct{})
@@ -139,7 +139,7 @@ func (w *groupWriter) accept(groups map[uint32][]uint32) {
 // steadyGroup has every GPU, and stays for other writers to use.
 const steadyGroup = 1
 
-func (w *groupWriter) verify(c stockClient) {
+func (w *groupWriter) verify(c rdcClient) {
 	if w.lastID == 0 {
 		w.lastID = c.group("steady", 0, 1, 2, 3)
 	}
@@ -177,7 +177,7 @@ func (w *watchWriter) write(ctx context.Context, _ *rand.Rand, c rdc.RdcAPIClien
 	return err
 }
 
-func (w *watchWriter) verify(c stockClient) {
+func (w *watchWriter) verify(c rdcClient) {
 	ctx := c.t.Context()
 	list, err := c.GetFieldGroupAllIds(ctx, &rdc.Empty{})
 	wantStatus(c.t, 0)(list, err)

@@ -21,14 +21,14 @@ func TestStoredGroupsAndWatchesFollowAGPUWhoseIndexShifts(t *testing.T) {
 	host, gpus := rdcHost(t, 3, "SPX")
 	args := []string{"--host-root", host.Root, "--state-dir", t.TempDir()}
 	d := start(t, args...)
-	c := d.stock()
+	c := d.rdc()
 	group := c.group("train", 2, 0)
 	c.watch(group, c.fieldGroup("power", 300))
 	d.kill()
 
 	gpus[0].Remove()
 	d = start(t, args...)
-	c = d.stock()
+	c = d.rdc()
 	if got := c.members(group); !slices.Equal(got, []uint32{1}) {
 		t.Errorf("the members are %v, want the last GPU under its new index", got)
 	}
@@ -46,13 +46,13 @@ func TestADaemonThatCannotUseItsStateRunsFromMemoryAndSaysSo(t *testing.T) {
 		if out := d.cli("status"); !strings.Contains(out, "will not survive a restart: "+stateDir) {
 			t.Errorf("the status is:\n%s", out)
 		}
-		if id := d.stock().group("in memory", 0); id != 1 {
+		if id := d.rdc().group("in memory", 0); id != 1 {
 			t.Errorf("the first group is %d", id)
 		}
 		d.stop(syscall.SIGTERM)
 	}
 	first := start(t, "--demo", "--state-dir", dir)
-	first.stock().group("precious", 0)
+	first.rdc().group("precious", 0)
 	wantMemory(dir, "state_locked")
 	wantMemory(filepath.Join(file, "below"), "state_unusable")
 	first.kill()
@@ -73,7 +73,7 @@ func TestAFullDiskRefusesChangesLosesNothingAndLeavesTelemetryAlone(t *testing.T
 	dir := t.TempDir()
 	args := []string{"--host-root", host.Root, "--state-dir", dir}
 	d := start(t, args...)
-	c := d.stock()
+	c := d.rdc()
 	c.watch(c.group("watched", 0), c.fieldGroup("power", 300))
 	limit := func(bytes uint64) {
 		if err := unix.Prlimit(d.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil); err != nil {
@@ -98,7 +98,7 @@ func TestAFullDiskRefusesChangesLosesNothingAndLeavesTelemetryAlone(t *testing.T
 		return nil
 	})
 	d.kill()
-	if got := start(t, args...).stock().groups(); !slices.Equal(got, []uint32{1, 2}) {
+	if got := start(t, args...).rdc().groups(); !slices.Equal(got, []uint32{1, 2}) {
 		t.Errorf("after a restart the groups are %v", got)
 	}
 }

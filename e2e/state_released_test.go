@@ -81,8 +81,8 @@ func TestAStateFileOfTheReleaseOpensWhole(t *testing.T) {
 	}
 
 	d := start(t, args...)
-	wantReleasedGroups(d.stock())
-	d.eventually(d.stock().reads(0, 300, 140_000_000))
+	wantReleasedGroups(d.rdc())
+	d.eventually(d.rdc().reads(0, 300, 140_000_000))
 	d.eventually(capsAre(gpus, 600, 600, 750))
 	newCapClient(d).get(600)
 	wantReleasedJobs(d)
@@ -114,7 +114,7 @@ func TestAStateFileOfTheReleaseOpensWhole(t *testing.T) {
 	}
 }
 
-func wantReleasedGroups(c stockClient) {
+func wantReleasedGroups(c rdcClient) {
 	t, ctx := c.t, c.t.Context()
 	if got := c.groups(); !slices.Equal(got, []uint32{1, 2}) {
 		t.Errorf("the groups are %v", got)
@@ -235,7 +235,7 @@ func TestWriteTheReleasedState(t *testing.T) {
 	gpus, stateDir, args := releasedNode(t)
 	kubelet := kubelettest.Start(t, kubelettest.Pod("finished", "amd.com/gpu", "0000:10:00.0"))
 	d := start(t, append(args, "--kubelet-socket", kubelet.Socket)...)
-	c, ctx := d.stock(), t.Context()
+	c, ctx := d.rdc(), t.Context()
 	c.watch(c.group("train", secondHalfOfGPU1, 0), c.fieldGroup("power", 300, 201))
 	c.watch(c.group("rdci-dmon-group", 2), c.fieldGroup("rdci-dmon-field-group", 500))
 	wantStatus(t, 0)(c.DestroyGpuGroup(ctx, &rdc.DestroyGpuGroupRequest{GroupId: c.group("destroyed")}))

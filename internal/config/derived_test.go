@@ -28,7 +28,7 @@ func certDir(t *testing.T) string {
 	return dir
 }
 
-func TestStockFlagsSayWhereAndHowToListen(t *testing.T) {
+func TestRDCFlagsSayWhereAndHowToListen(t *testing.T) {
 	with, without := certDir(t), t.TempDir()
 	for _, c := range []struct {
 		dir, args, address string
@@ -57,7 +57,7 @@ func TestStockFlagsSayWhereAndHowToListen(t *testing.T) {
 	}
 }
 
-func TestStockFlagsThatConflictAreRefused(t *testing.T) {
+func TestRDCFlagsThatConflictAreRefused(t *testing.T) {
 	pem, partial := write(t, t.TempDir(), ""), certDir(t)
 	if err := os.Remove(certs.Server(partial).Key); err != nil {
 		t.Fatal(err)

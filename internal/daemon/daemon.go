@@ -46,7 +46,7 @@ type daemon struct {
 	store    *state.Store
 	engine   *telemetry.Engine
 	groups   *group.Registry
-	jobs     *job.Ledger
+	jobs     *job.Tracker
 	policies *policy.Registry
 	health   *health.Monitor
 	plugin   *deviceplugin.Server // may be nil

@@ -36,7 +36,7 @@ func findCards(ctx context.Context, root string) (cards []card) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	for _, gpu := range scanBus(root) {
-		cards = append(cards, card{gpu, amdgpu.Asleep(ctx, filepath.Join(root, pci.Folder, gpu.Address.String()))})
+		cards = append(cards, card{gpu, amdgpu.Asleep(ctx, filepath.Join(root, pci.DevicesDir, gpu.Address.String()))})
 	}
 	return cards
 }
@@ -49,7 +49,7 @@ func HostFiles(root string) (patterns []string) {
 			continue
 		}
 		for _, name := range []string{"vendor", "device", "class", "driver", "power/runtime_status"} {
-			patterns = append(patterns, path.Join(pci.Folder, c.Address.String(), name))
+			patterns = append(patterns, path.Join(pci.DevicesDir, c.Address.String(), name))
 		}
 		if c.Driver != "" {
 			patterns = append(patterns, path.Join("sys/module", c.Driver, "version"))

@@ -83,11 +83,11 @@ func (e *entry) vanish(now time.Time) {
 
 // beginAutomatic starts a job for each workload that has none, and returns the
 // entries that it changed. They are in memory even if the disk then refuses them.
-func (l *Ledger) beginAutomatic(seen map[string][]workload.Use, now time.Time) (changed []*entry) {
-	running := l.count(func(j *Job) bool { return j.Automatic && j.Running() })
-	slots := l.engine.Devices()
+func (t *Tracker) beginAutomatic(seen map[string][]workload.Use, now time.Time) (changed []*entry) {
+	running := t.count(func(j *Job) bool { return j.Automatic && j.Running() })
+	slots := t.engine.Devices()
 	for id, uses := range seen {
-		old := l.entries[id]
+		old := t.entries[id]
 		if old != nil && old.job.Running() || running >= MaxAutomatic {
 			continue
 		}
@@ -101,21 +101,21 @@ func (l *Ledger) beginAutomatic(seen map[string][]workload.Use, now time.Time) (
 			// Kubernetes does give a name twice, and the earlier pod keeps its report.
 			old.job.ID = fmt.Sprintf("%s@%d", id, old.job.Start.Unix())
 			old.unsaved = true
-			l.entries[old.job.ID] = old
+			t.entries[old.job.ID] = old
 			changed = append(changed, old)
 		}
 		e.follow(uses, slots, now)
 		slices.SortFunc(e.job.Devices, func(a, b Usage) int { return a.Key().Compare(b.Key()) })
-		l.syncWatch(e, slots)
-		l.entries[id] = e
+		t.syncWatch(e, slots)
+		t.entries[id] = e
 		changed = append(changed, e)
 		running++
 	}
 	return changed
 }
 
-func (l *Ledger) count(matches func(*Job) bool) (n int) {
-	for _, e := range l.entries {
+func (t *Tracker) count(matches func(*Job) bool) (n int) {
+	for _, e := range t.entries {
 		if matches(&e.job) {
 			n++
 		}

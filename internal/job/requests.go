@@ -57,15 +57,15 @@ type Request struct {
 
 // Start starts a job, in place of an ended one of the same id. After an error
 // nothing has changed.
-func (l *Ledger) Start(ctx context.Context, who Caller, r Request) (Job, error) {
-	e, err := l.prepare(who, r)
+func (t *Tracker) Start(ctx context.Context, who Caller, r Request) (Job, error) {
+	e, err := t.prepare(who, r)
 	if err == nil {
-		err = l.admit(who, r.ID)
+		err = t.admit(who, r.ID)
 	}
 	if err != nil {
 		return Job{}, err
 	}
-	l.syncWatch(e, l.engine.Devices())
+	t.syncWatch(e, t.engine.Devices())
 	if e.watch == nil {
 		return Job{}, fmt.Errorf("%w: the job's devices cannot be watched; end some watches", telemetry.ErrLimit)
 	}
@@ -74,13 +74,13 @@ func (l *Ledger) Start(ctx context.Context, who Caller, r Request) (Job, error) 
 	e.job.Start = now
 	e.last = now
 	e.expires = now.Add(r.Lease)
-	e.take(&e.job, now, l.uses())
+	e.take(&e.job, now, t.uses())
 	started := e.report()
 
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	if err = cmp.Or(ctx.Err(), l.admit(who, r.ID)); err == nil {
-		err = l.commit(map[string]Job{r.ID: started}, nil, func() { l.entries[r.ID] = e })
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	if err = cmp.Or(ctx.Err(), t.admit(who, r.ID)); err == nil {
+		err = t.commit(map[string]Job{r.ID: started}, nil, func() { t.entries[r.ID] = e })
 	}
 	if err != nil {
 		e.release()
@@ -89,7 +89,7 @@ func (l *Ledger) Start(ctx context.Context, who Caller, r Request) (Job, error) 
 	return started, nil
 }
 
-func (l *Ledger) prepare(who Caller, r Request) (*entry, error) {
+func (t *Tracker) prepare(who Caller, r Request) (*entry, error) {
 	switch {
 	case r.ID == "" || len(r.ID) > MaxIDBytes || !utf8.ValidString(r.ID) || strings.ContainsFunc(r.ID, unicode.IsControl):
 		return nil, fmt.Errorf("%w: a job id is 1 to %d bytes of text without control characters", telemetry.ErrInvalid, MaxIDBytes)
@@ -101,7 +101,7 @@ func (l *Ledger) prepare(who Caller, r Request) (*entry, error) {
 		return nil, fmt.Errorf("%w: there is no GPU for the job; `rdcd devices` lists them", telemetry.ErrNotFound)
 	}
 	e := &entry{job: Job{ID: r.ID, Owner: who.User, Lease: r.Lease}}
-	slots := l.engine.Devices()
+	slots := t.engine.Devices()
 	for _, key := range r.Devices {
 		if !slices.ContainsFunc(slots, func(s device.Slot) bool { return s.Key == key }) {
 			return nil, fmt.Errorf("%w: no device %s; `rdcd devices` lists them", telemetry.ErrNotFound, key)
@@ -116,19 +116,19 @@ func (l *Ledger) prepare(who Caller, r Request) (*entry, error) {
 	return e, nil
 }
 
-func (l *Ledger) admit(who Caller, id string) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (t *Tracker) admit(who Caller, id string) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	// Users together get half of the room, so that they cannot lock out a prolog.
-	running := l.count(func(j *Job) bool { return j.Running() && !j.Automatic })
-	switch old := l.entries[id]; {
+	running := t.count(func(j *Job) bool { return j.Running() && !j.Automatic })
+	switch old := t.entries[id]; {
 	case old != nil && old.job.Running():
 		return fmt.Errorf("%w: %q; stop it or choose another id", ErrRunning, id)
 	case old != nil && !who.owns(&old.job):
 		return fmt.Errorf("%w: %q is someone else's job; choose another id", ErrNotYours, id)
 	case running >= MaxRunning || who.User != nil && running >= MaxRunning/2:
 		return fmt.Errorf("%w: %d jobs are running; stop some", telemetry.ErrLimit, running)
-	case who.User != nil && l.count(func(j *Job) bool { return j.Running() && who.owns(j) }) >= MaxRunningPerUser:
+	case who.User != nil && t.count(func(j *Job) bool { return j.Running() && who.owns(j) }) >= MaxRunningPerUser:
 		return fmt.Errorf("%w: you have %d running jobs; stop some", telemetry.ErrLimit, MaxRunningPerUser)
 	}
 	return nil
@@ -145,8 +145,8 @@ func refreshCounters(ctx context.Context, watch *telemetry.Watch) {
 }
 
 // find returns a job that the caller may change. The caller holds a lock.
-func (l *Ledger) find(who Caller, id string) (*entry, error) {
-	e := l.entries[id]
+func (t *Tracker) find(who Caller, id string) (*entry, error) {
+	e := t.entries[id]
 	switch {
 	case e == nil:
 		return nil, fmt.Errorf("%w: no job %.300q; `rdcd job list` lists them", telemetry.ErrNotFound, id)
@@ -157,10 +157,10 @@ func (l *Ledger) find(who Caller, id string) (*entry, error) {
 }
 
 // stoppable is find for a job that can be stopped, and its watch.
-func (l *Ledger) stoppable(who Caller, id string) (*entry, *telemetry.Watch, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	e, err := l.find(who, id)
+func (t *Tracker) stoppable(who Caller, id string) (*entry, *telemetry.Watch, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e, err := t.find(who, id)
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -173,26 +173,26 @@ func (l *Ledger) stoppable(who Caller, id string) (*entry, *telemetry.Watch, err
 }
 
 // Stop ends a job, and returns its report.
-func (l *Ledger) Stop(ctx context.Context, who Caller, id string) (Job, error) {
-	_, watch, err := l.stoppable(who, id)
+func (t *Tracker) Stop(ctx context.Context, who Caller, id string) (Job, error) {
+	_, watch, err := t.stoppable(who, id)
 	if err != nil {
 		return Job{}, err
 	}
 	refreshCounters(ctx, watch)
 
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	e, _, err := l.stoppable(who, id)
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	e, _, err := t.stoppable(who, id)
 	if err != nil {
 		return Job{}, err
 	}
-	uses := l.uses()
-	l.mu.Lock()
+	uses := t.uses()
+	t.mu.Lock()
 	e.take(&e.job, time.Now(), uses)
 	ended := e.job.clone()
-	l.mu.Unlock()
+	t.mu.Unlock()
 	ended.End = ended.Sampled
-	return ended, l.commit(map[string]Job{id: ended}, nil, func() {
+	return ended, t.commit(map[string]Job{id: ended}, nil, func() {
 		e.release()
 		e.job = ended.clone()
 		e.values = nil
@@ -200,10 +200,10 @@ func (l *Ledger) Stop(ctx context.Context, who Caller, id string) (Job, error) {
 }
 
 // Renew starts a job's lease afresh.
-func (l *Ledger) Renew(who Caller, id string) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	e, err := l.find(who, id)
+func (t *Tracker) Renew(who Caller, id string) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e, err := t.find(who, id)
 	if err == nil && e.job.Lease > 0 {
 		e.expires = time.Now().Add(e.job.Lease)
 	}
@@ -211,36 +211,36 @@ func (l *Ledger) Renew(who Caller, id string) error {
 }
 
 // Remove forgets a job, running or not. An automatic one begins again if its workload is still there.
-func (l *Ledger) Remove(who Caller, id string) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	l.mu.Lock()
-	_, err := l.find(who, id)
-	l.mu.Unlock()
+func (t *Tracker) Remove(who Caller, id string) error {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	t.mu.Lock()
+	_, err := t.find(who, id)
+	t.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	return l.commit(nil, []string{id}, func() {})
+	return t.commit(nil, []string{id}, func() {})
 }
 
 // RemoveStarted forgets every job that an operator started.
-func (l *Ledger) RemoveStarted() error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+func (t *Tracker) RemoveStarted() error {
+	t.writing.Lock()
+	defer t.writing.Unlock()
 	var ids []string
-	for _, job := range l.List() {
+	for _, job := range t.List() {
 		if !job.Automatic && job.Owner == nil {
 			ids = append(ids, job.ID)
 		}
 	}
-	return l.commit(nil, ids, func() {})
+	return t.commit(nil, ids, func() {})
 }
 
 // Get returns a job's report.
-func (l *Ledger) Get(id string) (Job, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	e, err := l.find(Caller{}, id)
+func (t *Tracker) Get(id string) (Job, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e, err := t.find(Caller{}, id)
 	if err != nil {
 		return Job{}, err
 	}
@@ -248,11 +248,11 @@ func (l *Ledger) Get(id string) (Job, error) {
 }
 
 // List returns every job's report, in the order of their starts.
-func (l *Ledger) List() []Job {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	jobs := make([]Job, 0, len(l.entries))
-	for _, e := range l.entries {
+func (t *Tracker) List() []Job {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	jobs := make([]Job, 0, len(t.entries))
+	for _, e := range t.entries {
 		jobs = append(jobs, e.report())
 	}
 	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID)) })
@@ -260,10 +260,10 @@ func (l *Ledger) List() []Job {
 }
 
 // Samples reports whether a running job that somebody started has a pair sampled.
-func (l *Ledger) Samples(pair source.Pair) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, e := range l.entries {
+func (t *Tracker) Samples(pair source.Pair) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, e := range t.entries {
 		if !e.job.Automatic && slices.Contains(e.watched, pair.Device) {
 			return slices.Contains(sampledFields(), pair.Field)
 		}

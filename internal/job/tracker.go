@@ -24,8 +24,8 @@ const (
 
 var table = state.Table[Job]{Name: "jobs"}
 
-// Ledger holds the jobs. Its methods are safe for concurrent use.
-type Ledger struct {
+// Tracker holds the jobs. Its methods are safe for concurrent use.
+type Tracker struct {
 	engine *telemetry.Engine
 	store  *state.Store
 	uses   func() []workload.Use
@@ -57,9 +57,9 @@ func (e *entry) report() Job {
 	return e.job.clone()
 }
 
-// New returns a ledger with the stored jobs. Those that were running go on once Run runs.
-func New(engine *telemetry.Engine, store *state.Store, uses func() []workload.Use, log *zap.Logger) *Ledger {
-	l := &Ledger{engine: engine, store: store, uses: uses, log: log, entries: map[string]*entry{}}
+// New returns a tracker with the stored jobs. Those that were running go on once Run runs.
+func New(engine *telemetry.Engine, store *state.Store, uses func() []workload.Use, log *zap.Logger) *Tracker {
+	t := &Tracker{engine: engine, store: store, uses: uses, log: log, entries: map[string]*entry{}}
 	stored, err := table.All(store)
 	if err != nil {
 		log.Error("some stored jobs cannot be read, and are left as they are", zap.Error(err))
@@ -73,30 +73,30 @@ func New(engine *telemetry.Engine, store *state.Store, uses func() []workload.Us
 		if job.Running() {
 			e.job.markGap(now)
 		}
-		l.entries[id] = e
+		t.entries[id] = e
 	}
-	return l
+	return t
 }
 
 // Run samples the running jobs until ctx ends, and then saves them.
-func (l *Ledger) Run(ctx context.Context) {
-	if l.engine.WaitReady(ctx) != nil {
+func (t *Tracker) Run(ctx context.Context) {
+	if t.engine.WaitReady(ctx) != nil {
 		return
 	}
 	var saver sync.WaitGroup
 	defer saver.Wait()
 	changed := make(chan struct{}, 1)
-	saver.Go(func() { l.checkpointLoop(ctx, changed) })
+	saver.Go(func() { t.checkpointLoop(ctx, changed) })
 
 	for ctx.Err() == nil {
-		if l.sample(time.Now()) {
+		if t.sample(time.Now()) {
 			select {
 			case changed <- struct{}{}:
 			default:
 			}
 		}
 		select {
-		case <-time.After(l.untilSample()):
+		case <-time.After(t.untilSample()):
 		case <-ctx.Done():
 		}
 	}
@@ -104,11 +104,11 @@ func (l *Ledger) Run(ctx context.Context) {
 
 // untilSample keeps to the daemon's ticks while no job runs. A job is sampled
 // halfway between ticks: on the tick, it would see some readings twice and others never.
-func (l *Ledger) untilSample() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (t *Tracker) untilSample() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	wait := tick.Until(interval)
-	for _, e := range l.entries {
+	for _, e := range t.entries {
 		if e.job.Running() {
 			return (wait+interval/2-1)%interval + 1
 		}
@@ -118,13 +118,13 @@ func (l *Ledger) untilSample() time.Duration {
 
 // sample touches memory only, so that a slow disk costs no sample. It reports
 // whether a job has to begin or end.
-func (l *Ledger) sample(now time.Time) (changed bool) {
-	uses := l.uses()
-	slots := l.engine.Devices()
+func (t *Tracker) sample(now time.Time) (changed bool) {
+	uses := t.uses()
+	slots := t.engine.Devices()
 	seen := automaticJobs(uses)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for id, e := range l.entries {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, e := range t.entries {
 		if !e.job.Running() {
 			continue
 		}
@@ -132,7 +132,7 @@ func (l *Ledger) sample(now time.Time) (changed bool) {
 			changed = e.follow(seen[id], slots, now) || changed
 			delete(seen, id)
 		}
-		l.syncWatch(e, slots)
+		t.syncWatch(e, slots)
 		e.take(&e.job, now, uses)
 		changed = changed || e.isOver(now)
 	}
@@ -145,7 +145,7 @@ func (e *entry) isOver(now time.Time) bool {
 
 // syncWatch watches those of a job's devices that are listed, and their GPUs. One
 // that is missing, as after a restart, is taken up when it appears.
-func (l *Ledger) syncWatch(e *entry, slots []device.Slot) {
+func (t *Tracker) syncWatch(e *entry, slots []device.Slot) {
 	var keys []device.Key
 	for i := range e.job.Devices {
 		key := e.job.Devices[i].Key()
@@ -159,7 +159,7 @@ func (l *Ledger) syncWatch(e *entry, slots []device.Slot) {
 		return
 	}
 	// A refused watch is tried again at the next sample, and meanwhile shows as unmetered time.
-	if watch, err := l.engine.Watch(telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true}); err == nil {
+	if watch, err := t.engine.Watch(telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true}); err == nil {
 		e.release()
 		e.watch = watch
 		e.watched = keys
@@ -175,30 +175,30 @@ func (e *entry) release() {
 	e.readings = nil
 }
 
-func (l *Ledger) checkpointLoop(ctx context.Context, changed <-chan struct{}) {
+func (t *Tracker) checkpointLoop(ctx context.Context, changed <-chan struct{}) {
 	for failing := false; ctx.Err() == nil; {
 		select {
 		case <-time.After(tick.Until(checkpointInterval)):
 		case <-changed:
 		case <-ctx.Done():
 		}
-		err := l.checkpoint(time.Now())
+		err := t.checkpoint(time.Now())
 		if err != nil && !failing {
-			l.log.Error("running jobs cannot be saved; they go on in memory", zap.Error(err))
+			t.log.Error("running jobs cannot be saved; they go on in memory", zap.Error(err))
 		}
 		failing = err != nil
 	}
 }
 
 // checkpoint begins and ends the jobs that nobody starts or stops, and saves what has changed.
-func (l *Ledger) checkpoint(now time.Time) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	seen := automaticJobs(l.uses())
+func (t *Tracker) checkpoint(now time.Time) error {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	seen := automaticJobs(t.uses())
 
-	l.mu.Lock()
+	t.mu.Lock()
 	saved := map[string]Job{}
-	for id, e := range l.entries {
+	for id, e := range t.entries {
 		if e.job.Running() && e.isOver(now) {
 			e.finish(now)
 			e.unsaved = true
@@ -207,18 +207,18 @@ func (l *Ledger) checkpoint(now time.Time) error {
 			saved[id] = e.report()
 		}
 	}
-	for _, e := range l.beginAutomatic(seen, now) {
+	for _, e := range t.beginAutomatic(seen, now) {
 		saved[e.job.ID] = e.report()
 	}
-	overLimit := l.overLimit()
-	l.mu.Unlock()
+	overLimit := t.overLimit()
+	t.mu.Unlock()
 
 	if len(saved)+len(overLimit) == 0 {
 		return nil
 	}
-	return l.commit(saved, overLimit, func() {
+	return t.commit(saved, overLimit, func() {
 		for id := range saved {
-			l.entries[id].unsaved = false
+			t.entries[id].unsaved = false
 		}
 	})
 }
@@ -237,8 +237,8 @@ func (e *entry) finish(now time.Time) {
 }
 
 // commit writes to the disk and then, only if that worked, changes memory. The caller holds writing.
-func (l *Ledger) commit(put map[string]Job, remove []string, apply func()) error {
-	err := l.store.Update(func(tx *state.Tx) error {
+func (t *Tracker) commit(put map[string]Job, remove []string, apply func()) error {
+	err := t.store.Update(func(tx *state.Tx) error {
 		for id, job := range put {
 			table.Put(tx, id, job)
 		}
@@ -247,30 +247,30 @@ func (l *Ledger) commit(put map[string]Job, remove []string, apply func()) error
 		}
 		return nil
 	})
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if err != nil {
 		return err
 	}
 	apply()
-	l.forget(remove)
+	t.forget(remove)
 	return nil
 }
 
-func (l *Ledger) forget(ids []string) {
+func (t *Tracker) forget(ids []string) {
 	for _, id := range ids {
-		if e := l.entries[id]; e != nil {
+		if e := t.entries[id]; e != nil {
 			e.release()
-			delete(l.entries, id)
+			delete(t.entries, id)
 		}
 	}
 }
 
 // overLimit names the ended jobs that pass the limits, the oldest first. A user's
 // jobs have a limit of their own, so that nobody can push out those of others.
-func (l *Ledger) overLimit() (ids []string) {
+func (t *Tracker) overLimit() (ids []string) {
 	var ended []*Job
-	for _, e := range l.entries {
+	for _, e := range t.entries {
 		if !e.job.Running() {
 			ended = append(ended, &e.job)
 		}

@@ -26,7 +26,7 @@ import (
 
 // node has 18 GPUs that draw 100 W at half load. The first has four partitions.
 type node struct {
-	*Ledger
+	*Tracker
 	t   *testing.T
 	src *sourcetest.Fake
 	// standby takes over what src cannot read. It offers no field at first.
@@ -79,15 +79,15 @@ func (n *node) set(gpu int, id field.ID, value int64) {
 func (n *node) run() {
 	ctx, cancel := context.WithCancel(n.t.Context())
 	engine := telemetry.New(telemetry.Options{WallClock: n.wallClock}, n.src, n.standby)
-	ledger := New(engine, n.store, func() []workload.Use {
+	tracker := New(engine, n.store, func() []workload.Use {
 		n.usesMu.Lock()
 		defer n.usesMu.Unlock()
 		return n.used
 	}, zap.NewNop())
 	var parts sync.WaitGroup
 	parts.Go(func() { engine.Run(ctx) })
-	parts.Go(func() { ledger.Run(ctx) })
-	n.Ledger, n.stop = ledger, func() { cancel(); parts.Wait() }
+	parts.Go(func() { tracker.Run(ctx) })
+	n.Tracker, n.stop = tracker, func() { cancel(); parts.Wait() }
 	pass(0.5) // out of step with the samples
 }
 

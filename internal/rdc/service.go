@@ -31,7 +31,7 @@ type Options struct {
 	Groups   *group.Registry
 	Policies *policy.Registry
 	Health   *health.Monitor
-	Jobs     *job.Ledger
+	Jobs     *job.Tracker
 	// Control makes, or refuses, the calls that change a GPU.
 	Control *powercap.Controller
 	Version string

@@ -18,8 +18,8 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// Folder holds each function of the bus under its address, below a host root.
-const Folder = "sys/bus/pci/devices"
+// DevicesDir holds each function of the bus under its address, below a host root.
+const DevicesDir = "sys/bus/pci/devices"
 
 // GPU is a function that a GPU driver would take.
 type GPU struct {
@@ -65,7 +65,7 @@ func GPUs(hostRoot string) []GPU { return Scan(hostRoot, 0) }
 
 // Scan is GPUs with some extras.
 func Scan(hostRoot string, extras Extras) []GPU {
-	functions, _ := list(hostRoot, Folder) // no bus, no GPUs
+	functions, _ := list(hostRoot, DevicesDir) // no bus, no GPUs
 	var gpus []GPU
 	for _, f := range functions {
 		if vendor, ok := f.gpuVendor(extras); ok {
@@ -106,7 +106,7 @@ func list(hostRoot, dir string) ([]function, error) {
 	var functions []function
 	for _, name := range names {
 		if address, err := device.ParseAddress(name); err == nil && address.String() == name {
-			functions = append(functions, function{address, filepath.Join(root, Folder, name)})
+			functions = append(functions, function{address, filepath.Join(root, DevicesDir, name)})
 		}
 	}
 	slices.SortFunc(functions, func(a, b function) int { return a.address.Compare(b.address) })

@@ -35,7 +35,7 @@ func host(t testing.TB, functions ...function) (root string) {
 	t.Helper()
 	root = t.TempDir()
 	for _, d := range functions {
-		dir := filepath.Join(root, pci.Folder, d.address)
+		dir := filepath.Join(root, pci.DevicesDir, d.address)
 		err := os.MkdirAll(dir, 0o755)
 		for name, text := range map[string]string{"vendor": d.vendor, "device": d.id, "class": d.class} {
 			err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text+"\n"), 0o644))
@@ -81,7 +81,7 @@ func TestEachExtraAddsOnlyItsOwnKind(t *testing.T) {
 
 func TestABlockedFileCostsOnlyItsDevice(t *testing.T) {
 	root := host(t, bus...)
-	class := filepath.Join(root, pci.Folder, "2000:01:00.0/class")
+	class := filepath.Join(root, pci.DevicesDir, "2000:01:00.0/class")
 	if err := errors.Join(os.Remove(class), unix.Mkfifo(class, 0o644)); err != nil {
 		t.Fatal(err)
 	}

@@ -74,11 +74,11 @@ type copier struct {
 }
 
 func (c *copier) copySet(ctx context.Context, set amdgpu.CaptureSet) {
-	for _, name := range c.match(set.Folder, set.Passive) {
+	for _, name := range c.match(set.Dir, set.Passive) {
 		c.copyFile(ctx, name, "")
 	}
-	for _, name := range c.match(set.Folder, set.Waking) {
-		c.copyFile(ctx, name, filepath.Join(c.root, set.Folder))
+	for _, name := range c.match(set.Dir, set.Waking) {
+		c.copyFile(ctx, name, filepath.Join(c.root, set.Dir))
 	}
 }
 

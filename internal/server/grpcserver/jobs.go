@@ -22,7 +22,7 @@ const devicesPerPage = 256
 type jobService struct {
 	rdcdv1.UnimplementedJobServiceServer
 	node    *service
-	tracker *job.Ledger
+	tracker *job.Tracker
 }
 
 // jobCaller identifies the caller, so that the tracker can refuse changes to another user's job.

@@ -62,7 +62,7 @@ type Options struct {
 	// AllowPlaintext permits an Address beyond loopback without TLS.
 	AllowPlaintext bool
 	// Jobs, if set, adds the job service.
-	Jobs *job.Ledger
+	Jobs *job.Tracker
 	// Health, if set, adds the health service.
 	Health *health.Monitor
 	// Extension may be nil.

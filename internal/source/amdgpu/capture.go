@@ -37,8 +37,8 @@ var (
 // CaptureSet names files that one goroutine can copy in turn, by patterns as
 // path.Match takes them. A directory that matches is wanted without its contents.
 type CaptureSet struct {
-	// Folder is relative to the host root, and the patterns are relative to it.
-	Folder  string
+	// Dir is relative to the host root, and the patterns are relative to it.
+	Dir     string
 	Passive []string
 	// Waking files touch the hardware. Read each only if Asleep has just returned false.
 	Waking []string
@@ -48,11 +48,11 @@ type CaptureSet struct {
 // aside, and what else explains a GPU's behaviour.
 func CaptureSets(root string) ([]CaptureSet, error) {
 	addresses, err := pci.BoundTo(root, Name)
-	sets := []CaptureSet{{Passive: hostFiles}, {Folder: "sys/class/kfd/kfd/topology", Passive: topologyFiles}}
+	sets := []CaptureSet{{Passive: hostFiles}, {Dir: "sys/class/kfd/kfd/topology", Passive: topologyFiles}}
 	for _, a := range addresses {
 		sets = append(sets,
-			CaptureSet{Folder: "sys/bus/pci/drivers/amdgpu", Passive: []string{a.String()}},
-			CaptureSet{Folder: path.Join(pci.Folder, a.String()), Passive: passiveFiles, Waking: wakingFiles})
+			CaptureSet{Dir: "sys/bus/pci/drivers/amdgpu", Passive: []string{a.String()}},
+			CaptureSet{Dir: path.Join(pci.DevicesDir, a.String()), Passive: passiveFiles, Waking: wakingFiles})
 	}
 	return sets, err
 }

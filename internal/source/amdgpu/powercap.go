@@ -20,7 +20,7 @@ import (
 )
 
 func (s *Source) dirOf(a device.Address) string {
-	return filepath.Join(s.root, pci.Folder, a.String())
+	return filepath.Join(s.root, pci.DevicesDir, a.String())
 }
 
 // Asleep is also true during a quiet period (see sleep.go), which one read would spoil.

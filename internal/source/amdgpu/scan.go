@@ -132,7 +132,7 @@ func (s *scanner) currentTopology(ctx context.Context) topology {
 	return t
 }
 
-func (s *scanner) devicesPath() string { return filepath.Join(s.root, pci.Folder) }
+func (s *scanner) devicesPath() string { return filepath.Join(s.root, pci.DevicesDir) }
 
 func (s *scanner) explainNoGPU(listing error) string {
 	if listing != nil {
