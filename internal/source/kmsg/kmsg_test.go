@@ -29,7 +29,7 @@ var transcripts = []struct{ name, lines, want string }{
 		4 A amdgpu: GPU reset begin!
 		900 A amdgpu: GPU reset succeeded, trying to resume
 		901 A amdgpu: ring gfx_0.0.0 uses VM inv eng 0 on hub 0
-		950 A amdgpu: GPU reset(2) succeeded!`, "0c ring_timeout, 0c reset"},
+		950 A amdgpu: GPU reset(2) succeeded!`, "0c ring_timeout, 0c engine_reset, 0c reset, 0c recovery"},
 	{"two resets that fail", `
 		0 A GPU reset begin!. Source:  1
 		5000 A GPU reset(1) failed with error -62
@@ -41,7 +41,7 @@ var transcripts = []struct{ name, lines, want string }{
 		0 A amdgpu: {3}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!
 		1 A amdgpu: GPU reset begin!
 		8000 A amdgpu: GPU reset(1) succeeded!
-		8001 B amdgpu: GPU reset(1) succeeded!`, "0c ras_fatal, 0c reset, 22 reset"},
+		8001 B amdgpu: GPU reset(1) succeeded!`, "0c ras_fatal, 0c reset, 0c recovery, 22 reset, 22 recovery"},
 	{"an older kernel's timeouts", `
 		0 [drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx timeout, but soft recovered
 		60000 A amdgpu: GPU reset begin!
@@ -62,6 +62,43 @@ var transcripts = []struct{ name, lines, want string }{
 		1 NVRM: Xid (PCI:0000:3b:00): 13, pid=9, name=a, Graphics Exception: ESR 0x504730=0xc000e
 		2 NVRM: Xid (PCI:0000:3b:00 GPU-I:05): 94, pid=9, Contained: CE User Channel
 		3 NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.`, "3b xid13, 3b xid94, 3b xid79"},
+	{"the other forms of an Xid", `
+		0 NVRM: Xid (0000:3b:00): 8, Channel 00000001
+		1 NVRM: Xid (PCI:0000:3b:00): 62,
+		2 NVRM: Xid (PCI:0000:3b:00): 61
+		3 NVRM: Xid (PCI:0000:3b:00 GPU-I:01 GPU-CI:00): 43, pid='<unknown>', name=<unknown>, Ch 8`, "3b xid8, 3b xid62, 3b xid61, 3b xid43"},
+	{"a fatal link error just after a mild one", `
+		0 NVRM: Xid (PCI:0000:3b:00): 145, RLW_RX Nonfatal XC0 i0 Link 00 (0x1 0x1)
+		1 NVRM: Xid (PCI:0000:3b:00): 145, RLW_RX Fatal XC0 i0 Link 00 (0x1 0x2)`, "3b xid145, 3b xid145"},
+	{"GPUs that leave the bus", `
+		0 NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.
+		1 NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.
+		2 NVRM: GPU 0000:3c:00.0: GPU has fallen off the bus.
+		3 NVRM: The NVIDIA GPU 0000:3d:00.0\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\x0aNVRM: fallen off the bus and is not responding to commands.
+		4 NVRM: The NVIDIA GPU 0000:3e:00.0
+		4 NVRM: (PCI ID: 10de:2330) installed in this system has
+		4 NVRM: fallen off the bus and is not responding to commands.`, "3b xid79, 3c device_lost, 3d device_lost, 3e device_lost"},
+	{"an NVSwitch's error", `
+		0 nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 LTSSM Fault Up
+		1 nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Severity 1 Engine instance 30 Sub-engine instance 00
+		2 nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Data {0x10000000, 0x10000000}`, "05 sxid20034"},
+	{"a complaint that goes on, and comes back after a reset", `
+		0 A MES failed to respond to msg=REMOVE_QUEUE
+		40000 A MES failed to respond to msg=REMOVE_QUEUE
+		80000 A MES failed to respond to msg=REMOVE_QUEUE
+		80001 A GPU reset begin!
+		81000 A GPU reset(1) succeeded!
+		82000 A MES failed to respond to msg=REMOVE_QUEUE`, "0c hang, 0c hang, 0c reset, 0c recovery, 0c hang"},
+	{"a total that is printed at each reading", `
+		0 A 1 uncorrectable hardware errors detected in umc block
+		1 A GPU reset begin!
+		9000 A GPU reset(1) succeeded!
+		100000 A 1 uncorrectable hardware errors detected in umc block
+		110000 A 2 uncorrectable hardware errors detected in umc block`, "0c ras_uncorrectable, 0c reset, 0c recovery, 0c ras_uncorrectable"},
+	{"a driver that starts at the second try", `
+		0 amdgpu: probe of 0000:0c:00.0 failed with error -110
+		1 [drm] Initialized amdgpu 3.49.0 20150101 for 0000:22:00.0 on minor 1
+		9000 [drm] Initialized amdgpu 3.49.0 20150101 for 0000:0c:00.0 on minor 0`, "0c start_failed, 0c recovery"},
 	{"messages that are only quoted", `
 		0 A amdgpu:  Process GPU reset begin! pid 7 thread x pid 8
 		1 audit: name="amdgpu 0000:0c:00.0: GPU reset begin!"`, ""},

@@ -2,128 +2,170 @@ package kmsg
 
 import (
 	"regexp"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// Every pattern starts at the head of the line, since the rest can quote a
-// process's name.
+const pciAddress = `[0-9a-fA-F]+:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]`
+
+// drivers has the rules for the lines that begin with a driver's name.
+var drivers = map[string]*ruleSet{"amdgpu": amdRules, "i915": intelRules, "xe": intelRules, "nvidia": nvidiaRules}
+
 var (
-	// amdgpuLine drops the driver's name, repeated by some kernels, and a RAS event's id.
-	amdgpuLine = regexp.MustCompile(`^amdgpu ([0-9a-f]+:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): (?:amdgpu: )?(?:\{\d+\} ?)?(.*)`)
-	// Older kernels do not say on which GPU a ring timed out.
-	timeoutWithoutGPU = regexp.MustCompile(`^\[drm:amdgpu_job_timedout[^\]]*\]+ \*ERROR\* (ring \S+ timeout.*)`)
-	xidLine           = regexp.MustCompile(`^NVRM: Xid \(PCI:([0-9a-fA-F:]+)(?:\.0)?(?: [^)]*)?\): (\d{1,9}), (.*)`)
-	resetDone         = regexp.MustCompile(`^GPU reset\(\d+\) succeeded`)
+	// messagePrefixes come between the address and the message, and differ by kernel: the
+	// driver's name again, DRM's tags, a RAS event's id, and a part of an Intel GPU.
+	messagePrefixes = regexp.MustCompile(`^(?:amdgpu: |\[drm(?::[^\]]*)?\]+ |\*ERROR\* |\{\d+\} ?|AER: +|\[Hardware Error\]: |Tile\d+: |GT\d+:? |GUC: )*`)
+	// oldProbeFailure has the address inside the message, as Linux 6.1 prints it.
+	oldProbeFailure = regexp.MustCompile(`^\w+: probe of (` + pciAddress + `) (failed with error.*)`)
+	driverStarted   = regexp.MustCompile(`^\[drm\] (Initialized (?:amdgpu|i915|xe) [\d. ]+for (` + pciAddress + `) on minor.*)`)
+	amdWithoutGPU   = regexp.MustCompile(`^(?:amdgpu: |\[drm:\S+ \[amdgpu\]\] |\[drm:amdgpu_\S+\] |\[drm\] PCI)`)
 )
-
-// rule recognises a message of amdgpu.
-type rule struct {
-	kind source.EventKind
-	// burst is the gap below which a line belongs to the same event as the previous one.
-	burst   time.Duration
-	pattern *regexp.Regexp
-}
-
-var rules = []rule{
-	{source.Reset, 0, regexp.MustCompile(`^GPU reset begin!`)},
-	{source.ResetFailed, time.Minute, regexp.MustCompile(`^(GPU reset\(\d+\) failed|GPU reset end with ret = -|GPU Recovery Failed)`)},
-	{source.RingTimeout, 0, regexp.MustCompile(`^ring \S+ timeout, `)},
-	{source.PageFault, time.Second, regexp.MustCompile(`^(\[\w+\] (\S+ )?page fault \(|GPU fault detected: )`)},
-	{source.RASFatal, 0, regexp.MustCompile(`^[Uu]ncorrectable hardware error ?\(ERREVENT_ATHUB_INTERRUPT\)`)},
-	{source.RASPoison, 0, regexp.MustCompile(`^(Poison is created|poison is consumed by client|RAS poison consumption, )`)},
-	{source.ThermalThrottle, 0, regexp.MustCompile(`^WARN: GPU thermal throttling temperature reached`)},
-}
 
 const (
-	// xidBurst covers the lines that one exception prints.
-	xidBurst = 100 * time.Millisecond
 	// timeoutToReset is how soon a reset must follow a nameless timeout to name its GPU.
 	timeoutToReset = 10 * time.Second
-	// maxTracked bounds the matcher's memory.
-	maxTracked = 4096
+	// bootTime is how long after the boot a driver that starts is taken to do so for the first time.
+	bootTime = 5 * time.Minute
 )
 
-type eventKey struct {
-	gpu  device.Address
-	kind source.EventKind
-	code uint64
-}
-
-// matcher turns log records into events. Several lines about one event give one event.
+// matcher turns log records into events. The first word of a line picks the driver,
+// so most lines meet no pattern.
 type matcher struct {
 	onlyGPU      func() (device.Address, bool)
-	lastLine     map[eventKey]time.Duration
+	bursts       bursts
+	totals       map[totalKey]bool
 	unattributed *record
+	lastNVIDIA   *device.Address
+}
+
+// totalKey is a running total that has been reported.
+type totalKey struct {
+	gpu  device.Address
+	text string
 }
 
 func newMatcher(onlyGPU func() (device.Address, bool)) *matcher {
-	return &matcher{onlyGPU: onlyGPU, lastLine: map[eventKey]time.Duration{}}
+	return &matcher{onlyGPU: onlyGPU, bursts: bursts{}, totals: map[totalKey]bool{}}
 }
 
 func (m *matcher) match(r record) []source.Event {
-	if found := amdgpuLine.FindStringSubmatch(r.text); found != nil {
+	first, rest, _ := strings.Cut(r.text, " ")
+	switch {
+	case drivers[first] != nil:
+		address, text, _ := strings.Cut(rest, ": ")
+		if gpu, err := device.ParseAddress(address); err == nil {
+			return m.matchDevice(drivers[first], gpu, r.withText(text))
+		}
+	case first == "NVRM:":
+		return m.matchNVIDIA(r)
+	case strings.HasPrefix(first, "nvidia-nvswitch"):
+		return m.matchSwitch(r)
+	case strings.HasPrefix(first, "[drm"), drivers[strings.TrimSuffix(first, ":")] != nil:
+		return m.matchWithoutPrefix(drivers[strings.TrimSuffix(first, ":")], r)
+	}
+	return nil
+}
+
+// matchWithoutPrefix is for a line that does not begin with a device's address.
+func (m *matcher) matchWithoutPrefix(rules *ruleSet, r record) []source.Event {
+	if found := oldProbeFailure.FindStringSubmatch(r.text); found != nil && rules != nil {
 		if gpu, err := device.ParseAddress(found[1]); err == nil {
-			r.text = found[2]
-			return m.matchAMD(gpu, r)
+			return m.matchDevice(rules, gpu, r.withText("probe "+found[2]))
 		}
-	} else if found := xidLine.FindStringSubmatch(r.text); found != nil {
-		if gpu, err := device.ParseAddress(found[1] + ".0"); err == nil {
-			code, _ := strconv.ParseUint(found[2], 10, 64) // nine digits at most
-			r.text = "Xid " + found[2] + ": " + found[3]
-			return m.deduplicate(eventKey{gpu, source.Xid, code}, xidBurst, r)
+	}
+	if found := driverStarted.FindStringSubmatch(r.text); found != nil {
+		if gpu, err := device.ParseAddress(found[2]); err == nil && (r.uptime > bootTime || m.bursts.hasAny(gpu)) {
+			return m.report(resetDone.event(gpu, found[1]), r)
 		}
-	} else if found := timeoutWithoutGPU.FindStringSubmatch(r.text); found != nil {
-		r.text = found[1]
-		if gpu, ok := m.onlyGPU(); ok {
-			return m.matchAMD(gpu, r)
-		}
-		m.unattributed = &r
+	}
+	if amdWithoutGPU.MatchString(r.text) {
+		return m.matchNameless(r)
 	}
 	return nil
 }
 
-func (m *matcher) matchAMD(gpu device.Address, r record) (events []source.Event) {
-	reset := eventKey{gpu: gpu, kind: source.Reset}
-	if resetDone.MatchString(r.text) {
-		// A whole hive is reset together, and only one of its GPUs logs the beginning.
-		if _, begun := m.lastLine[reset]; !begun {
-			events = append(events, reset.event(r))
-		}
-		delete(m.lastLine, reset)
-		return events
-	}
-	for _, rule := range rules {
-		if !rule.pattern.MatchString(r.text) {
-			continue
-		}
-		if rule.kind == source.Reset {
-			if m.unattributed != nil && r.uptime-m.unattributed.uptime <= timeoutToReset {
-				events = append(events, eventKey{gpu: gpu, kind: source.RingTimeout}.event(*m.unattributed))
-			}
-			m.unattributed = nil
-			delete(m.lastLine, eventKey{gpu: gpu, kind: source.ResetFailed})
-		}
-		return append(events, m.deduplicate(eventKey{gpu: gpu, kind: rule.kind}, rule.burst, r)...)
-	}
-	return nil
-}
-
-func (m *matcher) deduplicate(c eventKey, burst time.Duration, r record) []source.Event {
-	last, seen := m.lastLine[c]
-	if len(m.lastLine) >= maxTracked {
-		clear(m.lastLine)
-	}
-	m.lastLine[c] = r.uptime
-	if seen && (r.uptime-last).Abs() < burst {
+// matchNameless is for the messages in which amdgpu names no GPU, as older kernels have many.
+func (m *matcher) matchNameless(r record) []source.Event {
+	r = r.withoutPrefixes()
+	found, ok := amdRules.find(r.text)
+	if !ok {
 		return nil
 	}
-	return []source.Event{c.event(r)}
+	if gpu, only := m.onlyGPU(); only {
+		return m.apply(found.meaning, gpu, r)
+	}
+	switch {
+	case found.kind == source.RingTimeout:
+		m.unattributed = &r
+	case found.impact != "" && found.impact != source.ImpactNone && found.impact != source.ImpactProgram:
+		// No recovery could be matched with it, so it asks for no remedy. If the GPU
+		// is left unfit, a later line names it.
+		event := disturbed.event(device.Address{}, r.text+" (amdgpu does not say on which GPU)")
+		event.Device = device.Key{}
+		event.NodeWide = true
+		return m.report(event, r)
+	}
+	return nil
 }
 
-func (c eventKey) event(r record) source.Event {
-	return source.Event{Device: device.GPU(c.gpu), Kind: c.kind, Code: c.code, Message: r.text}
+func (m *matcher) matchDevice(rules *ruleSet, gpu device.Address, r record) []source.Event {
+	r = r.withoutPrefixes()
+	if found, ok := rules.find(r.text); ok {
+		return m.apply(found.meaning, gpu, r)
+	}
+	return nil
+}
+
+// apply gives a message's event, after any that it reveals of earlier lines.
+func (m *matcher) apply(what meaning, gpu device.Address, r record) (events []source.Event) {
+	event := what.event(gpu, r.text)
+	switch {
+	case what == resetBegun:
+		if m.unattributed != nil && r.uptime-m.unattributed.uptime <= timeoutToReset {
+			events = append(events, ringTimeout.event(gpu, m.unattributed.text))
+		}
+		m.unattributed = nil
+		delete(m.bursts, burstKey{gpu: gpu, kind: source.ResetFailed})
+	case what == resetDone && !m.bursts.has(gpu, source.Reset):
+		// A whole hive is reset together, and only one of its GPUs logs the beginning.
+		events = append(events, resetBegun.event(gpu, r.text))
+	case what == rasFatal:
+		// Every GPU of the hive gets the interrupt, and the first to handle it prints the line.
+		_, only := m.onlyGPU()
+		event.HiveWide = !only
+	case what.runningTotal && !m.isNewTotal(totalKey{gpu, r.text}):
+		return nil
+	}
+	return append(events, m.report(event, r)...)
+}
+
+func (m *matcher) isNewTotal(key totalKey) bool {
+	if m.totals[key] {
+		return false
+	}
+	if len(m.totals) >= maxTracked {
+		clear(m.totals)
+	}
+	m.totals[key] = true
+	return true
+}
+
+// report returns the event, unless an earlier line has told of it.
+func (m *matcher) report(event source.Event, r record) []source.Event {
+	if event.Recovered {
+		m.bursts.forget(event.Device.PCI)
+	} else if !m.bursts.isNew(event, r.uptime) {
+		return nil
+	}
+	return []source.Event{event}
+}
+
+func (what meaning) event(gpu device.Address, message string) source.Event {
+	return source.Event{
+		Device: device.GPU(gpu), Kind: what.kind, Message: message,
+		Impact: what.impact, Remedy: what.remedy, Recovered: what == resetDone,
+	}
 }

@@ -34,3 +34,12 @@ func parseRecord(line string) (record, bool) {
 	}
 	return record{n[0]>>levelBits == 0, n[1], time.Duration(n[2]) * time.Microsecond, strings.TrimSuffix(text, "\n")}, true
 }
+
+func (r record) withText(text string) record {
+	r.text = text
+	return r
+}
+
+func (r record) withoutPrefixes() record {
+	return r.withText(r.text[len(messagePrefixes.FindString(r.text)):])
+}

@@ -1,5 +1,8 @@
 // Package kmsg turns the GPU drivers' messages in /dev/kmsg into events.
 // It only ever reads the log, and takes nothing from its other readers.
+//
+// Each vendor's messages are rows in a rules file. match.go finds the driver and the
+// GPU of a line, and burst.go makes one event of the lines that belong together.
 package kmsg
 
 import (
@@ -10,6 +13,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -40,6 +44,9 @@ type Source struct {
 	log         *zap.Logger
 	notify      func(source.Event)
 	description atomic.Pointer[source.Description]
+	// Only Run uses the latest scan of the bus.
+	amdGPUs []pci.GPU
+	scanned time.Time
 }
 
 // New returns a source for the host whose dev directory lies in hostRoot.
@@ -72,9 +79,9 @@ func (s *Source) Run(ctx context.Context, changed func()) {
 }
 
 // explain gives the state for an error. Missing permission counts as disabled,
-// because the default systemd unit withholds it on purpose.
+// because an operator may withhold it on purpose.
 func explain(path string, err error) (source.State, string) {
-	const cost = "so resets, ring timeouts and page faults go unseen"
+	const cost = "so resets, hangs and page faults go unseen"
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return source.NotInstalled, fmt.Sprintf("%s is missing, %s; in a container, mount the host's /dev/kmsg there", path, cost)
@@ -85,13 +92,19 @@ func explain(path string, err error) (source.State, string) {
 	}
 }
 
-// onlyGPU returns the GPU of a node that has exactly one on amdgpu.
+// onlyGPU returns the GPU of a node that has exactly one for amdgpu. One that the
+// driver failed to take counts, or else its lines would go to a sound neighbour.
 func (s *Source) onlyGPU() (device.Address, bool) {
-	gpus, _ := pci.BoundTo(s.root, "amdgpu")
-	if len(gpus) != 1 {
+	if time.Since(s.scanned) >= retryInterval {
+		s.scanned = time.Now()
+		s.amdGPUs = slices.DeleteFunc(pci.Scan(s.root, pci.BoundToAMDGPU), func(g pci.GPU) bool {
+			return g.Vendor != device.AMD || g.Driver != "" && g.Driver != "amdgpu"
+		})
+	}
+	if len(s.amdGPUs) != 1 {
 		return device.Address{}, false
 	}
-	return gpus[0], true
+	return s.amdGPUs[0].Address, true
 }
 
 // follower is the state of Run.
