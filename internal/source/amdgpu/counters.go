@@ -29,7 +29,7 @@ func (r *reader) widen(m gpumetrics.Member, raw int64, rate float64) int64 {
 	now := r.tree.Now()
 	if raw < w.raw {
 		w.base += wrap32
-		if float64(raw+wrap32-w.raw) > wrapSlack+rate*now.Sub(w.at).Seconds() {
+		if w.raw >= wrap32 || float64(raw+wrap32-w.raw) > wrapSlack+rate*now.Sub(w.at).Seconds() {
 			w.base = 0
 		}
 	}
@@ -37,12 +37,13 @@ func (r *reader) widen(m gpumetrics.Member, raw int64, rate float64) int64 {
 	return w.base + raw
 }
 
-// count reads a counter that rises by at most rate in a second.
+// count reads a counter that rises by at most rate in a second. The width that the table
+// declares is no guide: Linux 7.3 puts the firmware's 32 bits into 64.
 func count(m gpumetrics.Member, rate float64) reading {
 	read := element(m, 0, anyCount)
 	return func(r *reader) source.Value {
 		v := read(r)
-		if v.Present() && r.table.Array(m).Bits() == 32 {
+		if v.Present() {
 			return source.Int(r.widen(m, v.Int(), rate))
 		}
 		return v
@@ -156,16 +157,16 @@ func share(m gpumetrics.Member) reading {
 		case seen && ticks == was.ticks:
 			return source.Absent(source.Stale, "the firmware's tick count does not advance")
 		case seen && now.engines == was.engines:
-			now.value = r.shareBetween(m, was, now)
+			now.value = r.shareBetween(was, now)
 		}
 		r.shares[key] = now
 		return now.value
 	}
 }
 
-func (r *reader) shareBetween(m gpumetrics.Member, was, now shareState) source.Value {
-	ticks := rise(was.ticks, now.ticks, r.table.Array(gpumetrics.Ticks).Bits())
-	counted := rise(was.sum, now.sum, r.table.Array(m).Bits())
+func (r *reader) shareBetween(was, now shareState) source.Value {
+	ticks := rise(was.ticks, now.ticks)
+	counted := rise(was.sum, now.sum)
 	if ticks <= 0 || counted < 0 || now.ticks < was.ticks && float64(ticks) > wrapSlack+tickRate*now.at.Sub(was.at).Seconds() {
 		return needsTwoSamples // the counters restarted
 	}
@@ -181,8 +182,8 @@ func (r *reader) shareBetween(m gpumetrics.Member, was, now shareState) source.V
 	}
 }
 
-func rise(from, to int64, width int) int64 {
-	if to < from && width == 32 {
+func rise(from, to int64) int64 {
+	if to < from && from < wrap32 {
 		return to + wrap32 - from
 	}
 	return to - from

@@ -36,7 +36,7 @@ func buildFieldSpecs() (all field.Table[fieldSpec], ids []field.ID) {
 	add(fieldSpec{passive: true}, identityReadings(), memoryReadings())
 	add(fieldSpec{}, clockReadings(), thermalReadings(), powerReadings(), loadReadings(), linkReadings(), throttleReadings())
 	add(fieldSpec{queue: rasQueue}, rasReadings())
-	add(fieldSpec{queue: rasQueue, passive: true}, readings{field.ProcessCount: func(r *reader) source.Value { return r.gpu.processCount(r.pair.Device) }})
+	add(fieldSpec{queue: rasQueue, passive: true}, readings{field.ProcessCount: processCount})
 	add(fieldSpec{queue: pcieQueue}, readings{field.PCIeRx: packets(packetsReceived), field.PCIeTx: packets(packetsSent)})
 	slices.Sort(ids)
 	return all, ids
@@ -72,16 +72,30 @@ func identityReadings() readings {
 
 func memoryReadings() readings {
 	all := readings{}
-	pool := func(name string, total, used, free field.ID) {
+	pool := func(name string, total, used field.ID) {
 		all[total] = wholeGPU(number("mem_info_"+name+"_total", positive))
-		all[used] = wholeGPU(number("mem_info_"+name+"_used", anyCount))
-		all[free] = combine(all[total], all[used], func(total, used int64) int64 { return max(total-used, 0) })
+		// A pool that the chip lacks reads as 0 of 0.
+		all[used] = combine(all[total], number("mem_info_"+name+"_used", anyCount), func(_, used int64) int64 { return used })
 	}
-	pool("vram", field.MemoryTotal, field.MemoryUsed, field.MemoryFree)
-	pool("vis_vram", field.VisibleMemoryTotal, field.VisibleMemoryUsed, field.VisibleMemoryFree)
-	pool("gtt", field.GTTTotal, field.GTTUsed, field.GTTFree)
+	pool("vram", field.MemoryTotal, field.MemoryUsed)
+	pool("vis_vram", field.VisibleMemoryTotal, field.VisibleMemoryUsed)
+	pool("gtt", field.GTTTotal, field.GTTUsed)
 	bank := kfdNumber(func(r *reader) int64 { return int64(r.part.MemoryBytes) })
 	all[field.MemoryTotal] = byScope(first(all[field.MemoryTotal], bank), bank)
+	vramUsed := all[field.MemoryUsed]
+	all[field.MemoryUsed] = wholeGPU(func(r *reader) source.Value {
+		v := vramUsed(r)
+		if r.part.PCIDeviceID == mi300A && v.Reason() == source.Unsupported {
+			return processMemory(r) // it has no VRAM of its own
+		}
+		return v
+	})
+	free := func(total, used field.ID) reading {
+		return combine(all[used], all[total], func(used, total int64) int64 { return max(total-used, 0) })
+	}
+	all[field.MemoryFree] = free(field.MemoryTotal, field.MemoryUsed)
+	all[field.VisibleMemoryFree] = free(field.VisibleMemoryTotal, field.VisibleMemoryUsed)
+	all[field.GTTFree] = free(field.GTTTotal, field.GTTUsed)
 	all[field.MemoryUsable] = bank
 	return all
 }
@@ -192,7 +206,7 @@ func linkReadings() readings {
 	}
 	addRows(all, field.XGMIRead, func(i int) reading { return linkTraffic(gm.XGMIRead, i) })
 	addRows(all, field.XGMIWritten, func(i int) reading { return linkTraffic(gm.XGMIWrite, i) })
-	addRows(all, field.XGMIUp, func(i int) reading { return element(gm.XGMIStatus, i, valueRange{0, 1}) })
+	addRows(all, field.XGMIUp, func(i int) reading { return linkUp(i) })
 	return all
 }
 

@@ -15,6 +15,7 @@ import (
 type gpuInfo struct {
 	board  board
 	family family
+	guest  bool
 	// parts holds the whole GPU, and then its partitions if it has any.
 	parts []part
 	// partitions is 1 for an undivided GPU, and 0 if the count is not known.
@@ -48,6 +49,7 @@ func newGPUInfo(address device.Address, b board, nodes []node, t topology) *gpuI
 	f := &gpuInfo{board: b, kfdAbsence: t.kfdAbsence(), partitions: countPartitions(b.computeMode, nodes, t)}
 	model := chipOf(whole.PCIDeviceID)
 	f.family = model.family
+	f.guest = model.guest
 	whole.Traits.ComputeDies = model.dies
 	whole.Traits.Decoders = model.decoders
 	if f.partitions == 1 {

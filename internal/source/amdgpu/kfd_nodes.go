@@ -28,7 +28,8 @@ type node struct {
 
 // topology is KFD's list of GPU nodes.
 type topology struct {
-	nodes []node
+	nodes      []node
+	generation string
 	// unreadable counts the nodes that are hidden, as in a container.
 	unreadable int
 	firstError unix.Errno
@@ -36,10 +37,9 @@ type topology struct {
 
 // topologyWatcher reads the topology again only when it may have changed.
 type topologyWatcher struct {
-	tree       *sysfs.Tree
-	known      topology
-	generation string
-	version    uint64
+	tree    *sysfs.Tree
+	known   topology
+	version uint64
 	// retry is set after a change, which may have been read while in progress.
 	retry bool
 }
@@ -52,12 +52,12 @@ func (w *topologyWatcher) poll() topology {
 	w.tree.Begin()
 	generation := w.tree.Root().Read("generation_id", sysfs.Text).Data
 	nodes := w.tree.Root().Sub("nodes")
-	if string(generation) == w.generation && nodes.Version() == w.version && !w.retry {
+	if string(generation) == w.known.generation && nodes.Version() == w.version && !w.retry {
 		return w.known
 	}
-	w.generation = string(generation)
 	w.version = nodes.Version()
 	fresh := readTopology(nodes.Path())
+	fresh.generation = string(generation)
 	w.retry = !slices.Equal(fresh.nodes, w.known.nodes) ||
 		fresh.unreadable > 0 && fresh.firstError != unix.EPERM && fresh.firstError != unix.EACCES
 	w.known = fresh

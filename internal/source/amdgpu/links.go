@@ -69,3 +69,20 @@ func allTraffic(m gpumetrics.Member) reading {
 		return r.table.absence
 	}
 }
+
+var linksUnreadable = source.Absent(source.Unsupported, "a guest, or a GPU outside a hive, reads every link as down")
+
+// linkUp reads one port's state. Until 2026 the driver read it from a register even
+// where that always gives 0.
+func linkUp(port int) reading {
+	states := valueRange{0, 1}
+	read := element(gpumetrics.XGMIStatus, port, states)
+	return func(r *reader) source.Value {
+		v := read(r)
+		r.linkWasUp = r.linkWasUp || v.Present() && sum(r.engines(gpumetrics.XGMIStatus, states)) > 0
+		if v.Present() && !r.linkWasUp && (r.info.guest || r.part.HiveID == "") {
+			return linksUnreadable
+		}
+		return v
+	}
+}

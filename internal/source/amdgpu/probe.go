@@ -2,9 +2,9 @@ package amdgpu
 
 import (
 	"bytes"
-	"cmp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +29,7 @@ type identity struct {
 	name, uuid, serial, partNumber, vbios string
 	driver, firmware                      string
 	hiveID                                uint64
+	unifiedRAS                            bool
 	// Numbers that are not given are unknown.
 	revision, numaNode, oamID, renderMinor, badPageLimit int64
 }
@@ -42,6 +43,10 @@ type prober struct {
 	known   board
 	version uint64
 	retry   bool // a file was busy, or the device id is not known yet
+	// generation is KFD's topology generation, which the scanner stores before a poll.
+	// modesAt is the one at which the partition modes were last read.
+	generation atomic.Pointer[string]
+	modesAt    *string
 }
 
 func (p *prober) poll() board {
@@ -49,6 +54,7 @@ func (p *prober) poll() board {
 	var st unix.Stat_t
 	if unix.Stat(dir.Path(), &st) == nil && st.Ino != p.known.inode {
 		p.known = board{inode: st.Ino, identity: unidentified}
+		p.modesAt = nil
 		p.tree.Close()
 	}
 	p.tree.Begin()
@@ -59,11 +65,26 @@ func (p *prober) poll() board {
 	power := dir.Sub("power")
 	p.known.suspended = isAsleep(power, p.known.suspended)
 	p.known.idleDelay = idleDelay(power)
-	if !p.known.suspended { // the modes can come from registers
-		storeUnlessBusy(&p.known.computeMode, dir.Read("current_compute_partition", sysfs.Text))
-		storeUnlessBusy(&p.known.memoryMode, dir.Read("current_memory_partition", sysfs.Text))
+	if !p.known.suspended {
+		p.readModes(dir)
 	}
 	return p.known
+}
+
+// readModes reads the partition modes only when KFD's topology has changed, as it does
+// with them. Each read reaches a register, and on a dead GPU it raises a kernel warning,
+// which panics a host with panic_on_warn.
+func (p *prober) readModes(dir *sysfs.Dir) {
+	generation := p.generation.Load()
+	if p.modesAt != nil && *p.modesAt == *generation {
+		return
+	}
+	computeBusy := storeUnlessBusy(&p.known.computeMode, dir.Read("current_compute_partition", sysfs.Text))
+	memoryBusy := storeUnlessBusy(&p.known.memoryMode, dir.Read("current_memory_partition", sysfs.Text))
+	// A driver that is still starting has not made the files yet.
+	if !computeBusy && !memoryBusy && p.known.computeMode != "" {
+		p.modesAt = generation
+	}
 }
 
 // storeUnlessBusy stores a file's text, except while a reset hides it.
@@ -104,21 +125,26 @@ func (p *prober) identify() {
 	if id.name == "" && id.deviceID != 0 {
 		id.name = nameFromID(p.root, id.deviceID, id.revision)
 	}
-	id.driver, id.badPageLimit = readDriver(p.root)
+	d := readDriver(p.root)
+	id.driver = d.version
+	id.badPageLimit = badPageLimit(d, chipOf(id.deviceID), dir)
+	id.unifiedRAS = hasUnifiedRAS(d, chipOf(id.deviceID), dir)
 }
 
-// readDriver returns the driver's version, which is the kernel's for an in-tree
-// driver, and the limit on bad pages if the operator set one.
-func readDriver(root string) (version string, badPageLimit int64) {
+func readDriver(root string) driver {
 	t := sysfs.NewTree(root)
 	defer t.Close()
 	t.Begin()
 	module := t.Root().Sub("sys/module/amdgpu")
-	version = cmp.Or(
-		printable(module.Read("version", sysfs.Text).Data),
-		printable(t.Root().Sub("proc/sys/kernel").Read("osrelease", sysfs.Text).Data),
-	)
-	return version, numberIn(module.Read("parameters/bad_page_threshold", sysfs.Text), valueRange{1, 1 << 32})
+	d := driver{version: printable(module.Read("version", sysfs.Text).Data)}
+	if d.version == "" {
+		d.version = printable(t.Root().Sub("proc/sys/kernel").Read("osrelease", sysfs.Text).Data)
+		d.inTree = true
+	}
+	if n, ok := parseInt(module.Read("parameters/bad_page_threshold", sysfs.Text).Data); ok {
+		d.pageThreshold = n
+	}
+	return d
 }
 
 // numberIn reads a decimal or 0x number, and gives unknown for anything outside a range.

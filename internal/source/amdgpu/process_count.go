@@ -21,7 +21,7 @@ var minIntervals = map[field.ID]time.Duration{field.ProcessCount: 10 * time.Seco
 var noProcessList = source.Absent(source.Unsupported, "KFD lists no processes on this node")
 
 // processScan is the latest walk of KFD's process directory. Processes and the
-// process count of every device share it.
+// process count and memory of every device share it.
 type processScan struct {
 	mu        sync.Mutex
 	at        time.Time
@@ -36,7 +36,27 @@ func (s *Source) scanProcesses() {
 }
 
 // processCount counts a process once on a GPU, however many partitions it uses.
-func (s *Source) processCount(key device.Key) source.Value {
+func processCount(r *reader) source.Value {
+	return r.gpu.processTotal(r.pair.Device, func(uses []source.Process) int64 {
+		pids := map[int]bool{}
+		for _, p := range uses {
+			pids[p.PID] = true
+		}
+		return int64(len(pids))
+	})
+}
+
+// processMemory is the memory that KFD has given to processes.
+func processMemory(r *reader) source.Value {
+	return r.gpu.processTotal(r.pair.Device, func(uses []source.Process) (bytes int64) {
+		for _, p := range uses {
+			bytes += int64(p.MemoryBytes)
+		}
+		return bytes
+	})
+}
+
+func (s *Source) processTotal(key device.Key, total func([]source.Process) int64) source.Value {
 	scan := &s.processScan
 	scan.mu.Lock()
 	defer scan.mu.Unlock()
@@ -53,11 +73,11 @@ func (s *Source) processCount(key device.Key) source.Value {
 	case !hasNode:
 		return source.Absent(source.Unsupported, "its KFD node is missing or hidden")
 	}
-	pids := map[int]bool{}
+	var uses []source.Process
 	for _, p := range scan.processes {
 		if covers(p.Device) {
-			pids[p.PID] = true
+			uses = append(uses, p)
 		}
 	}
-	return source.Int(int64(len(pids)))
+	return source.Int(total(uses))
 }

@@ -124,25 +124,32 @@ func xgmiError(r *reader) source.Value {
 	return v
 }
 
-func pages(get func(badPages) int64) reading {
-	return func(r *reader) source.Value {
-		f := r.dir.Sub("ras").Read("gpu_vram_bad_pages", sysfs.LongText)
-		if f.Errno != 0 || f.Truncated {
-			absence, _ := r.readFailure(f)
-			return absence
-		}
-		if list, ok := parseBadPages(f.Data); ok {
-			return source.Int(get(list))
-		}
-		return r.absent(f, source.Invalid, "not a list of pages")
-	}
-}
-
 // rasEventNames are in the order of field.RASEvents.
 var rasEventNames = []string{"Fatal Error", "Poison Creation", "Poison Consumption"}
 
+var notCounted = source.Absent(source.Unsupported, "the driver's unified RAS code does not count them; see the kernel log's events")
+
 func rasEvents(name string) reading {
-	return parsed("ras", "event_state", anyCount, rasEventCount(name))
+	read := parsed("ras", "event_state", anyCount, rasEventCount(name))
+	return func(r *reader) source.Value {
+		switch v := read(r); {
+		case v != source.Int(0):
+			return v
+		case r.info.board.unifiedRAS:
+			return notCounted
+		case r.info.guest:
+			return hostKeepsIt
+		default:
+			return v
+		}
+	}
+}
+
+// hasUnifiedRAS reports the RAS code that Linux 7.3 uses from MI300 on. A guest has
+// it only if its host does.
+func hasUnifiedRAS(d driver, chip chipModel, dir *sysfs.Dir) bool {
+	return bytes.Contains(dir.Sub("ras").Read("version", sysfs.Text).Data, []byte("ras version")) ||
+		chip.family == mi300 && !chip.guest && d.isAtLeast(7, 3)
 }
 
 func rasEventCount(name string) func([]byte) (int64, bool) {

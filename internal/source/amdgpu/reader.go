@@ -47,6 +47,8 @@ type reader struct {
 	shares   map[shareKey]shareState
 	energy   energyCheck
 	values   []int64
+	// linkWasUp shows that the driver can read the XGMI links' states.
+	linkWasUp bool
 
 	// What is being read.
 	gpuCount int

@@ -32,10 +32,12 @@ type gpu struct {
 	info    atomic.Pointer[gpuInfo]
 	readers [queueCount]*reader
 	// quietUntil is the end of the time in which no queue touches the hardware.
-	quietUntil   atomic.Pointer[time.Time]
-	probe        *sysfs.AsyncCall[board]
-	stopEvents   context.CancelFunc
-	processCount func(device.Key) source.Value
+	quietUntil atomic.Pointer[time.Time]
+	prober     *prober
+	probe      *sysfs.AsyncCall[board]
+	stopEvents context.CancelFunc
+	// processTotal adds up a figure over the processes of a device.
+	processTotal func(device.Key, func([]source.Process) int64) source.Value
 }
 
 // scanner follows the host's GPUs. Only Run's goroutine uses it.
@@ -92,10 +94,11 @@ func (s *scanner) scan(ctx context.Context) bool {
 
 // probeAll probes all GPUs concurrently. A GPU that is slow keeps its previous result.
 func (s *scanner) probeAll(ctx context.Context, addresses []device.Address, gpus map[device.Address]*gpu) []device.Device {
+	t := s.currentTopology(ctx)
 	for _, g := range gpus {
+		g.prober.generation.Store(&t.generation)
 		g.probe.Start()
 	}
-	t := s.currentTopology(ctx)
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	var devices []device.Device
@@ -150,9 +153,9 @@ func (s *scanner) newGPU(ctx context.Context, a device.Address) *gpu {
 	for i := range g.readers {
 		g.readers[i] = newReader(g, queue(i), sysfs.NewTree(path), s.log.With(zap.Stringer("pci", a)))
 	}
-	p := &prober{root: s.root, tree: sysfs.NewTree(path), known: board{identity: unidentified}}
-	g.probe = sysfs.NewAsyncCall(ctx, p.poll, p.tree.Close)
-	g.processCount = s.processCount
+	g.prober = &prober{root: s.root, tree: sysfs.NewTree(path), known: board{identity: unidentified}}
+	g.probe = sysfs.NewAsyncCall(ctx, g.prober.poll, g.prober.tree.Close)
+	g.processTotal = s.processTotal
 	ctx, g.stopEvents = context.WithCancel(ctx)
 	if s.notify != nil {
 		go (&errorPoller{gpu: g, key: device.GPU(a), tree: sysfs.NewTree(path), notify: s.notify}).run(ctx)

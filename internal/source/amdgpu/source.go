@@ -75,6 +75,8 @@ func EventKinds() []source.EventKind {
 	return []source.EventKind{
 		source.Reset, source.ResetFailed, source.RingTimeout, source.PageFault, source.RASFatal, source.RASPoison,
 		source.AERCorrectable, source.AERNonFatal, source.AERFatal, source.ThermalThrottle,
+		source.Recovery, source.Hang, source.EngineReset, source.DeviceLost, source.StartFailed, source.RASUncorrectable,
+		source.BadPageLimit, source.Overheat, source.DriverError,
 	}
 }
 

@@ -14,8 +14,10 @@ const (
 	hotspotBit  = 1 << 36
 )
 
-// warmHotspot is well below any chip's limit, in °C.
-const warmHotspot = 80
+// In °C: how far below its limit a hotspot may slow the GPU, and the limit if hwmon has none.
+const hotspotMargin, usualHotspotLimit = 5, 110
+
+var hotspotLimit = hwmon("junction", "crit", celsius.scaled(kilo))
 
 // throttled is 1 if one of some status bits is set. Tables that have
 // residencies instead give 1 if one of those rose since the previous sample.
@@ -45,11 +47,17 @@ func throttled(mask int64, residencies ...gpumetrics.Member) reading {
 	}
 }
 
-// withoutFalseAlarm drops the hotspot bit that RDNA3 cards raise while cool.
+// withoutFalseAlarm drops the hotspot bit that RDNA3 and later cards raise at any temperature.
 func (r *reader) withoutFalseAlarm(status int64) int64 {
-	hotspot, ok := r.table.Array(gpumetrics.TempHotspot).At(0)
-	if chip := r.info.family; ok && hotspot < warmHotspot && (chip == rdna3 || chip == otherChip) {
-		return status &^ hotspotBit
+	if chip := r.info.family; status&hotspotBit == 0 || chip != rdna3 && chip != otherChip {
+		return status
 	}
-	return status
+	limit := int64(usualHotspotLimit)
+	if v := hotspotLimit(r); v.Present() {
+		limit = v.Int() / kilo
+	}
+	if hotspot, ok := r.table.Array(gpumetrics.TempHotspot).At(0); ok && hotspot >= limit-hotspotMargin {
+		return status
+	}
+	return status &^ hotspotBit
 }

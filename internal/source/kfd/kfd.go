@@ -35,6 +35,7 @@ type Source struct {
 	path        string
 	libc        *libc
 	admin       bool
+	sawVMFault  bool
 	devices     []device.Device
 	node        *os.File
 	gpus        map[device.Address]*listener
@@ -98,14 +99,23 @@ func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sampl
 			continue
 		}
 		messages, err := s.drain(p)
+		s.sawVMFault = s.sawVMFault || p.Field == field.EventVMFault && len(messages) > 0
 		for _, text := range messages {
 			dst = append(dst, source.Sample{Pair: p, Value: source.Text(text)})
 		}
 		if err != nil {
 			dst = append(dst, source.Sample{Pair: p, Value: absence(err)})
+		} else if s.mayBeHidden(p) {
+			dst = append(dst, source.Sample{Pair: p, Value: needsAdmin})
 		}
 	}
 	return dst, nil
+}
+
+// mayBeHidden reports VM faults that the kernel may keep from this process. Some kernels
+// show them to anyone, so they are asked for, and denied only until one arrives.
+func (s *Source) mayBeHidden(p source.Pair) bool {
+	return !s.admin && p.Field == field.EventVMFault && !s.sawVMFault
 }
 
 func isPrivate(id field.ID) bool {

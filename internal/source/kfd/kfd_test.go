@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/kfd/kfdtest"
@@ -73,4 +74,23 @@ func TestPrivateEventsAreDeniedWithoutCapSysAdmin(t *testing.T) {
 	if len(got) != 2 || got[0].Value != needsAdmin || got[1].Value.Reason() != source.Unsupported {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestVMFaultsAreDeniedWithoutCapSysAdminUntilOneArrives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &listener{queues: map[field.ID]*queue{}}
+		s := &Source{gpus: map[device.Address]*listener{{}: l}}
+		read := func() []source.Sample {
+			time.Sleep(time.Second)
+			got, _ := s.Read(t.Context(), []source.Pair{{Field: field.EventVMFault}}, nil)
+			return got
+		}
+		if got := read(); len(got) != 1 || got[0].Value != needsAdmin {
+			t.Errorf("at first: %v", got)
+		}
+		l.push(field.EventVMFault, "7:train")
+		if got := append(read(), read()...); len(got) != 1 || got[0].Value != source.Text("7:train") {
+			t.Errorf("after a fault: %v", got)
+		}
+	})
 }
