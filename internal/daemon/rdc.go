@@ -43,5 +43,9 @@ func (d *daemon) controller() *powercap.Controller {
 			opts.Capper = cappers[0]
 		}
 	}
-	return powercap.New(opts)
+	controller := powercap.New(opts)
+	for _, id := range controller.Groups() {
+		_ = d.groups.Keep(id) // the controller ends the cap of a destroyed group
+	}
+	return controller
 }

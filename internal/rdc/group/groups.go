@@ -30,6 +30,8 @@ type record struct {
 type group struct {
 	record
 	claim
+	// kept is set by Keep, and is not stored.
+	kept bool
 }
 
 // groupTable is the groups of one kind.
@@ -45,7 +47,7 @@ func (s *groupTable) load(store *state.Store, last map[string]ID, now time.Time)
 	s.groups = map[ID]*group{}
 	s.last = last[s.table.Name]
 	for _, rec := range stored {
-		s.groups[rec.ID] = &group{rec, claim{used: now}}
+		s.groups[rec.ID] = &group{record: rec, claim: claim{used: now}}
 		s.last = max(s.last, rec.ID)
 	}
 	return err
@@ -77,7 +79,7 @@ func (r *Registry) create(s *groupTable, by Client, rec record) (ID, error) {
 		s.table.Put(tx, rec.ID.key(), rec)
 		lastIDs.Put(tx, s.table.Name, rec.ID)
 	}, func() {
-		s.groups[rec.ID] = &group{rec, claim{holder: by, used: time.Now()}}
+		s.groups[rec.ID] = &group{record: rec, claim: claim{holder: by, used: time.Now()}}
 		s.last = rec.ID
 	})
 	if err != nil {
@@ -166,10 +168,18 @@ func (r *Registry) GPUGroup(id ID) (name string, members []Member, err error) {
 	return rec.Name, resolve(r.engine.Devices(), rec.Members), err
 }
 
-// Keep ensures that a GPU group is never cleared as a leftover of rdci dmon. It
-// is for whoever attaches something to the group.
+// Keep ensures that a GPU group is never cleared as a leftover. It is for whoever
+// attaches something to the group, who calls it again after a restart.
 func (r *Registry) Keep(id ID) error {
-	if rec, err := r.get(&r.gpus, id); err != nil || !rec.Temporary {
+	r.mu.Lock()
+	g, err := r.gpus.find(id)
+	temporary := false
+	if err == nil {
+		g.kept = true
+		temporary = g.Temporary
+	}
+	r.mu.Unlock()
+	if !temporary {
 		return err
 	}
 	return r.edit(id, func(rec *record) error {

@@ -15,6 +15,10 @@ import (
 
 // Each run of rdci dmon makes groups under fixed names, and leaves them behind
 // when it is killed. A run is one connection, so a group is in use while that is open.
+//
+// AMD's RdcReader.py means to reuse its groups, but never recognises their names. So
+// it makes and watches the same groups again at each start, and every second while no
+// read succeeds. The earlier copies are leftovers too, whatever their names.
 
 const (
 	// Up to maxLeftovers groups of each kind stay for leftoverTTL, in case their client comes back.
@@ -78,11 +82,15 @@ func (r *Registry) mayReconnect(w *watch, now time.Time) bool {
 		w.Interval >= idleConnection && now.Sub(w.used) < w.Interval+reconnectTime
 }
 
-// unusedGroups returns the temporary groups that nobody uses, oldest first, and
-// separately those whose client may reconnect.
-func (r *Registry) unusedGroups(s *groupTable, now time.Time) (unused, reserved []ID) {
+// unusedGroups returns the temporary and replaced groups that nobody uses, oldest
+// first, and separately those whose client may reconnect.
+func (r *Registry) unusedGroups(s *groupTable, replaced map[watchID]bool, now time.Time) (unused, reserved []ID) {
 	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
 		g := s.groups[id]
+		if !g.Temporary && r.onlyUsedBy(replaced, s, id) {
+			unused = append(unused, id)
+			continue
+		}
 		inUse := !g.Temporary || g.holder.connected()
 		expected := false
 		for _, w := range r.watches {
@@ -107,8 +115,9 @@ func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	found := leftovers{groups: map[*groupTable][]ID{}}
+	replaced := r.replacedWatches()
 	for _, s := range []*groupTable{&r.gpus, &r.fields} {
-		unused, reserved := r.unusedGroups(s, now)
+		unused, reserved := r.unusedGroups(s, replaced, now)
 		for i, id := range unused {
 			if i < len(unused)-maxLeftovers || now.Sub(s.groups[id].used) >= leftoverTTL {
 				found.groups[s] = append(found.groups[s], id)
@@ -121,8 +130,17 @@ func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers
 	}
 	for id, w := range r.watches {
 		cleared := slices.Contains(found.groups[&r.gpus], w.GPUGroup) || slices.Contains(found.groups[&r.fields], w.FieldGroup)
-		if w.Temporary && !w.holder.connected() && (cleared || now.Sub(w.used) >= max(leftoverTTL, w.KeepAge)) {
+		abandoned := w.Temporary && !w.holder.connected() && (cleared || now.Sub(w.used) >= max(leftoverTTL, w.KeepAge))
+		if abandoned || replaced[id] && cleared {
 			found.watches = append(found.watches, id)
+		}
+	}
+	// Once its watch is gone, nothing would mark a replaced group as a leftover.
+	for _, id := range found.watches {
+		for s, group := range map[*groupTable]ID{&r.gpus: id.GPUGroup, &r.fields: id.FieldGroup} {
+			if r.onlyUsedBy(replaced, s, group) && !slices.Contains(found.groups[s], group) {
+				found.groups[s] = append(found.groups[s], group)
+			}
 		}
 	}
 	return found
@@ -148,7 +166,7 @@ func (r *Registry) remove(l leftovers) error {
 		for s, ids := range l.groups {
 			for _, id := range ids {
 				delete(s.groups, id)
-				r.log.Debug("cleared a leftover of rdci dmon", zap.String("kind", s.noun), zap.Uint32("id", uint32(id)))
+				r.log.Debug("cleared a leftover group", zap.String("kind", s.noun), zap.Uint32("id", uint32(id)))
 			}
 		}
 		for _, id := range l.watches {

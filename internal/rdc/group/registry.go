@@ -94,7 +94,7 @@ func (r *Registry) commit(write func(*state.Tx), apply func()) error {
 }
 
 // Run keeps the watches on their devices, lets unread ones go dormant and clears
-// what rdci dmon left behind, until ctx ends.
+// what clients left behind, until ctx ends.
 func (r *Registry) Run(ctx context.Context) {
 	if r.engine.WaitReady(ctx) != nil {
 		return

@@ -64,6 +64,7 @@ func New(engine *telemetry.Engine, groups *group.Registry, store *state.Store, l
 	for key, s := range stored {
 		if id, err := strconv.ParseUint(key, 10, 32); err == nil {
 			r.settings[group.ID(id)] = s
+			_ = groups.Keep(group.ID(id)) // the group may have been destroyed
 		}
 	}
 	return r

@@ -61,6 +61,14 @@ func New(opts Options) *Controller {
 	return &Controller{opts: opts, driver: &driver{capper: opts.Capper}, lock: make(chan struct{}, 1), lastErrors: map[string]string{}}
 }
 
+// Groups lists the group of each stored cap.
+func (c *Controller) Groups() (ids []group.ID) {
+	for _, r := range c.stored() {
+		ids = append(ids, r.Group)
+	}
+	return ids
+}
+
 func (c *Controller) allowed() error {
 	if c.opts.Capper == nil {
 		return fmt.Errorf("%w: %s", errors.ErrUnsupported, c.opts.Refusal)
