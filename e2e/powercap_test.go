@@ -184,3 +184,18 @@ func TestACapThatMayNotBeWrittenIsRolledBackAndExplained(t *testing.T) {
 	wantCaps(t, gpus, 750, 750)
 	wantLogged(d, "give the daemon write access")
 }
+
+// rdci config sends each limit in turn and prints only the last status, so the
+// log is where an operator learns that a clock limit was refused.
+func TestAClockLimitBesideAPowerCapIsRefusedInTheLogAndTheCapIsSet(t *testing.T) {
+	t.Parallel()
+	host, gpus := fabricHost(t, 1)
+	d := start(t, "--host-root", host.Root, "--allow-control")
+	c := newCapClient(d, 0)
+	c.want(1, c.limit(rdc.RdcConfigType_RDC_CFG_GFX_CLOCK_LIMIT, 1500))
+	c.want(0, c.set(500))
+	c.want(1, c.limit(rdc.RdcConfigType_RDC_CFG_MEMORY_CLOCK_LIMIT, 900))
+	c.want(0, c.get(500))
+	wantCaps(t, gpus, 500)
+	wantLogged(d, "RDC_CFG_GFX_CLOCK_LIMIT was not set", "RDC_CFG_MEMORY_CLOCK_LIMIT was not set")
+}

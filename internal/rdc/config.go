@@ -16,12 +16,10 @@ import (
 
 const statusPermissionError uint32 = 14
 
-var errClockLimit = fmt.Errorf("%w: only the power cap can be set, no clock limit", errors.ErrUnsupported)
-
 func (s *service) SetConfig(ctx context.Context, request *rdcpb.SetConfigRequest) (*rdcpb.SetConfigResponse, error) {
 	devices, err := s.groupDevices(request.GetGroupId())
 	if setting := request.GetSetting(); err == nil && setting.GetType() != rdcpb.RdcConfigType_RDC_CFG_POWER_LIMIT {
-		err = errClockLimit
+		err = fmt.Errorf("%w: %v was not set, whatever rdci prints; only the power cap can be", errors.ErrUnsupported, setting.GetType())
 	} else if err == nil {
 		err = s.Control.Set(ctx, callerOf(ctx).Name, group.ID(request.GetGroupId()), devices, setting.GetTargetValue())
 	}

@@ -21,6 +21,9 @@ const (
 	// An episode is a time in which a value exceeds its threshold. It ends once the
 	// value has stayed at or under the threshold for clearAfter.
 	clearAfter = 2 * time.Second
+	// noticeGap is the least time between notices on one connection: rdci drops one
+	// that comes within 5 s of the last.
+	noticeGap = 6 * time.Second
 )
 
 // Notice says that a GPU has passed a threshold.
@@ -41,9 +44,13 @@ type listener struct {
 	gpus  []device.Key
 	// episodes has when each value was last over its threshold.
 	episodes map[Notice]time.Time
+	// waiting has the notices not yet sent, oldest first: at most one for each GPU and condition.
+	waiting []Notice
+	// notified is when the last notice was sent. The registry's mu guards it.
+	notified time.Time
 }
 
-// Listen calls admitted, and then notify at the start of each episode, until ctx
+// Listen calls admitted, and then notify for each episode, until ctx
 // ends, notify fails or Unregister is called. A policy is sampled only meanwhile.
 func (r *Registry) Listen(ctx context.Context, id group.ID, client group.Client, admitted func() error, notify func(Notice) error) error {
 	if err := r.groups.Keep(id); err != nil {
@@ -134,6 +141,7 @@ func (r *Registry) check(ctx context.Context, l *listener, notify func(Notice) e
 	}
 	if len(s.Thresholds) == 0 || len(gpus) == 0 {
 		clear(l.episodes)
+		l.waiting = nil
 		return nil
 	}
 	if l.watch == nil {
@@ -147,14 +155,36 @@ func (r *Registry) check(ctx context.Context, l *listener, notify func(Notice) e
 		defer cancel()
 		_ = watch.Wait(first)
 	}
-	return l.judge(s.Thresholds, notify)
+	l.judge(s.Thresholds)
+	if len(l.waiting) == 0 || !r.takeTurn(l) {
+		return nil
+	}
+	next := l.waiting[0]
+	l.waiting = l.waiting[1:]
+	return notify(next)
 }
 
-// judge notifies of each episode that has begun, and forgets those that have ended.
-func (l *listener) judge(thresholds map[Condition]int64, notify func(Notice) error) error {
+// takeTurn reports whether l may send a notice now, and notes that it does.
+func (r *Registry) takeTurn(l *listener) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for other := range r.listeners {
+		if other.client == l.client && time.Since(other.notified) < noticeGap {
+			return false
+		}
+	}
+	l.notified = time.Now()
+	return true
+}
+
+// judge queues a notice of each episode that has begun, and forgets those that have ended.
+func (l *listener) judge(thresholds map[Condition]int64) {
+	l.waiting = slices.DeleteFunc(l.waiting, func(n Notice) bool {
+		threshold, set := thresholds[n.Condition]
+		return !set || threshold != n.Threshold
+	})
 	now := time.Now()
 	ongoing := map[Notice]time.Time{}
-	defer func() { l.episodes = ongoing }()
 	for _, reading := range l.watch.Latest(nil) {
 		c := Condition(slices.Index(conditionFields, reading.Field.ID))
 		threshold, set := thresholds[c]
@@ -165,14 +195,13 @@ func (l *listener) judge(thresholds map[Condition]int64, notify func(Notice) err
 		case over || known && !reading.Value.Present():
 			ongoing[episode] = now
 			episode.Value = reading.Value.Int()
-			if !known {
-				if err := notify(episode); err != nil {
-					return err
-				}
+			queued := slices.ContainsFunc(l.waiting, func(n Notice) bool { return n.GPU == episode.GPU && n.Condition == c })
+			if !known && !queued {
+				l.waiting = append(l.waiting, episode)
 			}
 		case known && now.Sub(last) < clearAfter:
 			ongoing[episode] = last
 		}
 	}
-	return nil
+	l.episodes = ongoing
 }

@@ -19,29 +19,68 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
+// listen registers a client for a power policy of 700 on every GPU. It returns between two samples.
+func listen(t *testing.T, gpus int, notify func(Notice)) (src *sourcetest.Fake, stop func()) {
+	const power Condition = 2
+	src = sourcetest.New("fake", gpus, field.Power)
+	for i := range gpus {
+		src.Set(sourcetest.Pair(i, field.Power), source.Int(0))
+	}
+	store := state.Open("", nil)
+	engine := telemetry.New(telemetry.Options{}, src)
+	groups := group.New(engine, store, zap.NewNop())
+	policies := New(engine, groups, store, zap.NewNop())
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { engine.Run(ctx) })
+	time.Sleep(time.Second)
+	id, err := groups.CreateGPUGroup(nil, "g", engine.Devices())
+	if err == nil {
+		err = policies.SetThreshold(ctx, id, power, 700)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+	running.Go(func() {
+		_ = policies.Listen(ctx, id, nil, func() error { return nil }, func(n Notice) error {
+			notify(n)
+			return nil
+		})
+	})
+	time.Sleep(interval / 2)
+	return src, func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func TestNoNoticeComesSoSoonThatRdciDropsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var printed []int64
+		var last time.Time
+		src, stop := listen(t, 3, func(n Notice) {
+			if time.Since(last) >= 5*time.Second {
+				printed = append(printed, n.Value)
+				last = time.Now()
+			}
+		})
+		for gpu := range 3 {
+			src.Set(sourcetest.Pair(gpu, field.Power), source.Int(int64(701+gpu)))
+			time.Sleep(2 * time.Second)
+			src.Set(sourcetest.Pair(gpu, field.Power), source.Int(600))
+		}
+		time.Sleep(time.Minute)
+		stop()
+		if want := []int64{701, 702, 703}; !slices.Equal(printed, want) {
+			t.Errorf("rdci prints %v, want %v", printed, want)
+		}
+	})
+}
+
 func TestAClientIsNotifiedOnceForEachEpisode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const power Condition = 2
-		src, store := sourcetest.New("fake", 1, field.Power), state.Open("", nil)
-		engine := telemetry.New(telemetry.Options{}, src)
-		groups := group.New(engine, store, zap.NewNop())
-		policies := New(engine, groups, store, zap.NewNop())
-		ctx, cancel := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { engine.Run(ctx) })
-		time.Sleep(time.Second)
-		id, err := groups.CreateGPUGroup(nil, "g", engine.Devices())
-		if err == nil {
-			err = policies.SetThreshold(ctx, id, power, 700)
-		}
-		if err != nil {
-			t.Error(err)
-		}
 		var notified []int64
-		running.Go(func() {
-			_ = policies.Listen(ctx, id, nil, func() error { return nil }, func(n Notice) error { notified = append(notified, n.Value); return nil })
-		})
-		time.Sleep(interval / 2) // out of step with the samples
+		src, stop := listen(t, 1, func(n Notice) { notified = append(notified, n.Value) })
 		for _, step := range []struct {
 			value source.Value
 			lasts time.Duration
@@ -53,8 +92,7 @@ func TestAClientIsNotifiedOnceForEachEpisode(t *testing.T) {
 			src.Set(sourcetest.Pair(0, field.Power), step.value)
 			time.Sleep(step.lasts)
 		}
-		cancel()
-		running.Wait()
+		stop()
 		if want := []int64{701, 703}; !slices.Equal(notified, want) {
 			t.Errorf("notified of %v, want %v", notified, want)
 		}
