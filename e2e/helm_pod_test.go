@@ -35,6 +35,7 @@ func kubeNode(t *testing.T) (map[string]string, *kubelettest.Kubelet) {
 	}
 	host.Write("sys/devices/platform/amdgpu_xcp_7/drm/renderD130/dev", "226:130\n")
 	host.Write("proc/2/comm", "kthreadd\n")
+	host.Write("dev/kmsg", "")
 	// A device cgroup hides KFD's nodes from all but a privileged container, and so does this mode.
 	nodes, err := filepath.Glob(filepath.Join(host.Root, "sys/class/kfd/kfd/topology/nodes/[1-9]/properties"))
 	for _, properties := range nodes {
@@ -95,6 +96,7 @@ func TestHelmDefaultTierShowsPartitionsAndPods(t *testing.T) {
 	); err != nil {
 		t.Error(err)
 	}
+	pod.await("rdcd_source_state", "source", "kernellog", "state", "ready")
 	if found := page.Find("rdcd_finding", "code", "kfd_missing"); len(found) > 0 {
 		t.Errorf("the container lacks the host's devices: %v", found)
 	}

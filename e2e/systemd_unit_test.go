@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -25,6 +26,10 @@ func TestTheUnitIsValidAndConfinedInEveryTier(t *testing.T) {
 			}
 			// The threshold is in tenths.
 			out := testenv.Run(t, "systemd-analyze", "security", "--offline=yes", "--threshold=30", unit)
+			hidden := regexp.MustCompile(`(?m)^(\+|✓) ProtectKernelLogs=`).MatchString(out)
+			if want := tier == "sensors" || tier == "workloads"; hidden != want {
+				t.Errorf("the kernel log is hidden: %v, want %v\n%s", hidden, want, out)
+			}
 			t.Log(strings.TrimSpace(out[strings.LastIndex(strings.TrimSpace(out), "\n")+1:]))
 		})
 	}
