@@ -42,6 +42,7 @@ type kubeObject struct {
 	Kind     string
 	Metadata kubeMetadata
 	Data     map[string]string
+	Rules    []struct{ Resources, Verbs []string }
 	Spec     struct {
 		Template struct {
 			Metadata kubeMetadata
@@ -62,12 +63,14 @@ type kubeMetadata struct {
 }
 
 type kubePod struct {
-	HostPID      bool   `yaml:"hostPID"`
-	ServiceLinks *bool  `yaml:"enableServiceLinks"`
-	Token        *bool  `yaml:"automountServiceAccountToken"`
-	RuntimeClass string `yaml:"runtimeClassName"`
-	Containers   []kubeContainer
-	Volumes      []kubeVolume
+	HostPID        bool   `yaml:"hostPID"`
+	ServiceLinks   *bool  `yaml:"enableServiceLinks"`
+	Token          *bool  `yaml:"automountServiceAccountToken"`
+	RuntimeClass   string `yaml:"runtimeClassName"`
+	ServiceAccount string `yaml:"serviceAccountName"`
+	Tolerations    []struct{ Key string }
+	Containers     []kubeContainer
+	Volumes        []kubeVolume
 }
 
 type kubeContainer struct {

@@ -45,7 +45,9 @@ func helmBackground(t *testing.T, cmd *exec.Cmd, start func() error) {
 // kubeAPI is a real kube-apiserver over a real etcd, with no nodes and no controllers.
 type kubeAPI struct {
 	url, token, kubeconfig string
-	client                 *http.Client
+	// certs is a directory with its tls.crt, tls.key and ca.crt.
+	certs  string
+	client *http.Client
 }
 
 func startKubeAPI(t *testing.T) kubeAPI {
@@ -71,7 +73,7 @@ func startKubeAPI(t *testing.T) kubeAPI {
 	signer := saveFile(t, dir+"/signer.pem", pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	api := kubeAPI{url: "https://" + address, token: rand.Text(), client: &http.Client{
+	api := kubeAPI{url: "https://" + address, token: rand.Text(), certs: pair, client: &http.Client{
 		Timeout: httpClient.Timeout, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}},
 	}}
 	api.kubeconfig = saveFile(t, filepath.Join(dir, "kubeconfig"), fmt.Appendf(nil, `{current-context: test,
@@ -83,7 +85,7 @@ func startKubeAPI(t *testing.T) kubeAPI {
 		"--tls-cert-file", pair+"/tls.crt", "--tls-private-key-file", pair+"/tls.key",
 		"--token-auth-file", saveFile(t, dir+"/tokens", []byte(api.token+",test,1,system:masters\n")),
 		"--service-account-issuer", api.url, "--service-account-key-file", signer, "--service-account-signing-key-file", signer,
-		"--allow-privileged", "--disable-admission-plugins=ServiceAccount")
+		"--authorization-mode=RBAC", "--allow-privileged", "--disable-admission-plugins=ServiceAccount")
 	cmd.Env = []string{}
 	helmBackground(t, cmd, cmd.Start)
 	testenv.Eventually(t, func() error { _, err := api.call("GET", "/readyz", ""); return err })
@@ -96,6 +98,9 @@ func (k kubeAPI) call(method, path, body string) (string, error) {
 		return "", err
 	}
 	request.Header = http.Header{"Authorization": {"Bearer " + k.token}, "Content-Type": {"application/yaml"}}
+	if method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
 	response, err := k.client.Do(request)
 	if err != nil {
 		return "", err
@@ -157,18 +162,18 @@ metrics: {basicAuthUsers: {prometheus: "$2y$10$` + strings.Repeat("a", 53) + `"}
 priorityClassName: system-node-critical
 imagePullSecrets: [{name: registry}]`
 	// Each tier after the first is an upgrade, which also shows that no immutable field differs.
-	for _, c := range []struct{ tier, values string }{{"sensors", everything}, {"workloads", ""}, {"devices", everything}} {
+	for _, c := range []struct{ tier, values string }{{"sensors", everything}, {"workloads", "amdDevicePlugin: {enabled: true}"}, {"devices", everything}} {
 		// The release's name would be a number to YAML, and no name for a Service.
 		notes, err := helmCommand(t, []string{chartImage, "tier: " + c.tier, c.values},
 			"upgrade", "--install", "1.5", chartDir, "--namespace", "privileged", "--kubeconfig", api.kubeconfig)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if strings.Contains(notes, "PRIVILEGED") != (c.tier == "devices") {
+		if strings.Contains(notes, "-pulse") != (c.tier == "workloads") || strings.Contains(notes, "PRIVILEGED") != (c.tier == "devices") {
 			t.Errorf("the notes of the %s tier:\n%s", c.tier, notes)
 		}
 		for _, plural := range []string{"servicemonitors", "prometheusrules"} {
-			if _, err := api.call("GET", "/apis/monitoring.coreos.com/v1/namespaces/privileged/"+plural+"/rdcd-1-5", ""); (err == nil) != (c.values != "") {
+			if _, err := api.call("GET", "/apis/monitoring.coreos.com/v1/namespaces/privileged/"+plural+"/rdcd-1-5", ""); (err == nil) != (c.values == everything) {
 				t.Errorf("%s in the %s tier: %v", plural, c.tier, err)
 			}
 		}

@@ -23,6 +23,8 @@ func (o origins) errorf(name, format string, args ...any) error {
 // check refuses settings that cannot take effect, alone or together.
 func check(c Config, given origins) error {
 	const notInDemo = "has no effect with demo, which reads nothing from this node; drop one of them"
+	const notReal = "would give made-up or recorded health to a real scheduler with demo or a bundle; drop one of them"
+	unreal := c.Demo || c.IsReplay()
 	tls := c.TLSCert != ""
 	local := client.IsLoopback(c.GRPCAddress)
 	for _, rule := range []struct {
@@ -39,6 +41,8 @@ func check(c Config, given origins) error {
 		{c.Demo && given["rocm-libraries"] != "", "rocm-libraries", notInDemo},
 		{c.Demo && given["rocm-open-mode"] != "", "rocm-open-mode", notInDemo},
 		{c.Demo && c.AMDHealthSocket != "", "amd-health-socket", "would give made-up health to a real scheduler with demo; drop one of them"},
+		{unreal && c.NodeCondition, "node-condition", notReal},
+		{unreal && c.NodeTaint, "node-taint", notReal},
 		{c.Demo && c.KubeletSocket != "", "kubelet-socket", notInDemo},
 		{c.Demo && len(c.JobMappingDirs) > 0, "job-mapping-dirs", notInDemo},
 		{c.Demo && len(c.Modules) > 0, "modules", notInDemo},

@@ -40,6 +40,9 @@ type Config struct {
 	HealthThresholds map[string]string
 	ExpectedGPUs     int
 	AMDHealthSocket  string
+	NodeCondition    bool
+	NodeTaint        bool
+	KubeCredentials  string
 
 	KubeletSocket  string
 	JobMappingDirs []string

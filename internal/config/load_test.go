@@ -58,7 +58,7 @@ func TestDefaultsNeedNoInput(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Config{
-		HostRoot: "/", ProfilerRateUnit: RateAuto, WorkerMemory: 1 << 30, PauseFile: "/run/rdcd/pause",
+		HostRoot: "/", ProfilerRateUnit: RateAuto, WorkerMemory: 1 << 30, PauseFile: "/run/rdcd/pause", KubeCredentials: "/var/run/secrets/kubernetes.io/serviceaccount",
 		ROCmLibraries: []string{"hip", "hsa", "roctx", "rccl", "rocdecode", "rocjpeg"}, ROCmOpenMode: "local,lazy",
 		Fields: fields, Interval: time.Second, Window: time.Minute, HistoryMemory: 64 << 20, NameProfiles: []string{"rdcd"},
 		MetricsAddress: ":5000", GRPCAddress: "127.0.0.1:50051", LogFormat: LogConsole,

@@ -15,6 +15,7 @@ import (
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/server/kube"
 	"github.com/rdcd/rdcd/internal/source/rocm"
 )
 
@@ -68,7 +69,7 @@ func settings(c *Config) []setting {
 		{"labels", "", bind(&c.Labels, kindPairs, parsePairs),
 			"fixed labels for every series, each NAME=VALUE"},
 		{"node-name", "", scalar(&c.NodeName, "name", func(s string) (string, error) { return s, nil }),
-			"host name in the profiles that have a label for it; by default this machine's"},
+			"name of this node in Kubernetes, and in the profiles that have a label for it; by default this machine's"},
 
 		{"health-thresholds", "", bind(&c.HealthThresholds, kindPairs, parseThresholds),
 			"limits of the health rules to change, each NAME=VALUE, such as pcie-replays=20"},
@@ -76,6 +77,12 @@ func settings(c *Config) []setting {
 			"GPUs that this node should have; fewer is a failure"},
 		{"amd-health-socket", "", path(&c.AMDHealthSocket, "file"),
 			"Unix socket on which to tell AMD's device plugin of failed GPUs"},
+		{"node-condition", "false", boolean(&c.NodeCondition),
+			"keep the condition GPUProblem of this Kubernetes node current"},
+		{"node-taint", "false", boolean(&c.NodeTaint),
+			"taint this Kubernetes node with rdcd/gpu-failed:NoSchedule while its health is a failure"},
+		{"kube-credentials", kube.ServiceAccountDir, path(&c.KubeCredentials, "dir"),
+			"directory with the token and ca.crt for the Kubernetes API server"},
 
 		{"kubelet-socket", "", path(&c.KubeletSocket, "file"),
 			"the kubelet's pod-resources socket; by default looked for under host-root"},

@@ -104,6 +104,9 @@ func (d *daemon) assemble() (err error) {
 		return err
 	}
 	d.node.sources = append(d.node.sources, stateComponent{Store: d.store})
+	if err := d.addKubernetes(); err != nil {
+		return err
+	}
 	d.engine = d.node.engine(d.cfg, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(d.engine, d.store, d.node.uses, d.log)

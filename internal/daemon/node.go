@@ -60,10 +60,14 @@ func (n node) checkNames(modules []config.Module) error {
 	}
 	for _, m := range modules {
 		if builtIn[strings.ToLower(m.Name)] > 0 {
-			return fmt.Errorf("modules: %q is the name of a built-in source; write NAME=PATH with another name", m.Name)
+			return builtInNameError(m.Name)
 		}
 	}
 	return nil
+}
+
+func builtInNameError(name string) error {
+	return fmt.Errorf("modules: %q is the name of a built-in source; write NAME=PATH with another name", name)
 }
 
 func (n node) engine(cfg config.Config, log *zap.Logger) *telemetry.Engine {

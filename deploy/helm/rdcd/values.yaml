@@ -1,7 +1,7 @@
 # How much of the node rdcd may see. The default is a PRIVILEGED container.
 #   sensors    no root and no host mount. Sensors of whole GPUs; no pods, no AMD partitions
 #   workloads  root without capabilities, host PIDs, read-only host mounts. Adds the pods on whole GPUs
-#   devices    privileged, with the host's /dev. Adds AMD partitions and their pods, HIP, HSA and the profiler
+#   devices    privileged, with the host's /dev. Adds the kernel log, AMD partitions and their pods, HIP, HSA and the profiler
 tier: devices
 
 # No image is published: build the Dockerfile, push it, and name it here.
@@ -25,14 +25,22 @@ host:
   podLogs: /var/log/pods
   # A ROCm to mount at /opt/rocm, for an image that has none.
   rocm: ""
-  # Keeps jobs, incidents and acknowledgements across restarts, in the upper tiers. Empty keeps them in memory.
+  # Keeps jobs, faults, incidents and acknowledgements across restarts, in the upper tiers. Empty keeps them in memory.
   state: /var/lib/rdcd
   # Gets the daemon's socket, grpc.sock, for clients on the node. Empty keeps it in the pod.
   run: ""
 
+# Keeps the condition GPUProblem of each node current. Grants get and patch on nodes/status.
+nodeCondition:
+  enabled: false
+
+# Taints a node with rdcd/gpu-failed:NoSchedule while it has a failed GPU. Grants get and patch on nodes.
+nodeTaint:
+  enabled: false
+
 amdDevicePlugin:
   # Tells AMD's device plugin of failed GPUs, in place of device-metrics-exporter.
-  # Without either, a failed GPU stays schedulable.
+  # The plugin asks only if it runs with -pulse above 0, which is not its default.
   enabled: false
 
 nvidia:

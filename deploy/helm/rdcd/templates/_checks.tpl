@@ -11,6 +11,9 @@
 {{- if and (get $config "demo") (ne $v.tier "sensors") -}}
 {{- fail "config.demo reads nothing from the node; set tier to sensors" -}}
 {{- end -}}
+{{- if and (get $config "demo") (include "rdcd.usesAPI" .) -}}
+{{- fail "config.demo would give made-up health to the scheduler; drop nodeCondition and nodeTaint" -}}
+{{- end -}}
 {{- if and (get $config "allow-plaintext") (include "rdcd.grpcTLS" .) -}}
 {{- fail "config.allow-plaintext has no effect with TLS for gRPC; drop it, or set tls.grpc to false" -}}
 {{- end -}}

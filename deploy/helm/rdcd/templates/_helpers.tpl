@@ -34,6 +34,11 @@ labels: {{- include "rdcd.labels" (list $root (last .)) | nindent 2 }}
 {{- define "rdcd.grpcTLS" }}{{ if and .Values.tls.secretName .Values.tls.grpc }}true{{ end }}{{ end }}
 {{- define "rdcd.grpcOpen" }}{{ if or (include "rdcd.grpcTLS" .) (get (default dict .Values.config) "allow-plaintext") }}true{{ end }}{{ end }}
 
+{{/* An upgrade with --reuse-values may lack these two values. */}}
+{{- define "rdcd.nodeCondition" }}{{ if (default dict .Values.nodeCondition).enabled }}true{{ end }}{{ end }}
+{{- define "rdcd.nodeTaint" }}{{ if (default dict .Values.nodeTaint).enabled }}true{{ end }}{{ end }}
+{{- define "rdcd.usesAPI" }}{{ or (include "rdcd.nodeCondition" .) (include "rdcd.nodeTaint" .) }}{{ end }}
+
 {{/* The exporter-toolkit file, or nothing. */}}
 {{- define "rdcd.webConfig" -}}
 {{- $web := dict -}}

@@ -4,6 +4,11 @@
 {{- $grpcOpen := include "rdcd.grpcOpen" . -}}
 {{- $volumes := include "rdcd.volumes" . | fromYaml -}}
 {{- $checksum := list $v.config (include "rdcd.webConfig" .) | toJson | sha256sum -}}
+{{- $tolerations := default list $v.tolerations -}}
+{{- if include "rdcd.nodeTaint" . -}}
+{{- /* Otherwise a replaced pod could not return to remove the taint. */ -}}
+{{- $tolerations = append $tolerations (dict "key" "rdcd/gpu-failed" "operator" "Exists" "effect" "NoSchedule") -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "rdcd.metadata" (list . "" dict) | nindent 2 }}
@@ -19,16 +24,24 @@ spec:
       labels: {{- include "rdcd.labels" (list . $v.podLabels) | nindent 8 }}
       annotations: {{- merge (dict "checksum/config" $checksum) (default dict $v.podAnnotations) | toYaml | nindent 8 }}
     spec:
+      {{- if include "rdcd.usesAPI" . }}
+      serviceAccountName: {{ include "rdcd.name" . | toJson }}
+      automountServiceAccountToken: true
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       enableServiceLinks: false
       hostPID: {{ not $sensors }}
       {{- if and $v.nvidia.enabled $v.nvidia.runtimeClassName }}
       runtimeClassName: {{ toJson $v.nvidia.runtimeClassName }}
       {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
+      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" }}
       {{- with get $v $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with $tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: rdcd
@@ -42,6 +55,12 @@ spec:
             {{- end }}
             {{- if get $volumes "amd-health" }}
             - --amd-health-socket=/var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket
+            {{- end }}
+            {{- if include "rdcd.nodeCondition" . }}
+            - --node-condition
+            {{- end }}
+            {{- if include "rdcd.nodeTaint" . }}
+            - --node-taint
             {{- end }}
             {{- if $volumes.web }}
             - --web-config-file=/etc/rdcd/web/web.yaml
