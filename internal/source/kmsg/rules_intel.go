@@ -27,6 +27,7 @@ var intelRules = newRuleSet([]rule{
 	{unresponsive, `Timed out wait for G2H|No forward process on H2G|G2H channel broken`, "No forward process on H2G, reset required"},
 	{unresponsive, `\w+: timed out waiting for forcewake ack|Force wake domain \d+ failed to ack`, "render: timed out waiting for forcewake ack request."},
 	{unresponsive, `Failed to reset GuC|GuC (failed to reset|reset timed out)`, "Failed to reset GuC, ret = -110"},
+	{disturbed, `(GuC )?load failed: status = `, "load failed: status = 0x400000A0, time = 8ms, freq = 1500MHz"},
 	{disturbed, `(Received early )?(GuC )?([Cc]rash dump|[Ee]xception) notification`, "GuC Exception notification"},
 
 	// Hardware errors.

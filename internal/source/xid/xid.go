@@ -6,18 +6,21 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"strconv"
 
 	"github.com/rdcd/rdcd/internal/source"
 )
 
 const (
 	firstNVLink, lastNVLink = 144, 150
+	channelRemoved          = 45
 	actionChanged           = 154
 )
 
-// Both patterns are longer than a process's name, which the same line may quote.
+// The patterns are longer than a process's name, which the same line may quote.
 var (
 	fatalNVLink  = regexp.MustCompile(`\bFatal\s+XC\d+\s+i\d+\s+Link\b`)
+	earlierXid   = regexp.MustCompile(` caused by previous Xid (\d{1,9})$`)
 	actionChange = regexp.MustCompile(`recovery action changed from 0x\w+ \(([^)]*)\) to 0x\w+ \(([^)]*)\)`)
 )
 
@@ -42,6 +45,8 @@ func Event(code uint64, text string) source.Event {
 	switch {
 	case code >= firstNVLink && code <= lastNVLink && fatalNVLink.MatchString(text):
 		e = entry{impact: source.ImpactLinkFatal, remedy: reset}
+	case code == channelRemoved && followsGPUError(text):
+		e.impact = source.ImpactDisturbed // the earlier Xid has the remedy
 	case code == actionChanged:
 		if change := actionChange.FindStringSubmatch(text); change != nil {
 			e = cmp.Or(actions[change[2]], unlisted)
@@ -51,6 +56,17 @@ func Event(code uint64, text string) source.Event {
 	event.Impact = e.impact
 	event.Remedy = e.remedy
 	return event
+}
+
+// followsGPUError reports whether a line names a cause that is not the program's fault.
+func followsGPUError(text string) bool {
+	found := earlierXid.FindStringSubmatch(text)
+	if found == nil {
+		return false
+	}
+	code, _ := strconv.ParseUint(found[1], 10, 64) // nine digits at most
+	impact := catalog[code].impact
+	return impact != source.ImpactProgram && impact != source.ImpactNone
 }
 
 func message(report string, code uint64, meaning, text string) string {

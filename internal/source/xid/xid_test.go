@@ -47,6 +47,8 @@ func TestTheTextDecidesWhereTheDriverStatesItsVerdict(t *testing.T) {
 		{145, "pid=7, name=a, RLW_SRC_TRACK Fatal XC1 i0 Link -1 (0x1 0x0)", "link_fatal reset"},
 		{145, "RLW_REMAP  Nonfatal XC0 i0 Link 00 (0x4 0x80)", "link_error none"},
 		{145, "pid=7, name=Fatal XC0 i0, RLW_REMAP Nonfatal XC0 i0 Link 00 (0x4 0x80)", "link_error none"},
+		{45, "pid=7, name=a, Ch 00000001 caused by previous Xid 149", "disturbed none"},
+		{45, "pid=7, name=a, Ch 00000001 caused by previous Xid 31", "program none"},
 		{154, change + "0x0 (None) to 0x1 (GPU Reset Required)", "fatal reset"},
 		{154, change + "0x0 (None) to 0x4 (Drain and Reset)", "fatal reset"},
 		{154, "pid=7, name=a, " + change + "0x1 (GPU Reset Required) to 0x2 (Node Reboot Required)", "fatal reboot"},
