@@ -206,7 +206,7 @@ func linkReadings() readings {
 	}
 	addRows(all, field.XGMIRead, func(i int) reading { return linkTraffic(gm.XGMIRead, i) })
 	addRows(all, field.XGMIWritten, func(i int) reading { return linkTraffic(gm.XGMIWrite, i) })
-	addRows(all, field.XGMIUp, func(i int) reading { return linkUp(i) })
+	addRows(all, field.XGMIUp, linkUp)
 	return all
 }
 
