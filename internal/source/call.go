@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/rdcd/rdcd/internal/device"
 )
 
 // ErrNotRunning is why a call fails while its worker is paused or restarting.
@@ -69,11 +71,14 @@ func (c Call[Request, Reply]) Do(ctx context.Context, component Component, reque
 // None is the request or the reply of a call that needs none.
 type None struct{}
 
-// Progress says how far a long call or read has come. Both members are optional.
+// Progress says how far a long call or read has come. Every member is optional.
 type Progress struct {
 	Step string
 	// Done is the share of the whole that is finished, from 0 to 1.
 	Done float64
+	// GPU is the one that the library is about to be asked about. If the library then
+	// hangs, the worker is replaced by one that is given this GPU with Hung set.
+	GPU device.Address `json:",omitzero"`
 }
 
 type progressKey struct{}

@@ -28,6 +28,9 @@ type Capabilities struct {
 	SendEventsTo func(send func(Event))
 	// SetDevices is given the present devices at every change. It must not block.
 	SetDevices func([]device.Device)
+	// Start is called in a worker after SetDevices, on the thread of its other calls.
+	// It makes the first calls about each GPU, and reports its progress.
+	Start func(ctx context.Context)
 	// Run does the component's own work until ctx ends, and then releases what it
 	// holds. It calls changed, which never blocks, whenever the description changes.
 	Run func(ctx context.Context, changed func())

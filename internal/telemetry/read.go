@@ -62,7 +62,7 @@ func (w *Watch) Latest(dst []Reading) []Reading {
 	for _, l := range w.links {
 		en := l.series.entry()
 		if l.series.isStale(now) {
-			en.value = stale
+			en.value = l.series.staleValue()
 		}
 		r := e.reading(en)
 		if l.window != nil && r.Value.Present() {

@@ -29,6 +29,9 @@ const (
 var (
 	pending = source.Absent(source.Pending, "")
 	stale   = source.Absent(source.Stale, "its source has stopped answering")
+	// workerBusy stands for stale where one request holds up a whole worker, so that it
+	// says nothing about any one GPU.
+	workerBusy = source.Absent(source.Unavailable, "its worker is slow to answer")
 	// noEvent is the value of a watched event field before its first message.
 	noEvent = source.Absent(source.Pending, "no such event has happened")
 )
@@ -70,6 +73,14 @@ type series struct {
 }
 
 func (s *series) isStale(now time.Duration) bool { return s.queue != nil && now > s.expires }
+
+// staleValue is what a stale series shows.
+func (s *series) staleValue() source.Value {
+	if s.queue.component.can.Worker != nil {
+		return workerBusy
+	}
+	return stale
+}
 
 func (s *series) awaitsSource() bool {
 	return !s.latest.Present() && (s.latest.Reason() == source.Pending || s.latest.Reason() == source.Unavailable)

@@ -39,7 +39,7 @@ func (e *Engine) visitAllSeries(now time.Duration) {
 	e.needsSource = false
 	for pair, s := range e.series {
 		if s.isStale(now) {
-			e.record(s, now, stale)
+			e.record(s, now, s.staleValue())
 		}
 		if len(s.links) > 0 && s.queue == nil && s.awaitsSource() {
 			e.needsSource = true

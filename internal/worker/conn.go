@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -38,12 +37,13 @@ type conn struct {
 	hasRead    bool
 	sent       watchState
 
-	mu        sync.Mutex
-	described bool
-	calling   bool
-	began     time.Time
-	deadline  time.Time
-	progress  func(source.Progress) // of the call in flight; may be nil
+	mu          sync.Mutex
+	described   bool
+	calling     bool
+	began       time.Time
+	deadline    time.Time
+	progress    func(source.Progress) // of the call in flight; may be nil
+	askingAbout device.Address        // the GPU of the latest progress
 }
 
 func newConn(p pipes, t Timings) *conn {
@@ -91,7 +91,7 @@ func (c *conn) fail(err error) {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.end(fmt.Errorf("hung: no answer in %v", c.deadline.Sub(c.began).Round(100*time.Millisecond)))
+		c.end(&hangError{after: c.deadline.Sub(c.began), gpu: c.askingAbout})
 	default:
 		// A closed pipe nearly always means an exit, which has more to say.
 		select {
@@ -100,6 +100,13 @@ func (c *conn) fail(err error) {
 			c.end(errors.New("closed its pipe"))
 		}
 	}
+}
+
+// endAsHung ends a worker that has not described itself in time.
+func (c *conn) endAsHung() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.end(&hangError{after: c.timings.Start, gpu: c.askingAbout})
 }
 
 // takeReply may reuse buf: a new call means that the last reply was decoded.
@@ -161,6 +168,7 @@ func (c *conn) takeProgress(frames *frameReader) error {
 		c.deadline = renewed
 		_ = c.pipes.replies.SetReadDeadline(renewed)
 	}
+	c.askingAbout = progress.GPU
 	if c.progress != nil {
 		c.progress(progress)
 	}
@@ -226,6 +234,7 @@ func (c *conn) send(extra time.Duration) {
 	}
 	c.mu.Lock()
 	c.calling = true
+	c.askingAbout = device.Address{}
 	c.began = time.Now()
 	c.deadline = c.began.Add(c.timings.Call + extra)
 	_ = c.pipes.replies.SetReadDeadline(c.deadline)

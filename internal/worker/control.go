@@ -28,7 +28,7 @@ func (p *Proxy) Pause(ctx context.Context) error {
 	})
 	for {
 		now := p.snapshot()
-		if !now.running {
+		if !now.running && now.stuck == nil {
 			return nil
 		}
 		if !now.paused {
@@ -36,6 +36,7 @@ func (p *Proxy) Pause(ctx context.Context) error {
 		}
 		select {
 		case <-now.updated:
+		case <-now.stuck:
 		case <-ctx.Done():
 			return fmt.Errorf("the worker of %s still holds its GPUs: %w", p.spec.Name, ctx.Err())
 		}
@@ -55,6 +56,7 @@ func (p *Proxy) Rescan(ctx context.Context) error {
 	p.update(func() {
 		p.requestedUntil = time.Now().Add(requestLifetime)
 		p.rescans++
+		p.hangs.retryNow()
 	})
 	return nil
 }

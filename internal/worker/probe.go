@@ -57,8 +57,8 @@ func (p *Proxy) forgetGPUs(changed []device.Address) {
 	})
 }
 
-// recordAnswer takes a probe's description, or the cause of its failure.
-func (s *supervisor) recordAnswer(d source.Description, failure error) {
+// recordProbe takes a probe's description, or the cause of its failure.
+func (s *supervisor) recordProbe(d source.Description, failure error) {
 	if failure != nil {
 		d = source.Description{State: source.InitFailed, Detail: failureDetail(failure), Vendor: s.spec.Vendor}
 	}

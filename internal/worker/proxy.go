@@ -46,6 +46,7 @@ type Proxy struct {
 	calls    source.Handlers
 
 	probe probeState
+	hangs hangTracker
 }
 
 // New returns the proxy of a worker.
@@ -64,6 +65,7 @@ func New(spec Spec, log *zap.Logger) *Proxy {
 		known:     source.Description{Name: spec.Name},
 		shown:     source.Description{Name: spec.Name},
 		probe:     probeState{outdated: spec.Probe},
+		hangs:     hangTracker{timings: spec.Timings, suspects: map[device.Address]*suspect{}},
 	}
 	p.start = p.startProcess
 	return p
@@ -137,6 +139,9 @@ func (p *Proxy) SetDevices(devices []device.Device) {
 // Read waits for a worker that is starting, but not for one that has failed:
 // then every pair is absent, with the cause.
 func (p *Proxy) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+	p.mu.Lock()
+	pairs, dst = p.hangs.filter(pairs, dst)
+	p.mu.Unlock()
 	for len(pairs) > 0 {
 		w, why, err := p.awaitWorker(ctx)
 		if err != nil {
@@ -187,6 +192,7 @@ func (p *Proxy) readFrom(ctx context.Context, c *conn, pairs []source.Pair, dst 
 			var message string
 			dst, message, err = c.awaitSamples(ctx, dst)
 			if err == nil {
+				p.recordAnswer()
 				pairs = pairs[n:]
 				failure = cmp.Or(failure, message)
 			}
@@ -205,6 +211,19 @@ func (p *Proxy) readFrom(ctx context.Context, c *conn, pairs []source.Pair, dst 
 		return dst, nil, errors.New(failure)
 	}
 	return dst, nil, nil
+}
+
+// recordAnswer tells the hang tracker that a read has returned.
+func (p *Proxy) recordAnswer() {
+	p.mu.Lock()
+	changes := p.hangs.needsUpdate()
+	p.mu.Unlock()
+	if changes {
+		p.update(func() {
+			p.hangs.recordAnswer()
+			p.want.devicesVersion++
+		})
+	}
 }
 
 func appendAbsent(dst []source.Sample, pairs []source.Pair, why source.Value) []source.Sample {

@@ -23,8 +23,8 @@ import (
 // Open makes the component of a kind, inside a worker.
 type Open func(kind string, config []byte, devices []device.Device) (source.Component, error)
 
-// progressSpacing keeps a fast source from sending a frame for each small step.
-const progressSpacing = 50 * time.Millisecond
+// progressDelay keeps a fast source from sending a frame for each small step.
+const progressDelay = 50 * time.Millisecond
 
 // Serve is the main function of a worker, and returns its exit status. It calls
 // open and the component on one OS thread; only the component's Run is on another.
@@ -37,6 +37,7 @@ func Serve(open Open) int {
 	confine()
 
 	s := &server{replies: os.NewFile(replyFD, "replies")}
+	s.progressTimer = time.AfterFunc(progressDelay, s.flushProgress)
 	ctx, stop := context.WithCancel(source.WithProgress(context.Background(), s.sendProgress))
 	defer stop()
 	requests := make(chan request, 1)
@@ -104,11 +105,12 @@ type server struct {
 	samples      []source.Sample
 	reply        []byte
 
-	mu           sync.Mutex // orders frames, and guards what follows
-	replies      io.Writer
-	announced    *source.Description
-	lastProgress time.Time
-	lastStep     string
+	mu              sync.Mutex // orders frames, and guards what follows
+	replies         io.Writer
+	announced       *source.Description
+	progress        source.Progress // the latest
+	progressPending bool
+	progressTimer   *time.Timer
 }
 
 func (s *server) serve(ctx context.Context, devices []device.Device, requests <-chan request) {
@@ -119,6 +121,9 @@ func (s *server) serve(ctx context.Context, devices []device.Device, requests <-
 	}
 	if can.SetDevices != nil {
 		can.SetDevices(devices)
+	}
+	if can.Start != nil {
+		can.Start(ctx)
 	}
 	s.announce()
 	var background sync.WaitGroup
@@ -175,6 +180,7 @@ func (s *server) answer(r request) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.clearProgress()
 	s.sendLocked(s.reply)
 }
 
@@ -227,15 +233,35 @@ func (s *server) sendEvent(event source.Event) {
 	s.sendLocked(jsonFrame(nil, frameEvent, event))
 }
 
+// sendProgress sends a new step at once. Any other report waits for progressDelay,
+// so that a quick request costs no frame and a hang still names its GPU.
 func (s *server) sendProgress(p source.Progress) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.Step == s.lastStep && time.Since(s.lastProgress) < progressSpacing {
-		return
+	newStep := p.Step != s.progress.Step
+	s.progress = p
+	if newStep {
+		s.sendLocked(jsonFrame(nil, frameProgress, p))
+	} else if !s.progressPending {
+		s.progressPending = true
+		s.progressTimer.Reset(progressDelay)
 	}
-	s.lastProgress = time.Now()
-	s.lastStep = p.Step
-	s.sendLocked(jsonFrame(nil, frameProgress, p))
+}
+
+func (s *server) flushProgress() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.progressPending {
+		s.progressPending = false
+		s.sendLocked(jsonFrame(nil, frameProgress, s.progress))
+	}
+}
+
+// clearProgress ends the reports of a request. The caller holds the lock.
+func (s *server) clearProgress() {
+	s.progress = source.Progress{}
+	s.progressPending = false
+	s.progressTimer.Stop()
 }
 
 func (s *server) sendLocked(frame []byte) {

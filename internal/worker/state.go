@@ -20,6 +20,8 @@ type snapshot struct {
 	paused, finished, running bool
 	wanted                    bool
 	probe                     probeState
+	// stuck, unless it is nil, is closed once a worker that hung has left the kernel.
+	stuck <-chan struct{}
 	// If start is set, a worker should start after delay.
 	start bool
 	delay time.Duration
@@ -33,7 +35,7 @@ func (p *Proxy) snapshot() snapshot {
 		updated: p.updated, state: p.known.State, detail: p.known.Detail,
 		topology: p.topology, rescans: p.rescans, serving: p.serving,
 		paused: p.paused, finished: p.finished, running: p.running,
-		wanted: p.wanted(), probe: p.probe, start: start, delay: delay,
+		wanted: p.wanted(), probe: p.probe, stuck: p.hangs.stuck(), start: start, delay: delay,
 	}
 }
 
@@ -58,7 +60,7 @@ func (p *Proxy) update(change func()) {
 // describe puts a pause or a deferred start on top of what the worker said. The
 // caller holds the lock.
 func (p *Proxy) describe() source.Description {
-	d := p.known
+	d := p.hangs.describe(p.known)
 	if slices.Contains(unusableStates, d.State) || p.spec.Probe && !p.probe.outdated {
 		return d
 	}

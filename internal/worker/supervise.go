@@ -17,10 +17,11 @@ import (
 // starts no other until that one is reaped. After a failure it backs off.
 type supervisor struct {
 	*Proxy
-	timings   Timings
-	backoff   backoff
-	notBefore time.Time
-	crashed   bool // the next start is a restart
+	timings     Timings
+	backoff     backoff
+	notBefore   time.Time
+	crashed     bool // the next start is a restart
+	gpuSetAside bool // the last worker hung on a GPU that the next will avoid
 	// The values of the proxy's counters that were last acted on.
 	seenTopology, seenRescans uint64
 }
@@ -77,7 +78,8 @@ func (s *supervisor) runWorker(ctx context.Context) {
 	if s.spec.Slots != nil {
 		s.spec.Slots.Release(1)
 	}
-	if stuck == nil || s.waitReaped(ctx, stuck) {
+	// A worker that is stuck on a GPU which is now set aside must not cost the other GPUs.
+	if stuck == nil || s.gpuSetAside || s.waitReaped(ctx, stuck) {
 		s.update(s.markGone)
 	}
 }
@@ -95,7 +97,7 @@ func (s *supervisor) runProcess(ctx context.Context) (stuck *process) {
 	s.update(func() {
 		delay, start := s.startDelay()
 		needed = start && delay == 0
-		initial = s.want
+		initial = s.wantedState()
 		s.seenTopology = s.topology
 		s.running = needed
 	})
@@ -115,8 +117,10 @@ func (s *supervisor) runProcess(ctx context.Context) (stuck *process) {
 		}
 	})
 	s.crashed = false
+	s.gpuSetAside = false
 
 	first, err := s.awaitDescription(ctx, w)
+	s.recordIfHang(w, err)
 	if err == nil && first.State == source.Ready && s.snapshot().wanted {
 		s.serve(ctx, w, first)
 		s.update(func() { s.serving = nil })
@@ -150,7 +154,7 @@ func (s *supervisor) awaitDescription(ctx context.Context, w *process) (announce
 				return a, nil
 			}
 		case <-timeout:
-			w.end(fmt.Errorf("hung: no answer in %v", s.timings.Start))
+			w.endAsHung()
 		case <-w.alive.Done():
 			return announcement{}, fmt.Errorf("%w while starting", context.Cause(w.alive))
 		case <-now.updated:
@@ -169,7 +173,7 @@ func (s *supervisor) recordStart(a announcement, failure error) {
 	switch {
 	case errors.Is(failure, errStopped):
 	case s.spec.Probe:
-		s.recordAnswer(a.Description, failure)
+		s.recordProbe(a.Description, failure)
 	case failure != nil:
 		s.recordCrash(failure, 0)
 	case a.State != source.Ready:
@@ -219,6 +223,7 @@ func (s *supervisor) serve(ctx context.Context, w *process, latest announcement)
 				s.update(func() { s.record(latest) })
 			}
 		case <-w.alive.Done():
+			s.recordIfHang(w, context.Cause(w.alive))
 			s.recordCrash(context.Cause(w.alive), time.Since(began))
 			return
 		case <-idle:
@@ -247,6 +252,21 @@ func (s *supervisor) recordFailure(a announcement, served time.Duration) {
 func (s *supervisor) recordCrash(cause error, served time.Duration) {
 	s.crashed = true
 	s.recordFailure(announcement{Description: source.Description{State: source.Restarting, Detail: failureDetail(cause)}}, served)
+}
+
+// recordIfHang passes a hang on to the tracker, which may set a GPU aside.
+func (s *supervisor) recordIfHang(w *process, cause error) {
+	hang, ok := errors.AsType[*hangError](cause)
+	if !ok || s.spec.Probe {
+		return
+	}
+	s.update(func() {
+		s.gpuSetAside = s.hangs.recordHang(hang.gpu, w.reaped, s.gpus.devices)
+		s.want.devicesVersion++
+	})
+	if s.gpuSetAside {
+		s.backoff.last = 0 // the other GPUs should not wait
+	}
 }
 
 var errStuck = errors.New("was killed but is still in the kernel; no other starts until it has gone")

@@ -21,6 +21,13 @@ type watchState struct {
 	devicesVersion uint64
 }
 
+// wantedState is want, with the GPUs that are set aside marked. The caller holds the lock.
+func (p *Proxy) wantedState() watchState {
+	want := p.want
+	want.devices = p.hangs.forWorker(want.devices, p.spec.Vendor)
+	return want
+}
+
 // syncLoop sends watches and devices as they change, so that they do not wait for
 // a read. It closes synced when the worker first has them all.
 func (p *Proxy) syncLoop(w *process, synced chan<- struct{}) {
@@ -50,6 +57,9 @@ func (p *Proxy) syncLoop(w *process, synced chan<- struct{}) {
 func (p *Proxy) syncWatches(ctx context.Context, c *conn) error {
 	p.mu.Lock()
 	want := p.want
+	if want.devicesVersion != c.sent.devicesVersion {
+		want = p.wantedState()
+	}
 	var added, removed []source.Pair
 	if want.watchVersion != c.sent.watchVersion {
 		added = difference(want.watched, c.sent.watched)

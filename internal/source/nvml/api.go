@@ -24,13 +24,14 @@ type (
 // api is the part of nvml.h that rdcd uses. Only what finds the GPUs is
 // required, so that an older or newer driver loses single fields at most.
 type api struct {
-	Init          func() status                     `sym:"nvmlInit_v2"`
-	Count         func(n *uint32) status            `sym:"nvmlDeviceGetCount_v2"`
-	ByIndex       func(i uint32, h *handle) status  `sym:"nvmlDeviceGetHandleByIndex_v2"`
-	PCI           func(h handle, p *pciInfo) status `sym:"nvmlDeviceGetPciInfo_v3"`
-	ErrorString   func(s status) string             `sym:"nvmlErrorString"`
-	DriverVersion func(text *byte, n uint32) status `sym:"nvmlSystemGetDriverVersion"`
-	Version       func(text *byte, n uint32) status `sym:"nvmlSystemGetNVMLVersion"`
+	Init          func() status                          `sym:"nvmlInit_v2"`
+	Count         func(n *uint32) status                 `sym:"nvmlDeviceGetCount_v2"`
+	ByIndex       func(i uint32, h *handle) status       `sym:"nvmlDeviceGetHandleByIndex_v2"`
+	ByAddress     func(address string, h *handle) status `sym:"nvmlDeviceGetHandleByPciBusId_v2,optional"`
+	PCI           func(h handle, p *pciInfo) status      `sym:"nvmlDeviceGetPciInfo_v3"`
+	ErrorString   func(s status) string                  `sym:"nvmlErrorString"`
+	DriverVersion func(text *byte, n uint32) status      `sym:"nvmlSystemGetDriverVersion"`
+	Version       func(text *byte, n uint32) status      `sym:"nvmlSystemGetNVMLVersion"`
 
 	Name       getText   `sym:"nvmlDeviceGetName,optional"`
 	UUID       getText   `sym:"nvmlDeviceGetUUID,optional"`
@@ -68,6 +69,11 @@ type api struct {
 	Remapped    func(h handle, corrected, uncorrected, pending, failed *uint32) status           `sym:"nvmlDeviceGetRemappedRows,optional"`
 	Fields      func(h handle, n int32, values *fieldValue) status                               `sym:"nvmlDeviceGetFieldValues,optional"`
 	Samples     func(h handle, which uint32, after uint64, kind, n *uint32, ring *sample) status `sym:"nvmlDeviceGetSamples,optional"`
+
+	Fabric func(h handle, info *fabricInfo) status `sym:"nvmlDeviceGetGpuFabricInfoV,optional"`
+	// FabricV1 is all that drivers before 550 have.
+	FabricV1 func(h handle, info *fabricInfoV1) status `sym:"nvmlDeviceGetGpuFabricInfo,optional"`
+	SRAM     func(h handle, s *sramStatus) status      `sym:"nvmlDeviceGetSramEccErrorStatus,optional"`
 
 	// The unversioned calls fill a shorter struct, so they are no fallback.
 	ComputeProcesses  getProcesses `sym:"nvmlDeviceGetComputeRunningProcesses_v3|nvmlDeviceGetComputeRunningProcesses_v2,optional"`
@@ -125,6 +131,37 @@ type fieldValue struct {
 	Status             status
 	Bits               uint64
 }
+
+// fabricInfo is version 3. Version 2 ends before Summary.
+type fabricInfo struct {
+	Version    uint32
+	Cluster    [16]byte
+	Status     status
+	Clique     uint32
+	State      uint8
+	HealthMask uint32
+	Summary    uint8
+}
+
+const (
+	fabricVersion3 = uint32(unsafe.Sizeof(fabricInfo{})) | 3<<24
+	fabricVersion2 = uint32(unsafe.Offsetof(fabricInfo{}.Summary)) | 2<<24
+)
+
+type fabricInfoV1 struct {
+	Cluster [16]byte
+	Status  status
+	Clique  uint32
+	State   uint8
+}
+
+type sramStatus struct {
+	Version           uint32
+	_                 [11]uint64
+	ThresholdExceeded uint32
+}
+
+const sramVersion = uint32(unsafe.Sizeof(sramStatus{})) | 1<<24
 
 type sample struct{ Microseconds, Bits uint64 }
 

@@ -1,6 +1,7 @@
 package nvml
 
 import (
+	"maps"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/field"
@@ -33,6 +34,8 @@ const (
 	linkReplays, linkRecoveries, linkCRC   = 161, 162, 163
 	pcieRecoveries, naksReceived, naksSent = 169, 174, 177
 	instantPower                           = 186
+	linkRecoveryEvents                     = 215 // from Blackwell on, in place of linkRecoveries
+	recoveryAction                         = 230
 )
 
 // The bits of the clock event reasons.
@@ -82,10 +85,10 @@ func readers() map[field.ID]reader {
 		field.MemoryReserved: scaled(1, ofMemory(func(m memory) uint64 { return m.Reserved })),
 		field.MemoryUsable:   scaled(1, ofMemory(func(m memory) uint64 { return m.Total - m.Reserved })),
 
-		field.PCIeSpeed:          scaled(1, transfers(one(func(a *api) getNumber { return a.Generation }))),
-		field.PCIeMaxSpeed:       scaled(1, transfers(one(func(a *api) getNumber { return a.MaxGen }))),
-		field.PCIeWidth:          scaled(1, nonZero(one(func(a *api) getNumber { return a.Width }))),
-		field.PCIeMaxWidth:       scaled(1, nonZero(one(func(a *api) getNumber { return a.MaxWidth }))),
+		field.PCIeSpeed:          scaled(1, ofPCIe(transfers(one(func(a *api) getNumber { return a.Generation })))),
+		field.PCIeMaxSpeed:       scaled(1, ofPCIe(transfers(one(func(a *api) getNumber { return a.MaxGen })))),
+		field.PCIeWidth:          scaled(1, ofPCIe(nonZero(one(func(a *api) getNumber { return a.Width })))),
+		field.PCIeMaxWidth:       scaled(1, ofPCIe(nonZero(one(func(a *api) getNumber { return a.MaxWidth })))),
 		field.PCIeReplays:        scaled(1, one(func(a *api) getNumber { return a.Replays })),
 		field.PCIeReplayRollover: scaled(1, byID(replayRollovers, 0)),
 		field.PCIeRecoveries:     scaled(1, byID(pcieRecoveries, 0)),
@@ -97,7 +100,7 @@ func readers() map[field.ID]reader {
 		field.XGMIAllRead:    scaled(1, overLinks(linkReceived)),
 		field.XGMIAllWritten: scaled(1, overLinks(linkSent)),
 		field.LinkErrors[0]:  scaled(1, overLinks(linkReplays)),
-		field.LinkErrors[1]:  scaled(1, overLinks(linkRecoveries)),
+		field.LinkErrors[1]:  scaled(1, either(overLinks(linkRecoveries), overLinks(linkRecoveryEvents))),
 		field.LinkErrors[2]:  scaled(1, overLinks(linkCRC)),
 
 		field.ECCCorrectable:   scaled(1, eccErrors(corrected)),
@@ -111,9 +114,11 @@ func readers() map[field.ID]reader {
 		field.ThrottledPower:   scaled(1, throttled(func(bits uint64) bool { return bits&(powerCap|powerBrake) != 0 })),
 		field.ThrottledThermal: scaled(1, throttled(func(bits uint64) bool { return bits&(softwareThermal|hardwareThermal) != 0 })),
 		field.ThrottledOther:   scaled(1, throttled(func(bits uint64) bool { return bits&(hardwareSlowdown|hardwareThermal|powerBrake) == hardwareSlowdown })),
+		field.ThrottledBrake:   scaled(1, throttled(func(bits uint64) bool { return bits&powerBrake != 0 })),
 		field.ThrottledTime[0]: scaled(1, byID(powerViolation, 0)),
 		field.ThrottledTime[1]: scaled(1, byID(thermalViolation, 0)),
 	}
+	maps.Copy(all, verdictReaders())
 	all[field.RetiredPagesAlias] = all[field.RetiredPages]
 	for link := range uint32(len(field.LinkUp)) {
 		all[field.LinkUp[link]] = scaled(1, linkState(link))

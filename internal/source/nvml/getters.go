@@ -17,10 +17,11 @@ type cache struct {
 	reasons     cachedCall[uint64]
 	remapped    cachedCall[[4]uint32]
 	links       [18]cachedCall[uint32]
+	fabric      cachedCall[fabricInfo]
 	activity    bool
 }
 
-type cachedCall[T memory | utilization | uint64 | uint32 | [4]uint32] struct {
+type cachedCall[T memory | utilization | uint64 | uint32 | [4]uint32 | fabricInfo] struct {
 	value  T
 	status status
 	asked  bool
@@ -169,10 +170,7 @@ func busy(pick func(utilization) uint32) getter {
 func throttled(matches func(bits uint64) bool) getter {
 	return func(s *Source, u *nvmlDevice) (int64, status) {
 		bits, st := u.cache.reasons.once(s.api.Reasons != nil, func(bits *uint64) status { return s.api.Reasons(u.handle, bits) })
-		if matches(bits) {
-			return 1, st
-		}
-		return 0, st
+		return oneIf(matches(bits)), st
 	}
 }
 
@@ -208,8 +206,23 @@ func retiredPages(s *Source, u *nvmlDevice) (int64, status) {
 	return single + double, st
 }
 
+// ofPCIe withholds the link of a chip that has none, such as GB10. NVML gives it a
+// placeholder of generation 1 and one lane.
+func ofPCIe(get getter) getter {
+	return func(s *Source, u *nvmlDevice) (int64, status) {
+		if u.noPCIe {
+			return 0, notSupported
+		}
+		return get(s, u)
+	}
+}
+
+// linkState is unsupported in MIG mode, which turns the links off on purpose.
 func linkState(link uint32) getter {
 	return func(s *Source, u *nvmlDevice) (int64, status) {
+		if u.ComputePartition == migMode {
+			return 0, notSupported
+		}
 		return widen(u.cache.links[link].once(s.api.LinkState != nil, func(n *uint32) status { return s.api.LinkState(u.handle, link, n) }))
 	}
 }

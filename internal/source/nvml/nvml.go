@@ -38,14 +38,16 @@ type Source struct {
 	description source.Description
 	driver      string
 	devices     map[device.Key]*nvmlDevice
-	scanned     time.Time
-	readers     map[field.ID]reader
-	absences    map[status]source.Value
-	events      eventReader
-	ring        []sample
-	newSamples  []source.Sample
-	processes   []processInfo
-	query       *gpmQuery
+	// known are the daemon's NVIDIA devices. Those that are hung must not be asked about.
+	known      []device.Device
+	scanned    time.Time
+	readers    map[field.ID]reader
+	absences   map[status]source.Value
+	events     eventReader
+	ring       []sample
+	newSamples []source.Sample
+	processes  []processInfo
+	query      *gpmQuery
 }
 
 // Open loads and starts NVML. Every failure is a state of the source that it returns.
@@ -67,7 +69,6 @@ func Open(c Config, _ []device.Device) source.Component {
 		s.readers = readers()
 		s.description.Fields = slices.Sorted(maps.Keys(s.readers))
 		s.description.MinIntervals = minIntervals()
-		s.scan()
 	}
 	return s
 }
@@ -94,7 +95,7 @@ func (s *Source) Describe() source.Description { return s.description }
 func (s *Source) Capabilities() source.Capabilities {
 	calls := source.Handlers{}
 	source.ListProcesses.Handle(calls, s.Processes)
-	return source.Capabilities{Source: s, Calls: calls, SendEventsTo: s.SendEventsTo}
+	return source.Capabilities{Source: s, Calls: calls, SetDevices: s.SetDevices, Start: s.scanIfDue, SendEventsTo: s.SendEventsTo}
 }
 
 // Watch has nothing to prepare.
@@ -116,18 +117,22 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 
 // Read also takes in events and follows the devices, since all calls into the
 // library come from one thread.
-func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	if s.description.State == source.Ready && time.Since(s.scanned) >= scanInterval {
-		s.scan()
-	}
+func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+	s.scanIfDue(ctx)
 	if s.description.State != source.Ready {
 		return dst, errors.New(s.description.Detail)
 	}
+	source.ReportProgress(ctx, source.Progress{}) // the events are of no one GPU
 	s.drainEvents()
 	for _, u := range s.devices {
 		u.cache = cache{}
 	}
+	var gpu device.Address
 	for _, pair := range pairs {
+		if pair.Device.PCI != gpu {
+			gpu = pair.Device.PCI
+			source.ReportProgress(ctx, source.Progress{GPU: gpu})
+		}
 		u, read := s.devices[pair.Device], s.readers[pair.Field]
 		value := source.Absent(source.Unsupported, "NVML does not list this device or field")
 		if u != nil && read != nil {

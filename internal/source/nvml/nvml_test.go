@@ -2,6 +2,7 @@ package nvml
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"reflect"
 	"strings"
@@ -21,7 +22,11 @@ var (
 	desktop = device.GPU(device.Address{Bus: 6})
 )
 
-func open(d nvmltest.Double) *Source { return Open(Config{Dirs: []string{d.Folder}}, nil).(*Source) }
+func open(d nvmltest.Double) *Source {
+	s := Open(Config{Dirs: []string{d.Folder}}, nil).(*Source)
+	s.scanIfDue(context.Background())
+	return s
+}
 
 func read(t *testing.T, s *Source, key device.Key, id field.ID) []source.Sample {
 	t.Helper()
@@ -50,6 +55,9 @@ func TestStructsMatchNVIDIAsHeader(t *testing.T) {
 		{Go: reflect.TypeFor[memory](), C: "nvmlMemory_v2_t", Members: m{"Version": "version", "Total": "total", "Reserved": "reserved", "Free": "free", "Used": "used"}},
 		{Go: reflect.TypeFor[processInfo](), C: "nvmlProcessInfo_t", Members: m{"PID": "pid", "Memory": "usedGpuMemory", "GPUInstance": "gpuInstanceId", "ComputeInstance": "computeInstanceId"}},
 		{Go: reflect.TypeFor[fieldValue](), C: "nvmlFieldValue_t", Members: m{"ID": "fieldId", "Scope": "scopeId", "Timestamp": "timestamp", "Latency": "latencyUsec", "Kind": "valueType", "Status": "nvmlReturn", "Bits": "value"}},
+		{Go: reflect.TypeFor[fabricInfo](), C: "nvmlGpuFabricInfo_v3_t", Members: m{"Version": "version", "Cluster": "clusterUuid", "Status": "status", "Clique": "cliqueId", "State": "state", "HealthMask": "healthMask", "Summary": "healthSummary"}},
+		{Go: reflect.TypeFor[fabricInfoV1](), C: "nvmlGpuFabricInfo_t", Members: m{"Cluster": "clusterUuid", "Status": "status", "Clique": "cliqueId", "State": "state"}},
+		{Go: reflect.TypeFor[sramStatus](), C: "nvmlEccSramErrorStatus_v1_t", Members: m{"Version": "version", "ThresholdExceeded": "bThresholdExceeded"}},
 		{Go: reflect.TypeFor[sample](), C: "nvmlSample_t", Members: m{"Microseconds": "timeStamp", "Bits": "sampleValue"}},
 		{Go: reflect.TypeFor[eventData](), C: "nvmlEventData_t", Members: m{"Device": "device", "Kind": "eventType", "Data": "eventData", "GPUInstance": "gpuInstanceId", "ComputeInstance": "computeInstanceId"}},
 		{Go: reflect.TypeFor[attributes](), C: "nvmlDeviceAttributes_t", Members: m{"Multiprocessors": "multiprocessorCount", "MemoryMiB": "memorySizeMB"}},

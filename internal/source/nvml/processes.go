@@ -12,13 +12,14 @@ import (
 const maxProcesses = 4096
 
 // Processes lists the processes of every GPU, or of its MIG instances.
-func (s *Source) Processes(context.Context, source.None) ([]source.Process, error) {
+func (s *Source) Processes(ctx context.Context, _ source.None) ([]source.Process, error) {
 	var all []source.Process
 	for _, d := range s.description.Devices {
 		u := s.devices[d.Key]
-		if u.instances > 0 {
+		if u == nil || u.instances > 0 { // a hung GPU has no handle
 			continue
 		}
+		source.ReportProgress(ctx, source.Progress{GPU: d.PCI})
 		found, st := s.processesOn(u)
 		if st != success && st != gpuLost && reasons[st] != source.Unsupported {
 			return nil, fmt.Errorf("processes of %s: %v", d.Key, s.absent(st))

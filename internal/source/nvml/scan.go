@@ -1,6 +1,7 @@
 package nvml
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,12 @@ const scanInterval = 5 * time.Second
 // traits are those of every NVIDIA GPU.
 var traits = device.Traits{OtherThrottleIsBrake: true}
 
+// migMode is the ComputePartition of a GPU that is in MIG mode.
+const migMode = "MIG"
+
+// architecturesWithoutPCIe are on one package with their CPU: GB10, Thor and Orin.
+var architecturesWithoutPCIe = []string{"sm_121", "sm_110", "sm_101", "sm_87"}
+
 // nvmlDevice is a GPU or one of its MIG instances.
 type nvmlDevice struct {
 	device.Device
@@ -25,38 +32,55 @@ type nvmlDevice struct {
 	instance uint32
 	// instances counts a GPU's MIG instances.
 	instances int
+	noPCIe    bool
 
 	cache    cache
 	power    powerReads
 	activity activity
 }
 
-// scan lists the devices. A device that is still there keeps its state.
-func (s *Source) scan() {
+// SetDevices takes the daemon's devices, to learn which are hung.
+func (s *Source) SetDevices(devices []device.Device) {
+	before := s.hung()
+	s.known = slices.DeleteFunc(slices.Clone(devices), func(d device.Device) bool { return d.Vendor != device.NVIDIA })
+	if !slices.Equal(before, s.hung()) {
+		s.scanned = time.Time{}
+	}
+}
+
+func (s *Source) hung() []device.Device {
+	return slices.DeleteFunc(slices.Clone(s.known), func(d device.Device) bool { return !d.Hung })
+}
+
+// scanIfDue lists the devices. One that is still there keeps its state.
+func (s *Source) scanIfDue(ctx context.Context) {
+	if s.description.State != source.Ready || time.Since(s.scanned) < scanInterval {
+		return
+	}
 	s.scanned = time.Now()
-	var count uint32
-	if st := s.api.Count(&count); st != success {
+	lookups, st := s.lookups()
+	if st != success {
 		s.description.State = source.InitFailed
 		s.description.Detail = "nvmlDeviceGetCount: " + s.api.ErrorString(st)
 		return
 	}
 	found := map[device.Key]*nvmlDevice{}
 	var problems []string
-	for index := range min(count, device.MaxDevices) {
-		gpu, st := s.identify(index)
+	for _, l := range lookups {
+		gpu, st := s.identify(ctx, l)
 		if st != success {
-			problems = append(problems, fmt.Sprintf("NVML's GPU %d cannot be opened: %s", index, s.api.ErrorString(st)))
-			continue
+			problems = append(problems, fmt.Sprintf("NVML's GPU %s cannot be opened: %s", l.name, s.api.ErrorString(st)))
+		} else if gpu != nil {
+			found[gpu.Key] = gpu
+			s.addInstances(gpu, found)
 		}
-		found[gpu.Key] = gpu
-		s.addInstances(gpu, found)
 	}
 	for key, u := range s.devices {
 		if found[key] != u {
 			s.releaseActivity(u)
 		}
 	}
-	devices := make([]device.Device, 0, len(found))
+	devices := s.hung() // they stay listed as they were last seen
 	for _, u := range found {
 		devices = append(devices, u.Device)
 	}
@@ -66,9 +90,48 @@ func (s *Source) scan() {
 	s.description.Detail = strings.Join(problems, "; ")
 }
 
-func (s *Source) identify(index uint32) (*nvmlDevice, status) {
+// lookup is a way to get one GPU's handle.
+type lookup struct {
+	name string
+	// address is where the GPU is expected, or zero.
+	address device.Address
+	get     func(*handle) status
+}
+
+// lookups goes by NVML's indexes. While a GPU is hung it goes by address, since
+// even getting that GPU's handle can hang, and an index does not say which GPU it is.
+func (s *Source) lookups() (all []lookup, _ status) {
+	var count uint32
+	if st := s.api.Count(&count); st != success {
+		return nil, st
+	}
+	known := slices.DeleteFunc(slices.Clone(s.known), device.Device.IsPartition)
+	slices.SortFunc(known, func(a, b device.Device) int { return a.Compare(b.Key) })
+	knowsAll := len(known) >= int(count)
+	if knowsAll && len(s.hung()) > 0 && s.api.ByAddress != nil {
+		for _, d := range known {
+			if !d.Hung {
+				all = append(all, lookup{d.PCI.String(), d.PCI, func(h *handle) status { return s.api.ByAddress(d.PCI.String(), h) }})
+			}
+		}
+		return all, success
+	}
+	for index := range min(count, device.MaxDevices) {
+		l := lookup{name: fmt.Sprint(index), get: func(h *handle) status { return s.api.ByIndex(index, h) }}
+		// NVML numbers GPUs in address order as a rule. The guess only names a suspect.
+		if len(known) == int(count) {
+			l.address = known[index].PCI
+		}
+		all = append(all, l)
+	}
+	return all, success
+}
+
+// identify returns nil for a GPU that is hung.
+func (s *Source) identify(ctx context.Context, l lookup) (*nvmlDevice, status) {
+	source.ReportProgress(ctx, source.Progress{GPU: l.address})
 	var h handle
-	if st := s.api.ByIndex(index, &h); st != success {
+	if st := l.get(&h); st != success {
 		return nil, st
 	}
 	var pci pciInfo
@@ -81,6 +144,10 @@ func (s *Source) identify(index uint32) (*nvmlDevice, status) {
 	if err != nil {
 		return nil, notFound
 	}
+	if device.Contains(s.hung(), device.GPU(address)) {
+		return nil, success
+	}
+	source.ReportProgress(ctx, source.Progress{GPU: address})
 	if known := s.devices[device.GPU(address)]; known != nil && known.handle == h {
 		return known, success
 	}
@@ -93,6 +160,7 @@ func (s *Source) identify(index uint32) (*nvmlDevice, status) {
 	if s.api.Capability != nil && s.api.Capability(h, &major, &minor) == success {
 		u.Architecture = fmt.Sprintf("sm_%d%d", major, minor)
 	}
+	u.noPCIe = slices.Contains(architecturesWithoutPCIe, u.Architecture)
 	if s.api.Minor != nil && s.api.Minor(h, &minor) == success {
 		u.NVIDIAMinor = device.Some(minor)
 	}
@@ -120,7 +188,7 @@ func (s *Source) addInstances(gpu *nvmlDevice, found map[device.Key]*nvmlDevice)
 		s.api.MIGMode(gpu.handle, &enabled, &pending) != success || enabled == 0 || s.api.MIGSlots(gpu.handle, &slots) != success {
 		return
 	}
-	gpu.ComputePartition = "MIG"
+	gpu.ComputePartition = migMode
 	for index := range min(slots, 64) {
 		var h handle
 		if s.api.MIGByIndex(gpu.handle, index, &h) != success {

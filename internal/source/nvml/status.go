@@ -6,19 +6,20 @@ import "github.com/rdcd/rdcd/internal/source"
 type status uint32
 
 const (
-	success          status = 0
-	invalidArgument  status = 2
-	notSupported     status = 3
-	noPermission     status = 4
-	notFound         status = 6
-	insufficientSize status = 7
-	driverNotLoaded  status = 9
-	noFunction       status = 13
-	gpuLost          status = 15
-	resetRequired    status = 16
-	versionMismatch  status = 18
-	deprecated       status = 26
-	notReady         status = 27
+	success               status = 0
+	invalidArgument       status = 2
+	notSupported          status = 3
+	noPermission          status = 4
+	notFound              status = 6
+	insufficientSize      status = 7
+	driverNotLoaded       status = 9
+	noFunction            status = 13
+	gpuLost               status = 15
+	resetRequired         status = 16
+	versionMismatch       status = 18
+	structVersionMismatch status = 25
+	deprecated            status = 26
+	notReady              status = 27
 
 	// sentinel is ours: the call succeeded, and gave NVML's "not available".
 	sentinel status = 1 << 31

@@ -11,6 +11,13 @@
  *   xids    how many Xid 31 GPU 0 has had in all
  *   spike   the milliwatts of one sample in each reading of the ring
  *   energy  millijoules
+ *   extra   how many more desktop GPUs there are, from bus 7 on; up to 6
+ *   hang    the bus of a GPU whose temperature is never answered; -1 for every GPU
+ *   hang_handle  1 if getting that GPU's handle hangs too
+ *
+ * And for GPU 0: capability (90 is 9.0), reasons (the bits of its slowdown), recovery
+ * (the action), sram (1 past the threshold), fabric (the state), fabric_faulty, and
+ * fabric_version (the newest struct that the driver knows).
  */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
@@ -22,8 +29,8 @@
 
 #define GIB (1ULL << 30)
 
-struct unit { int server, slot; };
-static struct unit gpus[] = {{1, -1}, {0, -1}};
+struct unit { int server, slot, bus; };
+static struct unit gpus[] = {{1, -1, 0x3b}, {0, -1, 6}, {0, -1, 7}, {0, -1, 8}, {0, -1, 9}, {0, -1, 10}, {0, -1, 11}, {0, -1, 12}};
 static struct unit migs[] = {{1, 0}, {1, 1}, {1, 2}, {1, 3}, {1, 4}, {1, 5}, {1, 6}};
 
 static struct unit *unit(nvmlDevice_t d) { return *(struct unit **)&d; }
@@ -38,6 +45,11 @@ static long control(const char *name, long fallback) {
 		fclose(f);
 	}
 	return fallback;
+}
+
+static void hang_if_asked(struct unit *u) {
+	long bus = control("hang", 0);
+	while (bus && (bus == -1 || bus == u->bus)) pause();
 }
 
 #define ANY struct unit *u = unit(d); if (u->server && control("lost", 0)) return NVML_ERROR_GPU_IS_LOST
@@ -64,18 +76,27 @@ const char *nvmlErrorString(nvmlReturn_t r) {
 
 nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned size) { TEXT("580.1.2"); }
 nvmlReturn_t nvmlSystemGetNVMLVersion(char *text, unsigned size) { TEXT("13.580.1.2"); }
-nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *n) { *n = 2; return NVML_SUCCESS; }
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *n) { *n = 2 + control("extra", 0); return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned i, nvmlDevice_t *d) {
-	if (i > 1) return NVML_ERROR_INVALID_ARGUMENT;
+	if (i > 1 + control("extra", 0)) return NVML_ERROR_INVALID_ARGUMENT;
+	if (control("hang_handle", 0)) hang_if_asked(&gpus[i]);
 	if (i == 0 && control("lost", 0)) return NVML_ERROR_GPU_IS_LOST;
 	*d = device(&gpus[i]);
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *d) {
+	unsigned domain, bus;
+	if (sscanf(id, "%x:%x:", &domain, &bus) != 2) return NVML_ERROR_INVALID_ARGUMENT;
+	for (unsigned i = 0; i < sizeof gpus / sizeof *gpus; i++)
+		if (gpus[i].bus == bus && gpus[i].server == domain) return nvmlDeviceGetHandleByIndex_v2(i, d);
+	return NVML_ERROR_NOT_FOUND;
+}
+
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t d, nvmlPciInfo_t *p) {
 	WHOLE;
-	*p = (nvmlPciInfo_t){.domain = u->server, .bus = u->server ? 0x3b : 6, .pciDeviceId = 0x233010de};
+	*p = (nvmlPciInfo_t){.domain = u->server, .bus = u->bus, .pciDeviceId = 0x233010de};
 	snprintf(p->busId, sizeof p->busId, NVML_DEVICE_PCI_BUS_ID_FMT, NVML_DEVICE_PCI_BUS_ID_FMT_ARGS(p));
 	return NVML_SUCCESS;
 }
@@ -87,10 +108,17 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t d, char *text, unsigned size) {
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t d, char *text, unsigned size) {
 	ANY;
 	if (u->slot >= 0) TEXT("MIG-slot-%d", u->slot);
+	if (u->bus > 6 && !u->server) TEXT("GPU-desktop-%d", u->bus);
 	TEXT("GPU-%s", u->server ? "server" : "desktop");
 }
 nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t d, char *text, unsigned size) { SERVER; TEXT("1650000000001"); }
-nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t d, int *major, int *minor) { WHOLE; *major = 9; *minor = 0; return NVML_SUCCESS; }
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t d, int *major, int *minor) {
+	WHOLE;
+	long capability = u->server ? control("capability", 90) : 90;
+	*major = capability / 10;
+	*minor = capability % 10;
+	return NVML_SUCCESS;
+}
 
 NUMBER(nvmlDeviceGetMinorNumber, WHOLE, u->server ? 3 : 0)
 NUMBER(nvmlDeviceGetPowerUsage, WHOLE, u->server ? 290000 : 21500)
@@ -108,6 +136,7 @@ nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t d, nvmlClockType_t type, unsign
 }
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t d, nvmlTemperatureSensors_t s, unsigned *c) {
 	WHOLE;
+	hang_if_asked(u);
 	*c = u->server ? 61 : 35;
 	return s == NVML_TEMPERATURE_GPU ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
@@ -136,7 +165,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t d, nvmlMemory_v2_t *m) {
 nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t d, nvmlPcieUtilCounter_t c, unsigned *kb) { SERVER; *kb = c == NVML_PCIE_UTIL_TX_BYTES ? 300 : 700; return NVML_SUCCESS; }
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t d, unsigned long long *bits) {
 	WHOLE;
-	*bits = u->server ? nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown : nvmlClocksEventReasonGpuIdle;
+	*bits = u->server ? control("reasons", nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown) : nvmlClocksEventReasonGpuIdle;
 	return NVML_SUCCESS;
 }
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t d, nvmlMemoryErrorType_t type, nvmlEccCounterType_t span, unsigned long long *n) {
@@ -152,7 +181,7 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t d, unsigned *corrRows, unsig
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableState_t *active) {
 	SERVER;
 	if (link >= 12) return NVML_ERROR_INVALID_ARGUMENT;
-	*active = link == 9 ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+	*active = link == 9 || control("mig", 0) ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
 	return NVML_SUCCESS;
 }
 
@@ -179,9 +208,40 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int n, nvmlFieldValue_t *v
 		case NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: WIDE(1);
 		case NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: WIDE(2);
 		case NVML_FI_DEV_NVLINK_ERROR_DL_CRC: WIDE(3);
+		case NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS: WIDE(5);
+		case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION: v->value.uiVal = control("recovery", NVML_GPU_RECOVERY_ACTION_NONE); break;
 		default: v->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
 		}
+		int until_hopper = v->fieldId >= NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY && v->fieldId <= NVML_FI_DEV_NVLINK_ERROR_DL_CRC;
+		int from_blackwell = v->fieldId == NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS;
+		if (control("capability", 90) >= 100 ? until_hopper : from_blackwell) v->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
 	}
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t d, nvmlEccSramErrorStatus_t *s) {
+	SERVER;
+	if (s->version != nvmlEccSramErrorStatus_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	*s = (nvmlEccSramErrorStatus_t){.aggregateUncBucketOther = 9, .bThresholdExceeded = control("sram", 0)};
+	return NVML_SUCCESS;
+}
+
+#define FABRIC(what, answer) (NVML_GPU_FABRIC_HEALTH_MASK_##what##_##answer << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_##what)
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t d, nvmlGpuFabricInfoV_t *f) {
+	SERVER;
+	int faulty = control("fabric_faulty", 0), v3 = f->version == nvmlGpuFabricInfo_v3;
+	if (v3 ? control("fabric_version", 3) < 3 : f->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	f->state = control("fabric", NVML_GPU_FABRIC_STATE_NOT_SUPPORTED);
+	f->status = f->state == NVML_GPU_FABRIC_STATE_COMPLETED ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
+	f->healthMask = FABRIC(ROUTE_RECOVERY, FALSE) | FABRIC(ROUTE_UNHEALTHY, FALSE);
+	if (faulty) f->healthMask |= FABRIC(DEGRADED_BW, TRUE) | FABRIC(INCORRECT_CONFIGURATION, INSUFFICIENT_NVLINKS);
+	else f->healthMask |= FABRIC(DEGRADED_BW, FALSE) | FABRIC(INCORRECT_CONFIGURATION, NONE);
+	if (v3) f->healthSummary = faulty ? NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY : NVML_GPU_FABRIC_HEALTH_SUMMARY_HEALTHY;
+	return NVML_SUCCESS;
+}
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t d, nvmlGpuFabricInfo_t *f) {
+	SERVER;
+	*f = (nvmlGpuFabricInfo_t){.state = control("fabric", NVML_GPU_FABRIC_STATE_NOT_SUPPORTED), .status = NVML_SUCCESS};
 	return NVML_SUCCESS;
 }
 
