@@ -7,6 +7,7 @@ import (
 
 	"github.com/ebitengine/purego"
 
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
@@ -54,15 +55,15 @@ func (c *collector) take(v *gpuFieldValue) {
 	}
 }
 
-// get returns one value for each of the fields, which must not be empty. The
-// result is valid until the next call.
-func (m *module) get(ctx context.Context, fields []gpuField) []source.Value {
+// get returns one value for each of the fields, which must not be empty and are of
+// one GPU. The result is valid until the next call.
+func (m *module) get(ctx context.Context, gpu device.Address, fields []gpuField) []source.Value {
 	c := &m.collector
 	c.asked = fields
 	c.answers = append(c.answers[:0], make([]source.Value, len(fields))...)
 	result := statusFailLoadModule
 	if m.calls.Get != nil {
-		source.ReportProgress(ctx, source.Progress{})
+		source.ReportProgress(ctx, source.Progress{GPU: gpu})
 		// The module gets a copy: its parameter is not const.
 		m.request = append(m.request[:0], fields...)
 		cookie := c.open()

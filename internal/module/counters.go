@@ -84,15 +84,14 @@ func (r release) counter(f *field.Field, moduleID uint32, configuredUnit string)
 	const code = float64(statusBadParameter)
 	c.errorValues = []float64{code}
 	unit := r.rateUnit
-	if r.amd && configuredUnit != automatic {
+	if unit == "" && configuredUnit != automatic {
 		unit = configuredUnit
 	}
-	fixed := !r.amd || (r.maybeNewest && unit == perMillisecond)
 
-	switch f.ID {
-	case field.EngineActive:
+	switch id := f.ID; {
+	case id == field.EngineActive:
 		c.errorValues = append(c.errorValues, code/100)
-	case field.MemoryReadRate, field.MemoryWriteRate, field.FP16Rate, field.FP32Rate, field.FP64Rate:
+	case isRate(id):
 		c.errorValues = append(c.errorValues, code*100) // over a window of exactly 10 ms
 		switch unit {
 		case perMillisecond:
@@ -100,8 +99,8 @@ func (r release) counter(f *field.Field, moduleID uint32, configuredUnit string)
 		case "":
 			c.withheld = "ROCm " + r.name + " may count per second or per millisecond; say which with --profiler-rate-unit"
 		}
-	case field.WavesPerUnit, field.FP16Share, field.FP32Share, field.FP64Share:
-		if !fixed {
+	case id >= field.WavesPerUnit && id <= field.FP64Share:
+		if r.amd && !r.derivedFieldsFixed {
 			c.withheld = "ROCm " + r.name + " is not known to compute this field correctly"
 		} else if r.amd && f.ID != field.WavesPerUnit {
 			c.scale = 100
@@ -111,6 +110,20 @@ func (r release) counter(f *field.Field, moduleID uint32, configuredUnit string)
 		c.errorValues = nil
 	}
 	return c
+}
+
+func isRate(id field.ID) bool { return id >= field.MemoryReadRate && id <= field.FP64Rate }
+
+// checkUnit reports a configured unit that the release is known not to have.
+func (r release) checkUnit(configuredUnit string) []source.Finding {
+	if !r.amd || r.rateUnit == "" || configuredUnit == automatic || configuredUnit == r.rateUnit {
+		return nil
+	}
+	return []source.Finding{{
+		Severity: source.Warning, Code: "profiler_rate_unit_ignored",
+		Text: "profiler-rate-unit is " + configuredUnit + ", and is ignored: ROCm " + r.name + " counts per " + r.rateUnit,
+		Fix:  "remove the setting",
+	}}
 }
 
 // counters returns the fields that a module offers, by our id.

@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/module/moduletest"
 	"github.com/rdcd/rdcd/internal/source"
@@ -109,4 +112,42 @@ func TestAModuleThatAbortsAtItsFirstReadIsNeverShownReadyAgain(t *testing.T) {
 	if states := h.logs.FilterMessage("source state").All(); len(states) != 2 || len(h.Describe().Fields) != 55 {
 		t.Errorf("%d fields are listed, and the log has %v", len(h.Describe().Fields), states)
 	}
+}
+
+func TestAModuleThatIsReadyAndGivesNothingIsRestarted(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	h := prepare(t, moduletest.Options{Release: 1003})
+	h.Write("hsa_fails", "1")
+	h.start().want("---", field.ActiveWaves)
+	h.Write("hsa_fails", "0")
+	testenv.Eventually(t, func() error { return h.check("TTT", field.ActiveWaves) })
+	if logs := fmt.Sprint(h.logs.FilterLevelExact(zap.WarnLevel).All()); !strings.Contains(logs, "it gives no value") {
+		t.Errorf("the warnings are %s", logs)
+	}
+}
+
+func TestAGPUThatHangsTheProfilerCostsOnlyItself(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	h := prepare(t, moduletest.Options{Release: 702})
+	h.spec.Vendor = device.AMD
+	h.spec.Timings.Call = time.Second
+	h.spec.Timings.FirstCall = 1
+	h.spec.Timings.Linger = 200 * time.Millisecond
+	h.spec.Timings.MaxBackoff = time.Hour
+	h.Write("hang_node", fmt.Sprint(h.devices[1].KFDNode.Value))
+	h.start()
+	testenv.Eventually(t, func() error {
+		err := h.check("T-T", field.ActiveWaves)
+		if findings := h.Describe().Findings; err == nil && (len(findings) != 1 || !strings.Contains(findings[0].Text, h.devices[1].PCI.String())) {
+			return fmt.Errorf("the findings are %v", findings)
+		}
+		return err
+	})
+	h.Write("hang_node", "0")
+	if err := h.Rescan(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, func() error { return h.check("TTT", field.ActiveWaves) })
 }

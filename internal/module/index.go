@@ -130,6 +130,8 @@ func (n node) indexBySocket(r release, sockets [][]processor) {
 				t.exclude(source.Unavailable, "AMD SMI cannot read the KFD id of this or an earlier GPU, so the module would answer for another")
 			case len(socket) > 1:
 				t.assign(partitionIndex(s, position))
+			case r.flat:
+				t.assign(uint32(flat))
 			case r.maybeFlat && flat != s:
 				t.exclude(source.Unsupported, "ROCm "+r.name+" may number a whole GPU that follows a partitioned one in either of two ways")
 			default:

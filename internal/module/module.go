@@ -1,10 +1,13 @@
 package module
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
@@ -14,6 +17,8 @@ const (
 	// to freeze it on some GPUs.
 	profilerBatch = 6
 	otherBatch    = 128
+	// restartAfter is how long a module may give no value before it is replaced.
+	restartAfter = 3 * time.Second
 )
 
 // module is a library that has started. Neither is safe for concurrent use.
@@ -27,8 +32,10 @@ type module struct {
 
 	collector collector
 	request   []gpuField
-	sorted    []source.Pair
-	batch     []gpuField
+
+	sampledGPUs func() []uint32
+	// failingSince is when the reads began to give no value at all, or zero.
+	failingSince time.Time
 }
 
 func (m *module) Describe() source.Description { return m.description }
@@ -45,7 +52,7 @@ func (m *module) Unwatch(ctx context.Context, pairs []source.Pair) error {
 	return m.syncWatch(ctx, unwatchSymbol, m.calls.Unwatch, pairs)
 }
 
-func (m *module) syncWatch(ctx context.Context, symbol string, call func(*gpuField, uint32) status, pairs []source.Pair) error {
+func (m *module) syncWatch(ctx context.Context, symbol string, function func(*gpuField, uint32) status, pairs []source.Pair) error {
 	var fields []gpuField
 	for _, pair := range pairs {
 		if f, absent := m.translate(ctx, pair); absent == nil {
@@ -55,12 +62,12 @@ func (m *module) syncWatch(ctx context.Context, symbol string, call func(*gpuFie
 	if len(fields) == 0 {
 		return nil
 	}
-	if call == nil {
+	if function == nil {
 		return lacks(symbol)
 	}
 	var failure error
 	for part := range slices.Chunk(fields, maxQueried) {
-		if result := call(&part[0], uint32(len(part))); result != statusOK {
+		if result := function(&part[0], uint32(len(part))); result != statusOK {
 			failure = fmt.Errorf("%s answered %v", symbol, result)
 		}
 	}
@@ -95,38 +102,88 @@ func (m *module) translate(ctx context.Context, pair source.Pair) (gpuField, *so
 	return gpuField{t.index, c.moduleID}, m.verify(ctx, t)
 }
 
-// Read asks for a few fields of one device at a time, and stops between two
-// such calls if ctx ends.
+// Read asks for a few fields of one device at a time, in a fixed order, and stops
+// between two such calls if ctx ends.
 func (m *module) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	limit := otherBatch
-	if m.release.amd {
-		limit = profilerBatch
+	sorted := slices.SortedFunc(slices.Values(pairs), func(a, b source.Pair) int {
+		return cmp.Or(a.Device.Compare(b.Device), cmp.Compare(a.Field, b.Field))
+	})
+	var calls []call
+	for _, pair := range sorted {
+		f, absent := m.translate(ctx, pair)
+		if absent != nil {
+			dst = append(dst, source.Sample{Pair: pair, Value: *absent})
+			continue
+		}
+		if len(calls) == 0 || !m.fits(calls[len(calls)-1], pair) {
+			calls = append(calls, call{})
+		}
+		last := &calls[len(calls)-1]
+		last.pairs = append(last.pairs, pair)
+		last.fields = append(last.fields, f)
 	}
-	m.sorted = append(m.sorted[:0], pairs...)
-	slices.SortStableFunc(m.sorted, func(a, b source.Pair) int { return a.Device.Compare(b.Device) })
-
-	for rest := m.sorted; len(rest) > 0; {
+	gaveValue := false
+	for _, c := range calls {
 		if err := ctx.Err(); err != nil {
 			return dst, err
 		}
-		// asked reuses the part of rest that the loop has consumed.
-		asked, key := rest[:0], rest[0].Device
-		for m.batch = m.batch[:0]; len(rest) > 0 && rest[0].Device == key && len(asked) < limit; rest = rest[1:] {
-			if f, absent := m.translate(ctx, rest[0]); absent != nil {
-				dst = append(dst, source.Sample{Pair: rest[0], Value: *absent})
-			} else {
-				asked = append(asked, rest[0])
-				m.batch = append(m.batch, f)
-			}
-		}
-		if len(asked) == 0 {
-			continue
-		}
-		for i, v := range m.get(ctx, m.batch) {
-			dst = append(dst, source.Sample{Pair: asked[i], Value: m.counters[asked[i].Field].convert(v)})
+		for i, v := range m.get(ctx, c.pairs[0].Device.PCI, c.fields) {
+			gaveValue = gaveValue || v.Present()
+			dst = append(dst, source.Sample{Pair: c.pairs[i], Value: m.counters[c.pairs[i].Field].convert(v)})
 		}
 	}
+	if gaveValue {
+		m.failingSince = time.Time{}
+	} else if len(calls) > 0 && m.release.amd {
+		m.checkAlive(ctx, calls[0].pairs[0].Device)
+	}
 	return dst, nil
+}
+
+// call is one value_get: some pairs of one device, and the module's names for them.
+type call struct {
+	pairs  []source.Pair
+	fields []gpuField
+}
+
+// fits reports whether a pair may join a call.
+func (m *module) fits(c call, pair source.Pair) bool {
+	first := c.pairs[0]
+	if first.Device != pair.Device {
+		return false
+	}
+	if !m.release.amd {
+		return len(c.pairs) < otherBatch
+	}
+	return len(c.pairs) < profilerBatch && !needsOwnCall(first.Field) && !needsOwnCall(pair.Field)
+}
+
+// needsOwnCall reports whether a field is true only if it is asked for alone. Some
+// releases divide a rate by the time of all of a call's hardware passes, and the
+// newest samples every field of a call five times as long if SIMDUtilization is in it.
+func needsOwnCall(id field.ID) bool {
+	return isRate(id) || id == field.SIMDUtilization
+}
+
+// checkAlive follows a read that gave no value. The newest module never tries again
+// after HSA has failed to start, so only a new process helps. A counter that every
+// GPU has tells that from a GPU which lacks the counters asked for.
+func (m *module) checkAlive(ctx context.Context, key device.Key) {
+	if m.failingSince.IsZero() {
+		m.failingSince = time.Now()
+	}
+	if time.Since(m.failingSince) < restartAfter {
+		return
+	}
+	m.failingSince = time.Time{}
+	f, absent := m.translate(ctx, source.Pair{Device: key, Field: field.ElapsedCycles})
+	if absent != nil {
+		return
+	}
+	if v := m.get(ctx, key.PCI, []gpuField{f})[0]; !v.Present() {
+		m.description.State = source.InitFailed
+		m.description.Detail = "it gives no value (" + v.Text() + "); check that /dev/kfd and /dev/dri can be opened"
+	}
 }
 
 // Close lets a module other than AMD's tidy up. AMD's shuts HSA down twice and

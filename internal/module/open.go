@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/dl"
@@ -91,6 +92,7 @@ func open(c Config, devices []device.Device) (*module, source.State, error) {
 	}
 
 	m := &module{release: otherModule}
+	m.sampledGPUs = sync.OnceValue(func() []uint32 { return sampledGPUs(library) })
 	m.calls, _ = dl.Bind[telemetry](library) // nothing in it is required
 	listed, err := m.query()
 	if err != nil {
@@ -108,6 +110,9 @@ func open(c Config, devices []device.Device) (*module, source.State, error) {
 	m.description = source.Description{
 		Name: c.Name, State: source.Ready, Detail: m.summary(path, sockets != nil),
 		Vendor: device.AMD, Fields: slices.Sorted(maps.Keys(m.counters)),
+		// A pass over many partitions takes long, and each GPU's values should come as they are read.
+		Queues:   source.Queues{PerGPU: true},
+		Findings: m.release.checkUnit(c.RateUnit),
 	}
 	return m, source.Ready, nil
 }

@@ -1,10 +1,10 @@
 package module
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/rdcd/rdcd/internal/field"
 )
@@ -25,8 +25,10 @@ type release struct {
 	refusesCounters bool
 	// rateUnit is empty if nothing tells it.
 	rateUnit string
-	// maybeNewest is set if the derived fields may have been put right.
-	maybeNewest bool
+	// derivedFieldsFixed is set if the fields 814 to 817 are computed rightly.
+	derivedFieldsFixed bool
+	// flat is set if a plain index is known to count processors.
+	flat bool
 }
 
 var (
@@ -39,7 +41,8 @@ var (
 	rocm72  = release{name: "7.2", amd: true, refusesCounters: true, rateUnit: perSecond}
 	rocm712 = release{name: "7.2 to 7.12", amd: true, refusesCounters: true, maybeFlat: true}
 	rocm713 = release{name: "7.13", amd: true, refusesCounters: true, maybeFlat: true}
-	rocm714 = release{name: "7.14 or later", amd: true, refusesCounters: true, maybeFlat: true, maybeNewest: true}
+	rocm714 = release{name: "7.14 or later", amd: true, refusesCounters: true, maybeFlat: true}
+	rocm103 = release{name: "10.3 or later", amd: true, refusesCounters: true, flat: true, rateUnit: perMillisecond, derivedFieldsFixed: true}
 
 	// Without librdc_bootstrap, a release is known only this closely.
 	before70 = release{name: "before 7.0", amd: true, byAgent: true}
@@ -73,13 +76,26 @@ func identify(idOf idLookup, listed []uint32, root string) release {
 			break
 		}
 	}
-	if r == rocm712 || r == since72 {
-		// No symbol sets 7.2 apart from the releases that changed units.
-		if version, _ := os.ReadFile(filepath.Join(root, ".info", "version")); strings.HasPrefix(string(version), "7.2.") {
-			return rocm72
-		}
+	// No symbol sets these apart from their neighbours. The symbols must still agree
+	// with the version file, which may be that of another installation.
+	switch version := rocmVersion(root); {
+	case (r == rocm712 || r == since72) && slices.Equal(version, []int{7, 2}):
+		return rocm72
+	case (r == rocm714 || r == since72) && slices.Compare(version, []int{10, 3}) >= 0:
+		return rocm103
+	default:
+		return r
 	}
-	return r
+}
+
+// rocmVersion returns the major and minor version of a ROCm root, or nil.
+func rocmVersion(root string) []int {
+	text, _ := os.ReadFile(filepath.Join(root, ".info", "version")) // a root need not have one
+	var major, minor int
+	if _, err := fmt.Sscanf(string(text), "%d.%d", &major, &minor); err != nil {
+		return nil
+	}
+	return []int{major, minor}
 }
 
 func identifyByList(listed []uint32) release {

@@ -29,12 +29,16 @@ func TestEachReleaseGivesTrueValuesOrNone(t *testing.T) {
 		{release: 700, name: "7.0 or 7.1", served: ids{800, 805, 806, 810, 818, 853}, absent: ids{814, 815, 817, 829}},
 		{release: 700, noBootstrap: true, name: "7.0 or 7.1", served: ids{800, 806, 853}, absent: ids{814}},
 		{release: 702, name: "7.2 to 7.12", served: ids{800, 801, 853}, absent: ids{806, 814, 815, 854}},
-		{release: 702, version: "7.2.1-43", name: "7.2)", served: ids{800, 806}, absent: ids{815}},
+		{release: 702, version: "7.2.1-43", name: "7.2)", served: ids{800, 806, 807, 808, 809, 810, 811}, absent: ids{815}},
 		{release: 702, unit: "second", name: "7.2 to 7.12", served: ids{806}, absent: ids{815}},
 		{release: 702, noBootstrap: true, name: "7.2 or later", served: ids{800, 853}, absent: ids{806}},
 		{release: 713, name: "7.13", served: ids{800}, absent: ids{806}},
 		{release: 714, name: "7.14 or later", served: ids{800, 853}, absent: ids{806, 814, 815}},
-		{release: 714, unit: "millisecond", name: "7.14 or later", served: ids{806, 810, 814, 815, 817}},
+		{release: 714, unit: "millisecond", name: "7.14 or later", served: ids{806, 807, 808, 809, 810}, absent: ids{814, 815, 817}},
+		{release: 1002, version: "10.2.0", name: "7.14 or later", served: ids{800}, absent: ids{806, 814, 815}},
+		{release: 1003, version: "10.3.0\n", name: "10.3 or later", served: ids{801, 802, 803, 806, 810, 814, 815, 817, 853}},
+		{release: 1003, unit: "millisecond", name: "7.14 or later", served: ids{802, 806, 853}, absent: ids{814}},
+		{release: 700, version: "10.3.0", name: "7.0 or 7.1", served: ids{806}, absent: ids{814}},
 	} {
 		t.Run(fmt.Sprintf("%d %s %s", c.release, c.name, c.unit), func(t *testing.T) {
 			h := prepare(t, moduletest.Options{Release: c.release, NoBootstrap: c.noBootstrap})
@@ -134,4 +138,42 @@ func TestEveryFieldOfMoreThan128DevicesIsServedInSmallCalls(t *testing.T) {
 			t.Fatalf("the library was called with %q", call)
 		}
 	}
+}
+
+func TestAKnownUnitOutranksTheSetting(t *testing.T) {
+	h := prepare(t, moduletest.Options{Release: 700})
+	h.config.RateUnit = "millisecond"
+	h.start().want("TTT", field.MemoryReadRate)
+	if findings := h.Describe().Findings; len(findings) != 1 || findings[0].Code != "profiler_rate_unit_ignored" {
+		t.Errorf("the findings are %v", findings)
+	}
+}
+
+func TestCallsComeInOneOrderWhateverTheRequest(t *testing.T) {
+	var orders [][]string
+	for _, ids := range [][]field.ID{{853, 808, 802, 801, 807, 811}, {801, 811, 807, 853, 802, 808}} {
+		h := prepare(t, moduletest.Options{Release: 702, Devices: gpus(1)})
+		h.config.RateUnit = "second"
+		h.start().read(ids...)
+		orders = append(orders, h.Calls("get")[1:]) // the first is the warm-up
+	}
+	want := []string{"get 2 0:801", "get 1 0:807", "get 1 0:808", "get 1 0:811", "get 1 0:853"}
+	if !slices.Equal(orders[0], want) || !slices.Equal(orders[1], want) {
+		t.Errorf("the calls are %q, want %q", orders, want)
+	}
+}
+
+func TestAGPUThatTheSDKLacksGetsNoOtherGPUsCounters(t *testing.T) {
+	for _, release := range []int{700, 702} {
+		h := prepare(t, moduletest.Options{Release: release})
+		h.Write("sdk_lacks_node", fmt.Sprint(h.devices[1].KFDNode.Value))
+		h.start().want("T-T", field.ActiveWaves)
+	}
+	prepare(t, moduletest.Options{Release: 702, Without: "rocprofiler_query_available_agents"}).start().want("---", field.ActiveWaves)
+}
+
+func TestTheNewestReleaseNumbersWholeGPUsAfterPartitions(t *testing.T) {
+	h := prepare(t, moduletest.Options{Release: 1003, Devices: gpus(1, 2, 1)})
+	h.Write(".info/version", "10.3.0")
+	h.start().want("T-TTT", field.ActiveWaves)
 }

@@ -3,7 +3,9 @@ package module
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
@@ -21,7 +23,7 @@ func (m *module) warmUp(ctx context.Context) {
 	}
 	m.warmedUp = true
 	if m.release.amd && !m.release.byAgent {
-		m.get(ctx, []gpuField{{unusedIndex, uint32(field.ActiveWaves)}})
+		m.get(ctx, device.Address{}, []gpuField{{unusedIndex, uint32(field.ActiveWaves)}})
 	}
 }
 
@@ -33,10 +35,7 @@ func (m *module) verify(ctx context.Context, t *target) *source.Value {
 		return t.excluded
 	}
 	if m.kfdIDField() == 0 {
-		t.verified = true
-		if t.guessed && t != m.node.firstAgent() {
-			t.exclude(source.Unavailable, "without AMD SMI the module may answer for its first GPU, and this release cannot be asked which it samples")
-		}
+		m.verifyByAgents(t)
 		return t.excluded
 	}
 	answer := m.sampledID(ctx, t)
@@ -53,12 +52,27 @@ func (m *module) verify(ctx context.Context, t *target) *source.Value {
 	return t.excluded
 }
 
+// verifyByAgents serves for a release that cannot say which GPU it samples. Its
+// table has the GPUs that both AMD SMI and the SDK list.
+func (m *module) verifyByAgents(t *target) {
+	t.verified = true
+	switch {
+	case len(m.node) == 1:
+	case t.guessed && t != m.node.firstAgent():
+		t.exclude(source.Unavailable, "without AMD SMI the module may answer for its first GPU, and this release cannot be asked which it samples")
+	case t.KFDGPUID == 0 || m.sampledGPUs() == nil:
+		t.exclude(source.Unavailable, "rdcd cannot verify that rocprofiler-sdk lists this GPU; if it does not, the module answers for another")
+	case !slices.Contains(m.sampledGPUs(), t.KFDGPUID):
+		t.exclude(source.Unavailable, "rocprofiler-sdk does not list this GPU, so the module would answer for another")
+	}
+}
+
 // verifyDistinct serves for devices whose own KFD id is unknown. An index that
 // the module does not know repeats the id of its first GPU, so the order holds
 // if no id comes twice.
 func (m *module) verifyDistinct(ctx context.Context) {
 	seen, repeated := map[source.Value]bool{}, false
-	for _, t := range m.node.where(func(t *target) bool { return t.excluded == nil || t.verified }) {
+	for _, t := range m.node.where(func(t *target) bool { return !t.Hung && (t.excluded == nil || t.verified) }) {
 		if id := m.sampledID(ctx, t); id.Present() {
 			repeated = repeated || seen[id]
 			seen[id] = true
@@ -73,7 +87,7 @@ func (m *module) verifyDistinct(ctx context.Context) {
 }
 
 func (m *module) sampledID(ctx context.Context, t *target) source.Value {
-	return m.get(ctx, []gpuField{{t.index, m.kfdIDField()}})[0]
+	return m.get(ctx, t.PCI, []gpuField{{t.index, m.kfdIDField()}})[0]
 }
 
 // kfdIDField returns the module's id for the field that names the sampled GPU,

@@ -78,7 +78,7 @@ func (h *hangTracker) recordHang(gpu device.Address, reaped <-chan struct{}, dev
 // needsUpdate reports whether recordAnswer would change anything.
 func (h *hangTracker) needsUpdate() bool {
 	for _, s := range h.suspects {
-		if s.setAside && (s.retryAt.IsZero() || s.isDue()) {
+		if s.setAside && (s.retryAt.IsZero() || s.isDue() || h.cannotBeRetried(s)) {
 			return true
 		}
 	}
@@ -95,6 +95,8 @@ func (h *hangTracker) recordAnswer() {
 		case s.retryAt.IsZero():
 			s.hangs++
 			s.retryAt = time.Now().Add(h.retryDelay(s.hangs))
+		case h.cannotBeRetried(s):
+			s.hangs = hangsToBlame
 		case s.isDue():
 			s.setAside = false
 			s.retryAt = time.Now()
@@ -104,6 +106,12 @@ func (h *hangTracker) recordAnswer() {
 
 // isDue waits for the worker that hung too, so that each GPU leaves one in the kernel at most.
 func (s *suspect) isDue() bool { return time.Now().After(s.retryAt) && isClosed(s.reaped) }
+
+// cannotBeRetried reports whether a GPU's first hang has kept its worker in the
+// kernel for so long that it counts as a second.
+func (h *hangTracker) cannotBeRetried(s *suspect) bool {
+	return s.hangs < hangsToBlame && !isClosed(s.reaped) && time.Since(s.retryAt) > h.timings.Call
+}
 
 func (h *hangTracker) retryDelay(hangs int) time.Duration {
 	if hangs < hangsToBlame {

@@ -123,7 +123,8 @@ func write(t testing.TB, path string, content []byte) {
 	}
 }
 
-// Write sets the content of a file in the root.
+// Write sets the content of a file in the root. The module reads three: hsa_fails (1),
+// and hang_node and sdk_lacks_node (the KFD node of a GPU).
 func (r *Root) Write(name, content string) {
 	r.t.Helper()
 	write(r.t, filepath.Join(r.Path, name), []byte(content))

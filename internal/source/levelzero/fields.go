@@ -37,8 +37,8 @@ var readers = map[field.ID]reader{
 	field.MemoryFree:   {modules, memoryUse(func(m memoryState) uint64 { return m.Free }), sum, false},
 
 	field.Utilization:        {workEngines, (*Source).busy, meanOfTiles, true},
-	field.EncoderUtilization: {func(u *sysmanGPU) partList { return u.engines.pick(engineEncode) }, (*Source).busy, meanOfTiles, true},
-	field.DecoderUtilization: {func(u *sysmanGPU) partList { return u.engines.pick(engineDecode) }, (*Source).busy, meanOfTiles, true},
+	field.EncoderUtilization: {videoEngines(engineEncode), (*Source).busy, meanOfTiles, true},
+	field.DecoderUtilization: {videoEngines(engineDecode), (*Source).busy, meanOfTiles, true},
 }
 
 // identities are the fields that the device itself holds.
@@ -70,6 +70,17 @@ func workEngines(u *sysmanGPU) partList {
 		return u.engines.pick(engineAll)
 	}
 	return f
+}
+
+// videoEngines are the encoders or the decoders. Newer drivers list only codecs,
+// which do both, so that the two fields then give the same figure.
+func videoEngines(kind uint32) func(*sysmanGPU) partList {
+	return func(u *sysmanGPU) partList {
+		if own := u.engines.pick(kind); own.parts != nil {
+			return own
+		}
+		return u.engines.pick(engineCodec)
+	}
 }
 
 // value is absent if any part's is. Every part is read even so, to give each rateMeter its base.
@@ -186,7 +197,10 @@ func (s *Source) memory(p *part, then func(memoryState) source.Value) source.Val
 	state := memoryState{Type: typeMemoryState}
 	if r := call(s.api.Memory, p.handle, &state); r != success {
 		return r.absent()
-	} else if state.Size == 0 {
+	}
+	// Level Zero has deprecated this size, so a driver may leave it out.
+	state.Size = cmp.Or(state.Size, p.size)
+	if state.Size == 0 || p.size != 0 && state.Size > p.size {
 		return noReading
 	}
 	return then(state)

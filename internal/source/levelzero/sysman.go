@@ -30,6 +30,9 @@ type Source struct {
 // sysmanGPU is a GPU with its parts.
 type sysmanGPU struct {
 	device.Device
+	handle                                     handle
+	tiles                                      uint32
+	hasParts                                   bool
 	domains, sensors, clocks, modules, engines partList
 }
 
@@ -142,19 +145,39 @@ func (s *Source) add(h handle) error {
 	d.Serial = text(p.Serial[:])
 	d.PartNumber = text(p.Board[:])
 	d.Driver = text(p.Driver[:])
-	u := &sysmanGPU{
-		Device:  d,
-		domains: a.widestDomains(enumerate(h, a.PowerDomains, a.describeDomain), p.Tiles),
-		sensors: enumerate(h, a.Sensors, describeBy(a.SensorProperties, typeSensor)),
-		clocks:  enumerate(h, a.Clocks, describeBy(a.ClockProperties, typeClock)),
-		modules: enumerate(h, a.Modules, a.describeMemory),
-		engines: enumerate(h, a.Engines, describeBy(a.EngineProperties, typeEngine)),
-	}
-	if total := readers[field.MemoryTotal].value(s, u); total.Present() {
-		u.MemoryBytes = uint64(total.Int())
-	}
-	s.gpus[d.Key] = u
+	s.gpus[d.Key] = &sysmanGPU{Device: d, handle: h, tiles: p.Tiles}
 	return nil
+}
+
+// SetDevices takes the daemon's devices, to learn which are hung.
+func (s *Source) SetDevices(devices []device.Device) {
+	for _, d := range devices {
+		if u := s.gpus[d.Key]; u != nil {
+			u.Hung = d.Hung
+		}
+	}
+}
+
+// findParts asks each GPU for its parts, once, unless it is hung.
+func (s *Source) findParts(ctx context.Context) {
+	a := s.api
+	for i, d := range s.description.Devices {
+		u := s.gpus[d.Key]
+		if u.Hung || u.hasParts {
+			continue
+		}
+		source.ReportProgress(ctx, source.Progress{GPU: u.PCI})
+		u.domains = a.widestDomains(enumerate(u.handle, a.PowerDomains, a.describeDomain), u.tiles)
+		u.sensors = enumerate(u.handle, a.Sensors, describeBy(a.SensorProperties, typeSensor))
+		u.clocks = enumerate(u.handle, a.Clocks, describeBy(a.ClockProperties, typeClock))
+		u.modules = enumerate(u.handle, a.Modules, a.describeMemory)
+		u.engines = enumerate(u.handle, a.Engines, describeBy(a.EngineProperties, typeEngine))
+		u.hasParts = true
+		if total := readers[field.MemoryTotal].value(s, u); total.Present() {
+			s.description.Devices = slices.Clone(s.description.Devices)
+			s.description.Devices[i].MemoryBytes = uint64(total.Int())
+		}
+	}
 }
 
 // Describe reports what Sysman had at its start.
@@ -176,11 +199,13 @@ func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 }
 
 // Read asks Sysman for each pair.
-func (s *Source) Read(_ context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
+func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
 	if s.description.State != source.Ready {
 		return dst, errors.New(s.description.Detail)
 	}
+	s.findParts(ctx)
 	for _, pair := range pairs {
+		source.ReportProgress(ctx, source.Progress{GPU: pair.Device.PCI})
 		dst = append(dst, source.Sample{Pair: pair, Value: s.read(pair)})
 	}
 	return dst, nil
@@ -208,4 +233,6 @@ func (s *Source) read(pair source.Pair) source.Value {
 }
 
 // Capabilities implements source.Component.
-func (s *Source) Capabilities() source.Capabilities { return source.Capabilities{Source: s} }
+func (s *Source) Capabilities() source.Capabilities {
+	return source.Capabilities{Source: s, SetDevices: s.SetDevices, Start: s.findParts}
+}

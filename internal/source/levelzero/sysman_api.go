@@ -73,6 +73,7 @@ const (
 	engine3D               = 10
 	engineAllRenderCompute = 11
 	engineAllRender        = 12
+	engineCodec            = 14
 	engineAll3D            = 13
 )
 

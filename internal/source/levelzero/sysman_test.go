@@ -228,3 +228,14 @@ func TestACounterOfAnyWidthGivesTheTrueRateOrNone(t *testing.T) {
 		}
 	}
 }
+
+func TestANewerDriversCodecsAndMemoryAreRead(t *testing.T) {
+	double := zetest.Build(t)
+	double.Set("codecs", 1)
+	double.Set("no_size", 1)
+	s := sysman(t, double)
+	expect(t, s, tiled, values{field.MemoryTotal: gib(128), field.MemoryUsed: gib(12), field.MemoryFree: gib(116)})
+	expect(t, s, arc, values{field.DecoderUtilization: pending, field.MemoryUsed: unsupported})
+	double.Set("ms", 3000)
+	expect(t, s, arc, values{field.DecoderUtilization: "30", field.EncoderUtilization: "30"})
+}

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "faults.h"
+#include "sdk.h"
 
 #define WEAK __attribute__((weak))
 WEAK int amdsmi_get_socket_handles(uint32_t*, void**);
@@ -37,10 +38,37 @@ static gpu_t* look_up(uint32_t index) {
   for (int i = 0, place = 0; i < count && !gpus[i].kfd_fails; i++) {
     place = i && gpus[i - 1].socket == gpus[i].socket ? place + 1 : 0;
     int partitioned = place || (i + 1 < count && gpus[i + 1].socket == gpus[i].socket);
+    if (gpus[i].node == setting("sdk_lacks_node")) continue;
     if (partitioned && index == (1u << 27 | place << 11 | gpus[i].socket)) return &gpus[i];
     if (release >= 714 ? index == i : !place && index == gpus[i].socket) return &gpus[i];
   }
   return agent(0);
+}
+
+/* The real module has this from the SDK that it links. */
+int rocprofiler_query_available_agents(int version, rocprofiler_query_available_agents_cb_t callback, size_t size, void* user_data) {
+  static rocprofiler_agent_v0_t agents[MAX_GPUS + 1] = {{.type = AGENT_CPU}};
+  const void* list[MAX_GPUS + 1] = {&agents[0]};
+  size_t n = 1;
+  if (version != AGENT_INFO_VERSION_0 || size > sizeof *agents) return 1;
+  for (int i = 0; i < count; i++) {
+    if (gpus[i].node == setting("sdk_lacks_node")) continue;
+    agents[n] = (rocprofiler_agent_v0_t){.type = AGENT_GPU, .gpu_id = gpus[i].gpu_id};
+    list[n] = &agents[n];
+    n++;
+  }
+  return callback(version, list, n, user_data);
+}
+
+static int is_rate(uint32_t id) { return id >= 806 && id <= 810; }
+
+/* From 7.2 a value depends on what else is in its call. */
+static void share_call(rdc_field_value* v, rdc_gpu_field_t* fields, uint32_t n) {
+  int long_window = 0;
+  for (uint32_t i = 0; i < n; i++) long_window |= fields[i].field_id == 853;
+  /* A rate is divided by the time of all passes; here each field takes one. */
+  if (release >= 702 && release < 1003 && is_rate(v->field_id)) v->value.dbl /= n;
+  if (release >= 1003 && long_window && v->field_id >= 801 && v->field_id <= 803) v->value.dbl *= 5;
 }
 
 static uint32_t last_field(void) {
@@ -57,7 +85,8 @@ static void sample(rdc_gpu_field_t f, rdc_field_value* v) {
   v->value.dbl = 1000.0 * g->node + id;
 
   if (id >= 806 && id <= 810 && release && (release < 700 || release >= 714)) v->value.dbl /= 1000;
-  if (id >= 815 && id <= 817 && release >= 714) v->value.dbl /= 100;
+  if (id >= 815 && id <= 817 && release >= 1003) v->value.dbl /= 100;
+  if (id >= 814 && id <= 817 && release && release < 1003) v->value.dbl /= 1e4;
   if (id == 854 || id == 300) {
     v->type = INTEGER;
     v->value.l_int = id == 854 ? g->gpu_id : 1000 * g->node + id;
@@ -169,6 +198,11 @@ rdc_status_t rdc_telemetry_fields_value_get(rdc_gpu_field_t* fields, uint32_t n,
   note("get", fields, n);
   if (!started) return RDC_ST_FAIL_LOAD_MODULE;
   rdc_status_t status = misbehave("get");
+  /* The newest release starts HSA once, and reports a failure for the rest of its life. */
+  static int hsa_failed = -1;
+  if (hsa_failed < 0) hsa_failed = setting("hsa_fails");
+  if (hsa_failed) return RDC_ST_FAIL_LOAD_MODULE;
+  while (look_up(fields[0].gpu_index)->node == setting("hang_node") && fields[0].gpu_index != 1023) sleep(1);
   while (release && n >= 18) sleep(1);
   if (is("slow")) usleep(10000 * n);
 
@@ -182,6 +216,7 @@ rdc_status_t rdc_telemetry_fields_value_get(rdc_gpu_field_t* fields, uint32_t n,
       values[batch].field_value.field_id = f.field_id;
       values[batch].field_value.status = RDC_ST_OK;
       sample(f, &values[batch].field_value);
+      share_call(&values[batch].field_value, fields, n);
       if (is("garbage")) garble(&values[batch]);
     }
     status = hand_over((delivery_t){callback, values, batch, user_data});

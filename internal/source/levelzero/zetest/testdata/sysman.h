@@ -85,6 +85,7 @@ ze_result_t zesTemperatureGetProperties(zes_temp_handle_t h, zes_temp_properties
 
 ze_result_t zesTemperatureGetState(zes_temp_handle_t h, double *celsius) {
   READ();
+  while (OWNER->bus == control("hang_bus", -1)) pause();
   *celsius = !control("nonsense", 0) ? PART->value : PART->kind == ZES_TEMP_SENSORS_GPU ? 0 : 255;
   return ZE_RESULT_SUCCESS;
 }
@@ -112,13 +113,17 @@ ze_result_t zesMemoryGetState(zes_mem_handle_t h, zes_mem_state_t *s) {
   READ();
   BLANK(s, ZES_STRUCTURE_TYPE_MEM_STATE);
   s->size = OWNER->memory - GiB;
+  if (control("no_size", 0)) s->size = OWNER->memory;
   s->free = control("nonsense", 0) ? UINT64_MAX : control("all_free", 0) ? s->size : s->size - PART->value * GiB;
+  if (control("no_size", 0)) s->size = 0;
   return ZE_RESULT_SUCCESS;
 }
 
 ze_result_t zesEngineGetProperties(zes_engine_handle_t h, zes_engine_properties_t *p) {
   BLANK(p, ZES_STRUCTURE_TYPE_ENGINE_PROPERTIES);
   PLACE(p), p->type = PART->kind;
+  int video = p->type == ZES_ENGINE_GROUP_MEDIA_DECODE_SINGLE || p->type == ZES_ENGINE_GROUP_MEDIA_ENCODE_SINGLE;
+  if (video && control("codecs", 0)) p->type = 14; // ZES_ENGINE_GROUP_MEDIA_CODEC_SINGLE, which is newer than this header
   return ZE_RESULT_SUCCESS;
 }
 

@@ -12,6 +12,7 @@
  *   spike   the milliwatts of one sample in each reading of the ring
  *   energy  millijoules
  *   extra   how many more desktop GPUs there are, from bus 7 on; up to 6
+ *   no_server  1 leaves GPU 0 out
  *   hang    the bus of a GPU whose temperature is never answered; -1 for every GPU
  *   hang_handle  1 if getting that GPU's handle hangs too
  *
@@ -76,9 +77,10 @@ const char *nvmlErrorString(nvmlReturn_t r) {
 
 nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned size) { TEXT("580.1.2"); }
 nvmlReturn_t nvmlSystemGetNVMLVersion(char *text, unsigned size) { TEXT("13.580.1.2"); }
-nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *n) { *n = 2 + control("extra", 0); return NVML_SUCCESS; }
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *n) { *n = 2 + control("extra", 0) - control("no_server", 0); return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned i, nvmlDevice_t *d) {
+	i += control("no_server", 0);
 	if (i > 1 + control("extra", 0)) return NVML_ERROR_INVALID_ARGUMENT;
 	if (control("hang_handle", 0)) hang_if_asked(&gpus[i]);
 	if (i == 0 && control("lost", 0)) return NVML_ERROR_GPU_IS_LOST;
@@ -90,7 +92,7 @@ nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *d) {
 	unsigned domain, bus;
 	if (sscanf(id, "%x:%x:", &domain, &bus) != 2) return NVML_ERROR_INVALID_ARGUMENT;
 	for (unsigned i = 0; i < sizeof gpus / sizeof *gpus; i++)
-		if (gpus[i].bus == bus && gpus[i].server == domain) return nvmlDeviceGetHandleByIndex_v2(i, d);
+		if (gpus[i].bus == bus && gpus[i].server == domain) return nvmlDeviceGetHandleByIndex_v2(i - control("no_server", 0), d);
 	return NVML_ERROR_NOT_FOUND;
 }
 
