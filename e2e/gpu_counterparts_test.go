@@ -52,6 +52,14 @@ func anyReason(names ...string) counterpart {
 	})
 }
 
+// oneOf is for what nvidia-smi gives in words.
+func oneOf(path string, numbers map[string]float64) counterpart {
+	return derived(1, 0, func(s smi) (float64, bool) {
+		n, ok := numbers[s[path]]
+		return n, ok
+	})
+}
+
 func linkSpeed(path string) counterpart {
 	return derived(1000, 0, func(s smi) (float64, bool) {
 		speed, ok := map[string]float64{"1": 2.5, "2": 5, "3": 8, "4": 16, "5": 32, "6": 64}[s[path]]
@@ -133,8 +141,14 @@ func counterparts() map[field.ID]counterpart {
 		field.ThrottledPower:   anyReason("sw_power_cap", "hw_power_brake_slowdown"),
 		field.ThrottledThermal: anyReason("sw_thermal_slowdown", "hw_thermal_slowdown"),
 		field.ThrottledOther:   anyReason("hw_slowdown"),
+		field.ThrottledBrake:   anyReason("hw_power_brake_slowdown"),
 		field.ThrottledTime[0]: near(counters+"sw_power_cap", 1000, 3e5, 0),
 		field.ThrottledTime[1]: near(counters+"sw_therm_slowdown", 1000, 3e5, 0),
+
+		field.RecoveryAction:        oneOf("gpu_recovery_action", map[string]float64{"None": 0, "Reset": 1, "Reboot": 2, "Drain P2P": 3, "Drain and Reset": 4}),
+		field.SRAMThresholdExceeded: exact("ecc_errors/aggregate/sram_threshold_exceeded", 1),
+		field.FabricState:           oneOf("fabric/state", map[string]float64{"Not Started": 1, "In Progress": 2, "Completed": 3}),
+		field.FabricStatus:          oneOf("fabric/status", map[string]float64{"Success": 0}),
 
 		field.EngineActive:         averaged("gract", 0.01, 2, 0),
 		field.MultiprocessorActive: averaged("smutil", 1, 2, 0),
@@ -144,6 +158,18 @@ func counterparts() map[field.ID]counterpart {
 		field.PipeActive[0]:        averaged("fp16", 1, 2, 0),
 		field.PipeActive[1]:        averaged("fp32", 1, 2, 0),
 		field.PipeActive[2]:        averaged("fp64", 1, 2, 0),
+	}
+	trueOrFalse := map[string]float64{"False": 0, "True": 1}
+	for row, c := range []counterpart{
+		oneOf("fabric/health/bandwidth", map[string]float64{"Full": 0, "Degraded": 1}),
+		oneOf("fabric/health/route_recovery_in_progress", trueOrFalse),
+		oneOf("fabric/health/route_unhealthy", trueOrFalse),
+		oneOf("fabric/health/access_timeout_recovery", trueOrFalse),
+		oneOf("fabric/health/incorrect_configuration", map[string]float64{"None": 0}),
+		oneOf("fabric/health/summary", map[string]float64{"Healthy": 0, "Unhealthy": 1, "Limited Capacity": 0}),
+		oneOf("fabric/health/summary", map[string]float64{"Healthy": 0, "Unhealthy": 0, "Limited Capacity": 1}),
+	} {
+		all[field.FabricFault[row]] = c
 	}
 	all[field.RetiredPagesAlias] = all[field.RetiredPages]
 	return all
