@@ -129,6 +129,9 @@ type Traits struct {
 	// OtherThrottleIsBrake is set if a slowdown for neither power nor heat is one
 	// that the board or the chassis forced.
 	OtherThrottleIsBrake bool
+	// SilentReset is set if a reset logs nothing, and shows only in that the energy and
+	// ECC counts start again from 0.
+	SilentReset bool
 	// ComputeDies and Decoders count those of the whole chip, which its partitions
 	// share. They are 0 if unknown.
 	ComputeDies, Decoders uint32

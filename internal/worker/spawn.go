@@ -78,6 +78,8 @@ var parentThread = sync.OnceValue(func() chan<- func() {
 	jobs := make(chan func())
 	go func() {
 		runtime.LockOSThread()
+		// Only the daemon reads the kernel log. Capabilities are per thread, and workers inherit this one's.
+		_ = unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_LOWER, unix.CAP_SYSLOG, 0, 0)
 		for job := range jobs {
 			job()
 		}

@@ -19,7 +19,10 @@ func verdictReaders() map[field.ID]reader {
 		field.RecoveryAction:        scaled(1, byID(recoveryAction, 0)),
 		field.SRAMThresholdExceeded: scaled(1, sramThresholdExceeded),
 		field.FabricState:           scaled(1, ofFabric(func(f fabricInfo) (int64, bool) { return int64(f.State), true })),
-		field.FabricStatus:          scaled(1, ofFabric(func(f fabricInfo) (int64, bool) { return int64(f.Status), f.State == field.FabricCompleted })),
+		field.FabricStatus: scaled(1, ofFabric(func(f fabricInfo) (int64, bool) {
+			// A GH200 with no switch says "completed" and "not supported".
+			return int64(f.Status), f.State == field.FabricCompleted && f.Status != notSupported
+		})),
 	}
 	for row, name := range field.FabricFaults {
 		all[field.FabricFault[row]] = scaled(1, ofFabric(func(f fabricInfo) (int64, bool) {
