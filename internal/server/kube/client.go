@@ -1,8 +1,8 @@
 // Package kube tells Kubernetes of the node's health, as a condition and a taint.
 //
 // It uses only client-go's transport, which handles TLS and the rotating token.
-// The packages above that one build their type registries as the program starts,
-// which would cost memory in the daemon and in every worker, on every node.
+// The packages above that one are several times its size, and build their type
+// registries at the start of the daemon and of every worker, on every node.
 package kube
 
 import (
