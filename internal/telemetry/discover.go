@@ -10,14 +10,17 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
 // ErrPaused is why Discover fails during a pause.
 var ErrPaused = errors.New("the daemon is paused, and discovery would open its GPUs; end the pause first")
 
-// maxFindings bounds what Findings returns.
+// maxFindings bounds the findings of the sources and of Options.Inspect.
 const maxFindings = 256
+
+var findingsLimit = limit.Limit{Name: "findings", Fix: "fix those that are shown"}
 
 // Discover has every probe look again, and starts the workers that were put off. It
 // returns once Devices, Sources and
@@ -52,9 +55,19 @@ func (e *Engine) Discover(ctx context.Context) error {
 	return nil
 }
 
-// Findings returns what the sources and Options.Inspect have noticed, the
-// gravest first. Callers do not modify the result.
+// Findings returns what the sources and Options.Inspect have noticed, and the
+// limits that were reached of late, the gravest first.
 func (e *Engine) Findings() []source.Finding {
+	findings := slices.Concat(e.inspected(), e.Limits().Findings())
+	slices.SortStableFunc(findings, bySeverity)
+	return findings
+}
+
+func bySeverity(a, b source.Finding) int {
+	return slices.Index(severityOrder, a.Severity) - slices.Index(severityOrder, b.Severity)
+}
+
+func (e *Engine) inspected() []source.Finding {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.findings
@@ -107,16 +120,19 @@ func (e *Engine) inspect(descriptions []source.Description) {
 	for _, d := range descriptions {
 		all = append(all, d.Findings...)
 	}
-	slices.SortStableFunc(all, func(a, b source.Finding) int {
-		return slices.Index(severityOrder, a.Severity) - slices.Index(severityOrder, b.Severity)
-	})
+	slices.SortStableFunc(all, bySeverity)
 	for _, f := range all {
-		if len(findings) < maxFindings && !slices.Contains(findings, f) {
-			findings = append(findings, f)
+		if slices.Contains(findings, f) {
+			continue
 		}
+		if len(findings) == maxFindings {
+			e.Limits().Reached(findingsLimit, "there are more than %d findings, and the least grave are left out", maxFindings)
+			break
+		}
+		findings = append(findings, f)
 	}
 	for _, f := range findings {
-		if !slices.Contains(e.Findings(), f) {
+		if !slices.Contains(e.inspected(), f) && !e.Limits().Observe(f) {
 			e.opts.Log.Log(findingLevels[f.Severity], "finding", zap.String("code", f.Code), zap.String("text", f.Text), zap.String("fix", f.Fix))
 		}
 	}

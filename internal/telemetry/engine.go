@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/tick"
 )
@@ -46,7 +47,9 @@ type Options struct {
 	Inspect func([]source.Description) []source.Finding
 	// WallClock is time.Now by default.
 	WallClock func() time.Time
-	Log       *zap.Logger
+	// Limits is told of the limits that are reached. By default it is one of the engine's own.
+	Limits *limit.Reporter
+	Log    *zap.Logger
 }
 
 // Engine samples what is watched. Its methods are safe for concurrent use.
@@ -88,6 +91,9 @@ type Engine struct {
 // New returns an engine over components, the most preferred first.
 func New(opts Options, components ...source.Component) *Engine {
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	if opts.Limits == nil {
+		opts.Limits = limit.NewReporter(opts.Log)
+	}
 	if opts.WallClock == nil {
 		opts.WallClock = time.Now
 	}
@@ -117,6 +123,9 @@ func New(opts Options, components ...source.Component) *Engine {
 	e.pause.init(opts, workers)
 	return e
 }
+
+// Limits returns where the parts around the engine report the limits that they reach.
+func (e *Engine) Limits() *limit.Reporter { return e.opts.Limits }
 
 // Components returns what the engine runs, the most preferred first, for making calls.
 func (e *Engine) Components() []source.Component {

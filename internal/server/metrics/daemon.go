@@ -18,6 +18,7 @@ var (
 	historyBytes = gauge("rdcd_history_bytes", "Memory that kept samples take.")
 	evicted      = counter("rdcd_history_evicted_samples_total", "Samples that the memory cap removed before their time.")
 	dropped      = counter("rdcd_subscriber_dropped_samples_total", "Samples that slow subscribers lost.")
+	limitReached = counter("rdcd_limit_reached_total", "Times that a limit refused or cut something; rdcd status says what.")
 
 	sourceState    = gauge("rdcd_source_state", "1 for the state that a source is in, and 0 for the others.")
 	sourceRestarts = counter("rdcd_source_restarts_total", "Times that a source's worker was started again after a failure.")
@@ -39,6 +40,9 @@ func (x *Exporter) addDaemon(p *page) {
 	p.add(historyBytes, x.fixed, float64(stats.HistoryBytes))
 	p.add(evicted, x.fixed, float64(stats.Evicted))
 	p.add(dropped, x.fixed, float64(stats.Dropped))
+	for _, c := range x.engine.Limits().Counts() {
+		p.add(limitReached, x.fixed.with("limit", valid(c.Name)), float64(c.Times))
+	}
 	sources := x.engine.Sources()
 	for i := range sources {
 		addSource(p, x.fixed, &sources[i])
