@@ -71,12 +71,17 @@ type Event struct {
 	Remedy Remedy
 	// Recovered is set if the event shows that a reset of the whole GPU has succeeded.
 	Recovered bool
+	// SetsRecoveryAction is set if it tells of a change of field.RecoveryAction.
+	SetsRecoveryAction bool
 	// NodeWide is set if it concerns no single GPU. Device is then the switch that
 	// reported it, or zero.
 	NodeWide bool
 	// Past marks a record from before the daemon started. It is listed with the
 	// time at which it happened, but is not counted.
 	Past bool
+	// Record is the number of its record in the kernel log, from 1 at each boot. It is 0
+	// for an event from elsewhere.
+	Record uint64
 	// Count is how many occurrences it stands for. Zero means one.
 	Count uint64
 	// Source names the source that saw it. What two sources see counts once.

@@ -185,6 +185,7 @@ func (f *follower) handle(r record) {
 	}
 	for _, event := range f.matcher.match(r) {
 		event.Source = Name
+		event.Record = r.sequence + 1
 		event.Past = f.past
 		if f.past {
 			event.Time = wallTime(r.uptime)

@@ -50,6 +50,7 @@ func Event(code uint64, text string) source.Event {
 	case code == actionChanged:
 		if change := actionChange.FindStringSubmatch(text); change != nil {
 			e = cmp.Or(actions[change[2]], unlisted)
+			event.SetsRecoveryAction = true
 			event.Recovered = actions[change[1]].remedy == reset && e.impact == source.ImpactNone
 		}
 	}
