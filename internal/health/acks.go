@@ -30,7 +30,7 @@ func ackKey(subject, rule string) string { return subject + " " + rule }
 
 func (a *acks) covers(subject string, f *Fault) bool {
 	accepted, ok := a.active[ackKey(subject, f.Rule)]
-	if ok && f.Level > accepted.Level {
+	if ok && (f.Level > accepted.Level || f.lastEvent.After(accepted.Time)) {
 		a.expire(subject, f.Rule)
 		return false
 	}
@@ -64,7 +64,8 @@ func (m *Monitor) Acknowledge(gpu *device.Address, rule, by string) ([]Fault, er
 	}
 	accepted := map[string]ack{}
 	for i := range faults {
-		accepted[ackKey(subject, faults[i].Rule)], faults[i].Acknowledged = ack{faults[i].Level, time.Now(), by}, true
+		accepted[ackKey(subject, faults[i].Rule)] = ack{faults[i].Level, report.Time, by}
+		faults[i].Acknowledged = true
 	}
 	err := m.opts.Store.Update(func(tx *state.Tx) error {
 		for key, a := range accepted {

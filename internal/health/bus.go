@@ -2,7 +2,6 @@ package health
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/device/pci"
+	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
 // The PCI bus shows the GPUs that no source has found. A read of sysfs can block
@@ -39,8 +39,8 @@ func readBus(hostRoot string) busState {
 		return busState{}
 	}
 	bus := busState{gpus: pci.GPUs(hostRoot)}
-	text, _ := os.ReadFile(filepath.Join(hostRoot, "proc/uptime"))
-	word, _, _ := strings.Cut(string(text), " ")
+	text, _ := sysfs.ReadText(filepath.Join(hostRoot, "proc/uptime"))
+	word, _, _ := strings.Cut(text, " ")
 	if seconds, err := strconv.ParseFloat(word, 64); err == nil {
 		bus.bootEnds = time.Now().Add(bootTime - time.Duration(seconds)*time.Second)
 	}

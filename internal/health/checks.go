@@ -1,82 +1,86 @@
 package health
 
 import (
-	"fmt"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// outcome is what a check found. With evidence it is a fault.
-type outcome struct {
-	// known is set if the GPU has what the check needs.
-	known    bool
-	evidence string
-	// level rises when the fault gets worse, which ends an acknowledgement.
-	level float64
-}
-
-// when returns a fault with the formatted evidence if a condition holds and is known.
-func when(holds, known bool, level float64, format string, args ...any) outcome {
-	if !holds || !known {
-		return outcome{known: known}
-	}
-	return outcome{known: true, level: level, evidence: fmt.Sprintf(format, args...)}
-}
-
-func (r *rule) apply(e *evidence) outcome {
-	if r.check != nil {
-		return r.check(e)
-	}
-	seen := e.events[r.name]
-	if seen == nil {
-		return outcome{}
-	}
-	span := r.span(e.limits)
-	n, last := seen.within(e.now, span)
-	if r.tolerated != nil {
-		return when(n > r.tolerated(e.limits), n > 0, 0, "%.0f in the last %v; the latest: %s", n, short(span), seen.message)
-	}
-	return when(true, n > 0, float64(last.UnixMilli()), "%.0f in the last %v; the latest: %s", n, short(span), seen.message)
-}
-
-var trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
-
-// short is a duration that prints 1m0s as 1m, and 1h0m0s as 1h.
-type short time.Duration
-
-func (d short) String() string { return trailingZeros.Replace(time.Duration(d).String()) }
+const lostEvidence = "it has fallen off the bus, or lost its driver"
 
 func lost(e *evidence) outcome {
-	return when(e.Lost, !e.lossUnconfirmed, 0, "it has fallen off the bus, or lost its driver")
+	if e.Lost && !e.lossUnconfirmed {
+		return faulty(0, lostEvidence)
+	}
+	return outcome{known: !e.lossUnconfirmed}
 }
 
 func notAnswering(e *evidence) outcome {
-	timeout := e.limits.Silence
-	if slices.ContainsFunc(livenessFields, func(id field.ID) bool { return !e.value(id).Present() && e.value(id).Reason() == source.Busy }) {
-		timeout = e.limits.Reset
+	if e.Hung && !e.Lost {
+		return faulty(0, "calls about it hang the vendor's library, which answers for the other GPUs")
 	}
 	if e.answers() || e.Lost {
 		return outcome{known: true}
 	}
-	// Until it is known either way, an earlier failure stands.
-	silent := e.answered && e.isSilent() && e.now.Sub(e.silentSince) >= timeout
-	return when(silent, silent, 0, "no sensor has answered for over %v (%s)", short(timeout), e.whyUnknown())
+	timeout := e.limits.Silence
+	if slices.ContainsFunc(livenessFields, func(id field.ID) bool { return e.isAbsent(id, source.Busy) }) {
+		timeout = e.limits.Reset
+	}
+	if e.answered && e.isSilent() && e.now.Sub(e.silentSince) >= timeout {
+		return faulty(0, "no sensor has answered for over %v (%s)", short(timeout), e.whyUnknown())
+	}
+	return outcome{} // until it is known either way, an earlier failure stands
+}
+
+// askedRemedy returns what the driver says the GPU needs.
+func (e *evidence) askedRemedy() (remedy source.Remedy, known bool) {
+	action, known := e.number(field.RecoveryAction)
+	switch action {
+	case field.RecoveryReset, field.RecoveryDrainAndReset:
+		return source.RemedyReset, known
+	case field.RecoveryReboot:
+		return source.RemedyReboot, known
+	default:
+		return source.RemedyNone, known
+	}
+}
+
+func recoveryRequired(e *evidence) outcome {
+	switch remedy, known := e.askedRemedy(); remedy {
+	case source.RemedyReset:
+		return faulty(1, "the driver asks for a reset of the GPU")
+	case source.RemedyReboot:
+		o := faulty(2, "the driver asks for a reboot of the node")
+		o.action = drainAndReboot
+		return o
+	default:
+		return outcome{known: known}
+	}
+}
+
+func recoveryAdvised(e *evidence) outcome {
+	action, _ := e.number(field.RecoveryAction)
+	switch remedy, known := e.askedRemedy(); {
+	case action == field.RecoveryNone || remedy != source.RemedyNone:
+		return outcome{known: known}
+	case action == field.RecoveryDrainPeers:
+		return faulty(0, "the driver asks that traffic between GPUs be stopped")
+	default:
+		return faulty(0, "the driver asks for recovery action %.0f, which rdcd does not know", action)
+	}
 }
 
 // uncorrectable leaves the errors of the links to their own rule.
 func uncorrectable(e *evidence) outcome {
 	all, known := e.number(field.ECCUncorrectable)
 	onLinks, _ := e.number(linkECC)
-	return when(all > onLinks, known, all-onLinks, "uncorrectable errors since the driver started: %.0f", all-onLinks)
-}
-
-func linkErrors(e *evidence) outcome {
-	n, known := e.number(linkECC)
-	return when(n > 0, known, n, "uncorrectable XGMI errors since the driver started: %.0f", n)
+	if known && all > onLinks {
+		return faulty(all-onLinks, "uncorrectable errors since the driver started: %.0f", all-onLinks)
+	}
+	return outcome{known: known}
 }
 
 func anyOf(what string, ids ...field.ID) func(*evidence) outcome {
@@ -86,26 +90,68 @@ func anyOf(what string, ids ...field.ID) func(*evidence) outcome {
 			n, _ := e.number(id)
 			sum += n
 		}
-		return when(sum > 0, e.has(ids...), sum, "%s: %.0f", what, sum)
+		if sum > 0 {
+			return faulty(sum, "%s: %.0f", what, sum)
+		}
+		return outcome{known: e.has(ids...)}
+	}
+}
+
+func flagged(what string, id field.ID) func(*evidence) outcome {
+	return func(e *evidence) outcome {
+		flag, known := e.number(id)
+		if flag > 0 {
+			return faulty(0, "%s", what)
+		}
+		return outcome{known: known}
 	}
 }
 
 func risen(what string, limit func(Thresholds) float64, id field.ID) func(*evidence) outcome {
 	return func(e *evidence) outcome {
 		n, known := e.rise(id)
-		return when(n > limit(e.limits), known, 0, "%.0f %s in the last %v", n, what, short(e.spanOf(id)))
+		if n > limit(e.limits) {
+			return faulty(0, "%.0f %s in %v", n, what, theLast(e.spanOf(id)))
+		}
+		return outcome{known: known}
 	}
 }
 
 func pagesExhausted(e *evidence) outcome {
 	n, known := e.number(field.RetiredPages)
-	limit, limited := e.number(field.RetiredPageLimit)
-	return when(limited && n >= limit, known, n, "%.0f pages are retired, and the driver gives the GPU up at %.0f", n, limit)
+	limit, _ := e.number(field.RetiredPageLimit)
+	if limit > 0 && n >= limit {
+		return faulty(n, "%.0f pages are retired, and the driver's limit is %.0f", n, limit)
+	}
+	return outcome{known: known}
 }
 
+// manyPages warns where the driver does, unless the operator has set a count.
 func manyPages(e *evidence) outcome {
+	const nearLimit = 0.9
 	n, known := e.number(field.RetiredPages)
-	return when(n > e.limits.RetiredPages, known, n, "%.0f pages are retired", n)
+	limit, _ := e.number(field.RetiredPageLimit)
+	switch {
+	case limit > 0 && n >= nearLimit*limit:
+		return faulty(n, "%.0f pages are retired, and the driver's limit is %.0f", n, limit)
+	case (limit == 0 || e.limits.retiredPagesGiven) && n > e.limits.RetiredPages:
+		return faulty(n, "%.0f pages are retired", n)
+	default:
+		return outcome{known: known}
+	}
+}
+
+// pagesRising takes a single rise for a single fault, which can retire many pages at
+// once, unless the operator has set a count.
+func pagesRising(e *evidence) outcome {
+	n, known := e.rise(field.RetiredPages)
+	if n <= e.limits.NewPages {
+		return outcome{known: known}
+	}
+	if !e.limits.newPagesGiven && e.rises[field.RetiredPages].steps(e.now, e.limits.Hold) < 2 {
+		return outcome{known: true}
+	}
+	return faulty(0, "%.0f pages retired in %v", n, theLast(e.limits.Hold))
 }
 
 // narrow counts only under load, since an idle GPU drops lanes to save power.
@@ -114,51 +160,62 @@ func narrow(e *evidence) outcome {
 	width, known := e.number(field.PCIeWidth)
 	widest, _ := e.number(field.PCIeMaxWidth)
 	load, _ := e.number(field.Utilization)
-	holds := e.heldFor("narrow", known && width < widest && load >= busy, settled)
+	if e.heldFor("narrow", known && width < widest && load >= busy, settled) {
+		return faulty(widest-width, "the link has %.0f of %.0f lanes under load", width, widest)
+	}
 	// On an idle GPU the outcome is unknown, so that an acknowledgement does not expire.
-	return when(holds, known && (holds || width >= widest), widest-width, "the link has %.0f of %.0f lanes under load", width, widest)
-}
-
-// linksDown counts a link that has never been up only if the driver tells unused
-// ports from broken ones. An NVLink with no bridge or switch reads as down too.
-func linksDown(e *evidence) outcome {
-	var down []string
-	for link, id := range field.LinkUp {
-		if up, known := e.number(id); up > 0 {
-			e.linksSeenUp[id] = true
-		} else if known && (e.Traits.LinkPorts > 0 || e.linksSeenUp[id]) {
-			down = append(down, fmt.Sprint(link))
-		}
-	}
-	return when(len(down) > 0, e.has(field.LinkUp...), float64(len(down)), "links that are down: %s", strings.Join(down, ", "))
-}
-
-func thermalThrottling(e *evidence) outcome {
-	if ticks, known := e.rise(field.ThermalResidency, field.HBMResidency, field.RegulatorResidency); known {
-		return when(ticks > 0, true, 0, "slowed down by heat for %.0f firmware ticks in the last %v", ticks, short(e.limits.Window))
-	}
-	now, known := e.number(field.ThrottledThermal)
-	return when(e.heldRecently("hot", now > 0), known, 0, "slowed down by heat in the last %v", short(e.limits.Window))
+	return outcome{known: known && width >= widest}
 }
 
 func overheating(e *evidence) (o outcome) {
 	for _, sensor := range field.LimitedTemperatures {
 		value, _ := e.number(sensor.Value)
-		critical, known := e.number(sensor.Critical)
-		o = when(known && value >= critical, o.known || e.has(sensor.Value), 0, "the %s is at %.0f °C, and %.0f °C is critical", sensor.Name, value/1000, critical/1000)
-		if o.evidence != "" {
-			break
+		critical, _ := e.number(sensor.Critical)
+		if critical > 0 && value >= critical {
+			return faulty(0, "the %s is at %.0f °C, and %.0f °C is critical", sensor.Name, value/1000, critical/1000)
 		}
+		o.known = o.known || e.has(sensor.Value)
 	}
 	return o
 }
 
-// powerBrake is a slowdown that the board or the chassis forces on the GPU.
-func powerBrake(e *evidence) outcome {
-	ticks, known := e.rise(field.ProchotResidency)
-	if e.Traits.OtherThrottleIsBrake {
-		ticks, known = e.number(field.ThrottledOther)
-		return when(e.heldRecently("braked", ticks > 0), known, 0, "slowed down by the hardware in the last %v", short(e.limits.Window))
+var (
+	thermalThrottling = throttled("throttled by heat", field.ThrottledThermal, field.ThermalResidency, field.HBMResidency, field.RegulatorResidency)
+	powerBrake        = throttled("throttled by the board or the chassis", field.ThrottledBrake, field.ProchotResidency)
+)
+
+func powerCapped(e *evidence) outcome {
+	ticks, known := e.rise(field.PowerResidency)
+	return e.throttledFor("held at its power cap", ticks > 0, known, ticks*e.tickSeconds)
+}
+
+// throttled goes by the firmware's counts of ticks if there are any, or else by samples of a flag.
+func throttled(what string, flag field.ID, residencies ...field.ID) func(*evidence) outcome {
+	return func(e *evidence) outcome {
+		var ticks float64
+		for _, id := range residencies {
+			n, _ := e.rise(id)
+			ticks = max(ticks, n) // the reasons overlap
+		}
+		if ticks > 0 || e.has(residencies...) {
+			return e.throttledFor(what, ticks > 0, true, ticks*e.tickSeconds)
+		}
+		seconds, _ := e.rise(flag)
+		return e.throttledFor(what, seconds > 0, e.has(flag), seconds)
 	}
-	return when(ticks > 0, known, 0, "slowed down by an outside signal for %.0f firmware ticks in the last %v", ticks, short(e.limits.Window))
+}
+
+// throttledFor takes 0 seconds for a time that is not known.
+func (e *evidence) throttledFor(what string, holds, known bool, seconds float64) outcome {
+	window := e.limits.Window
+	switch {
+	case !holds:
+		return outcome{known: known}
+	case seconds == 0:
+		return faulty(0, "%s at times in %v", what, theLast(window))
+	case seconds < 1:
+		return faulty(0, "%s for under a second of %v", what, theLast(window))
+	default:
+		return faulty(0, "%s for %.0f s of %v", what, math.Min(seconds, window.Seconds()), theLast(window))
+	}
 }

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,17 +17,21 @@ var livenessFields = []field.ID{field.Temperature, field.Power, field.Utilizatio
 
 // risingFields are the fields whose recent rise is kept.
 var risingFields = []field.ID{
-	field.ECCCorrectable, field.RetiredPages, field.PCIeReplays, field.LinkErrors[1], field.AccumulationCounter,
+	field.ECCCorrectable, field.RetiredPages, field.PCIeReplays, field.LinkErrors[1],
 	field.PowerResidency, field.ThermalResidency, field.HBMResidency, field.RegulatorResidency, field.ProchotResidency,
 }
+
+// timedFlags are the flags for which the seconds that they were set are kept, as their rise.
+var timedFlags = []field.ID{field.ThrottledThermal, field.ThrottledBrake}
 
 var linkECC = field.ECCBlockUncorrectable[slices.Index(field.ECCBlocks, "xgmi_wafl")]
 
 // watchedFields has no field twice.
-var watchedFields = slices.Concat(livenessFields, risingFields, field.LinkUp, field.CriticalTemperature, []field.ID{
-	field.MemoryUsed, field.ECCUncorrectable, linkECC, field.PendingPages, field.UnretirablePages, field.RetiredPageLimit,
+var watchedFields = slices.Concat(livenessFields, risingFields, timedFlags, restartingFields, field.LinkUp, field.FabricFault, field.CriticalTemperature, []field.ID{
+	field.MemoryUsed, field.AccumulationCounter, field.ECCDeferred, linkECC, field.PendingPages, field.UnretirablePages, field.RetiredPageLimit,
 	field.RemapPending, field.RemapFailed, field.PCIeWidth, field.PCIeMaxWidth,
-	field.ThrottledThermal, field.ThrottledOther, field.EdgeTemperature, field.JunctionTemperature, field.MemoryTemperature, field.GPUCriticalTemperature,
+	field.RecoveryAction, field.SRAMThresholdExceeded, field.FabricState, field.FabricStatus,
+	field.EdgeTemperature, field.JunctionTemperature, field.MemoryTemperature, field.GPUCriticalTemperature,
 })
 
 // columns has each watched field's place among a GPU's values.
@@ -38,48 +43,31 @@ var columns = func() map[field.ID]int {
 	return places
 }()
 
-// slidingSum adds up amounts over a sliding span, in a bounded number of steps.
-type slidingSum []step
-
-type step struct {
-	began, last time.Time
-	amount      float64
-}
-
-const maxSteps = 128
-
-func (t *slidingSum) add(now time.Time, amount float64, span time.Duration) {
-	*t = slices.DeleteFunc(*t, func(s step) bool { return now.Sub(s.last) > span })
-	if n := len(*t); n > 0 && now.Sub((*t)[n-1].began) < span/maxSteps {
-		(*t)[n-1].last = now
-		(*t)[n-1].amount += amount
-	} else {
-		*t = append(*t, step{now, now, amount})
-	}
-}
-
-func (t slidingSum) within(now time.Time, span time.Duration) (sum float64, last time.Time) {
-	for _, s := range t {
-		if now.Sub(s.last) <= span {
-			sum += s.amount
-			last = s.last
-		}
-	}
-	return sum, last
-}
-
-// evidence is what is known of one GPU. It outlasts the GPU's loss.
+// evidence is what is known of one GPU, or of the node. It outlasts the GPU's loss.
 type evidence struct {
+	// Slot is nil for the node, and for a GPU that no source has found.
 	*device.Slot
 	now    time.Time
 	limits Thresholds
+	// uuid outlasts the daemon, to tell another board at the same address.
+	uuid string
+	// found is set once a source has listed the GPU while it was on the PCI bus.
+	found bool
+	// booted is set once the host's drivers and services have had time to start.
+	booted bool
 
 	values   []source.Value     // of watchedFields
-	previous map[field.ID]count // of risingFields
-	rises    map[field.ID]*slidingSum
-	events   map[string]*recentEvents // by rule
-	// attributed has when each kind of event was last known to be this GPU's own.
-	attributed map[source.EventKind]time.Time
+	previous map[field.ID]count // of counters
+	rises    map[field.ID]slidingSum
+	// tickSeconds is the length of the firmware's tick, or 0 if that is not known.
+	tickSeconds float64
+	firstTicks  count
+
+	events  map[string]*recentEvents // by rule
+	reports map[source.EventKind]lastReport
+	// asked is the remedy that the driver last asked for, until it withdraws the request.
+	asked   source.Remedy
+	resetAt time.Time
 
 	// lostAt is when the GPU was last found to be lost. The loss is unconfirmed until
 	// a later scan of the bus shows whether another driver has taken the GPU.
@@ -89,64 +77,60 @@ type evidence struct {
 	// answered is set once the GPU has answered. silentSince is when it last stopped.
 	answered    bool
 	silentSince time.Time
-	// By the name of a condition, held has when it began and seen when it was last true.
-	held, seen  map[string]time.Time
-	linksSeenUp map[field.ID]bool
-	workloads   map[job.Workload]time.Time
-	faults      []Fault
+	// held has when each condition began, by its name.
+	held map[string]time.Time
+
+	linksSeenUp         uint64 // a bit for each link
+	linksUp, usualLinks int
+
+	workloads map[job.Workload]time.Time
+	// restored are the faults that the previous daemon saved.
+	faults, restored []Fault
+	// changed is set if there is something to save, and urgent if that cannot wait.
+	changed, urgent bool
 }
 
-// count is a reading of a counter. Those of two sources cannot be compared.
+// count is a reading of a counter. Those of two sources cannot be compared. It is
+// also stored: its JSON names are part of the state's format.
 type count struct {
-	value  int64
-	source string
-}
-
-// recentEvents are the recent events that one rule is about.
-type recentEvents struct {
-	slidingSum
-	message string
+	Value  int64     `json:"value"`
+	Source string    `json:"source"`
+	Time   time.Time `json:"time"`
 }
 
 func newEvidence() *evidence {
 	return &evidence{
-		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]count{}, rises: map[field.ID]*slidingSum{}, events: map[string]*recentEvents{},
-		held: map[string]time.Time{}, seen: map[string]time.Time{}, linksSeenUp: map[field.ID]bool{}, workloads: map[job.Workload]time.Time{},
-		attributed: map[source.EventKind]time.Time{},
+		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]count{}, rises: map[field.ID]slidingSum{},
+		events: map[string]*recentEvents{}, reports: map[source.EventKind]lastReport{},
+		held: map[string]time.Time{}, workloads: map[job.Workload]time.Time{},
 	}
 }
 
+// take takes in a reading of each watched field.
 func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thresholds) {
 	slot := readings[0].Device
 	if slot.Lost && (e.Slot == nil || !e.Lost) {
 		e.lostAt = now
 	}
+	sinceLast := interval
+	if e.Slot != nil {
+		sinceLast = min(now.Sub(e.now), 2*interval)
+	}
 	e.Slot = slot
+	e.uuid = cmp.Or(slot.UUID, e.uuid)
 	e.now = now
 	e.limits = limits
 	for i := range readings {
 		e.values[i] = readings[i].Value
 	}
-	steps := map[field.ID]float64{}
-	for _, id := range risingFields {
-		r := &readings[columns[id]]
-		if !r.Value.Present() {
-			continue
-		}
-		latest := count{r.Value.Int(), r.Source}
-		if before, known := e.previous[id]; known && before.source == latest.source && latest.value > before.value {
-			steps[id] = float64(latest.value - before.value)
-		}
-		e.previous[id] = latest
-	}
-	for id, amount := range steps {
-		if e.rises[id] == nil {
-			e.rises[id] = new(slidingSum)
-		}
-		if !e.isIdleQuirk(id, amount, steps[field.AccumulationCounter]) {
-			e.rises[id].add(now, amount, e.spanOf(id))
+	e.trackRises(readings)
+	for _, id := range timedFlags {
+		if set, _ := e.number(id); set > 0 {
+			e.rises[id] = e.rises[id].add(now, sinceLast.Seconds(), limits.Window)
 		}
 	}
+	e.trackLinks()
+	e.followRestartingCounters(readings)
 	if e.answers() {
 		e.answered = e.answered || e.has(livenessFields...)
 		e.silentSince = time.Time{}
@@ -155,11 +139,71 @@ func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thre
 	}
 }
 
-// isIdleQuirk spots the MI300X firmware that counts an idle GPU as throttled on every tick.
-func (e *evidence) isIdleQuirk(id field.ID, amount, ticks float64) bool {
-	f, _ := field.ByID(id)
+func (e *evidence) trackRises(readings []telemetry.Reading) {
+	ticks := e.advance(&readings[columns[field.AccumulationCounter]])
+	e.measureTick(ticks)
+	for _, id := range risingFields {
+		r := &readings[columns[id]]
+		if amount := e.advance(r); amount > 0 && !e.isThrottledWhileIdle(r.Field, amount, ticks) {
+			e.rises[id] = e.rises[id].add(e.now, amount, e.spanOf(id))
+		}
+	}
+}
+
+// advance returns how much a counter has risen since it was last taken.
+func (e *evidence) advance(r *telemetry.Reading) float64 {
+	if !r.Value.Present() {
+		return 0
+	}
+	before, known := e.previous[r.Field.ID]
+	latest := count{r.Value.Int(), r.Source, r.Time}
+	e.previous[r.Field.ID] = latest
+	if !known || before.Source != latest.Source {
+		return 0
+	}
+	return float64(max(0, latest.Value-before.Value))
+}
+
+// measureTick times the firmware's tick, over the readings through which its count has risen.
+func (e *evidence) measureTick(risen float64) {
+	latest := e.previous[field.AccumulationCounter]
+	first := e.firstTicks
+	if first.Time.IsZero() || first.Source != latest.Source || latest.Value < first.Value {
+		e.firstTicks = latest
+	} else if risen > 0 && latest.Value > first.Value {
+		e.tickSeconds = latest.Time.Sub(first.Time).Seconds() / float64(latest.Value-first.Value)
+	}
+	if e.firstTicks.Time.Add(e.limits.Window).Before(latest.Time) {
+		e.firstTicks = latest
+	}
+}
+
+// isThrottledWhileIdle spots firmware that counts an idle GPU as throttled on every tick.
+func (e *evidence) isThrottledWhileIdle(f *field.Field, amount, ticks float64) bool {
 	busy, known := e.number(field.Utilization)
 	return f.Row.Label == "reason" && known && busy < 5 && ticks > 0 && amount >= 0.99*ticks
+}
+
+// setFaults replaces the faults, and notes how soon a change must be saved. Notes can wait for another change.
+func (e *evidence) setFaults(faults []Fault) {
+	for i := range faults {
+		f := &faults[i]
+		before, held := findFault(e.faults, f.Rule)
+		e.urgent = e.urgent || !held && f.Severity == Fail
+		e.changed = e.changed || isAlarm(*f) && (!held || before.Level != f.Level)
+	}
+	for _, before := range e.faults {
+		if _, holds := findFault(faults, before.Rule); !holds && isAlarm(before) {
+			e.urgent = e.urgent || before.Severity == Fail
+			e.changed = true
+		}
+	}
+	e.faults = faults
+}
+
+func (e *evidence) hasFault(rule string) bool {
+	_, holds := findFault(e.faults, rule)
+	return holds
 }
 
 func (e *evidence) spanOf(id field.ID) time.Duration {
@@ -183,15 +227,14 @@ func (e *evidence) has(ids ...field.ID) bool {
 	return slices.ContainsFunc(ids, func(id field.ID) bool { return e.value(id).Present() })
 }
 
-// rise adds up how much counters have risen lately.
-func (e *evidence) rise(ids ...field.ID) (sum float64, known bool) {
-	for _, id := range ids {
-		if t := e.rises[id]; t != nil {
-			amount, _ := t.within(e.now, e.spanOf(id))
-			sum += amount
-		}
-	}
-	return sum, sum > 0 || e.has(ids...)
+func (e *evidence) isAbsent(id field.ID, reason source.Reason) bool {
+	return !e.value(id).Present() && e.value(id).Reason() == reason
+}
+
+// rise returns how much a counter has risen lately.
+func (e *evidence) rise(id field.ID) (sum float64, known bool) {
+	sum = e.rises[id].within(e.now, e.spanOf(id))
+	return sum, sum > 0 || e.has(id)
 }
 
 // answers reports whether the GPU can be read. A guest with a share of a GPU has no sensors, only memory.
@@ -233,24 +276,4 @@ func (e *evidence) heldFor(name string, holds bool, d time.Duration) bool {
 		e.held[name] = e.now
 	}
 	return holds && e.now.Sub(e.held[name]) >= d
-}
-
-// heldRecently reports whether a condition has held at any time in the window.
-func (e *evidence) heldRecently(name string, holds bool) bool {
-	if holds {
-		e.seen[name] = e.now
-	}
-	return !e.seen[name].IsZero() && e.now.Sub(e.seen[name]) <= e.limits.Window
-}
-
-func (e *evidence) addEvent(event source.Event) {
-	for i := range rules {
-		if r := &rules[i]; r.event != nil && r.event(event) {
-			if e.events[r.name] == nil {
-				e.events[r.name] = new(recentEvents)
-			}
-			e.events[r.name].add(e.now, float64(max(1, event.Count)), r.span(e.limits))
-			e.events[r.name].message = event.Message
-		}
-	}
 }

@@ -56,6 +56,10 @@ type Fault struct {
 	RDCCode uint32
 	// Level rises when the fault gets worse: usually it is a count.
 	Level float64
+
+	// byEvents and lastEvent are those of the rule's outcome.
+	byEvents  bool
+	lastEvent time.Time
 }
 
 // Counts reports whether the fault is an alarm.
@@ -64,7 +68,7 @@ func (f *Fault) Counts() bool { return f.Severity >= Warn && !f.Acknowledged }
 // GPU is the verdict on one GPU.
 type GPU struct {
 	PCI device.Address
-	// Slot is nil for a GPU on the PCI bus that no source has found.
+	// Slot is nil for a GPU that no source has found.
 	Slot   *device.Slot
 	Status Status
 	// Reason says why the status is Unknown.
@@ -86,6 +90,8 @@ type Report struct {
 	Reason string
 	GPUs   []GPU
 	Faults []Fault
+	// BlindSpots say which faults cannot be seen on this node, and why.
+	BlindSpots []string
 }
 
 // Of returns the verdict on a GPU, which is Unknown if there is none yet.

@@ -1,13 +1,18 @@
 package health
 
 import (
-	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/device/pci"
+	"github.com/rdcd/rdcd/internal/source"
 )
+
+// startGrace is how long after its start rdcd may take to see a saved fault again.
+const startGrace = time.Minute
 
 // supportedDrivers are the drivers whose GPUs rdcd should be able to read.
 var supportedDrivers = []string{"amdgpu", "nvidia"}
@@ -20,34 +25,36 @@ func otherDriver(g pci.GPU) (reason string, ok bool) {
 	return "it is bound to " + g.Driver + ", as for a virtual machine", true
 }
 
-// judge applies every rule to a GPU.
+// judge applies every rule to a GPU that a source has found.
 func (m *Monitor) judge(e *evidence) GPU {
 	g := GPU{PCI: e.PCI, Slot: e.Slot, Components: map[Component]Status{}}
 	for _, c := range Components {
 		g.Components[c] = Unknown
 	}
-	if b, listed := m.bus.find(e.PCI); listed && e.Lost {
-		if reason, ok := otherDriver(b); ok {
-			e.faults = nil
-			e.answered = false
-			g.excuse(reason)
-			return g
-		}
+	b, onBus := m.bus.find(e.PCI)
+	if reason, ok := otherDriver(b); ok && e.Lost {
+		e.handOver()
+		g.excuse(reason)
+		return g
+	}
+	if onBus && !e.Lost && !e.found {
+		e.found = true
+		e.changed = true
 	}
 	e.lossUnconfirmed = e.Lost && m.bus.began.Before(e.lostAt) && e.now.Sub(e.lostAt) < scanTimeout
+	e.booted = m.bus.isSettled(e.now)
+	e.usualLinks = m.usualLinks(e)
 	readable := e.answers()
 	subject := e.PCI.String()
-	for i := range rules {
-		r := &rules[i]
+	for i := range gpuRules {
+		r := &gpuRules[i]
 		o := r.apply(e)
 		if o.known && readable && g.Components[r.component] == Unknown {
 			g.Components[r.component] = Pass
 		}
-		if f, holds := m.toFault(subject, r, o, e.faults, e.now); holds {
-			g.Faults = append(g.Faults, f)
-		}
+		g.Faults = m.appendFault(g.Faults, subject, e, r, o)
 	}
-	e.faults = g.Faults
+	e.setFaults(g.Faults)
 	if !readable {
 		g.Status, g.Reason = Unknown, e.whyUnknown()
 		g.Excused = e.Lost && !e.lossUnconfirmed
@@ -56,30 +63,62 @@ func (m *Monitor) judge(e *evidence) GPU {
 	return g
 }
 
+// handOver forgets the faults of a GPU that a VM has taken, which resets it.
+func (e *evidence) handOver() {
+	e.noteRemedy(source.RemedyReset, e.now)
+	e.setFaults(nil)
+	e.answered = false
+	e.changed = e.changed || e.found
+	e.found = false
+}
+
 func (g *GPU) excuse(reason string) {
 	g.Status, g.Reason = Unknown, reason
 	g.Excused = true
 }
 
-// toFault turns an outcome into a fault, if it is one. A failure stands while its
-// readings are absent, so that a pause or a reset does not return a bad GPU to work.
-func (m *Monitor) toFault(subject string, r *rule, o outcome, before []Fault, now time.Time) (f Fault, holds bool) {
-	at := slices.IndexFunc(before, func(f Fault) bool { return f.Rule == r.name })
+// appendFault adds an outcome to a list, if it is a fault. A failure stands while its
+// readings are absent, so that a pause, a reset or a restart of rdcd does not return a
+// bad GPU to work.
+func (m *Monitor) appendFault(faults []Fault, subject string, e *evidence, r *rule, o outcome) []Fault {
+	before, held := findFault(e.faults, r.name)
+	var f Fault
 	switch {
-	case o.evidence != "" && at >= 0:
-		f = r.fault(o, before[at].Since)
 	case o.evidence != "":
-		f = r.fault(o, now)
-	case !o.known && at >= 0 && r.severity == Fail && r.event == nil:
-		f = before[at]
+		f = r.fault(o, m.faultStart(e, r, o))
+	case !o.known && held && r.severity == Fail && !before.byEvents:
+		f = before
 	default:
-		if o.known || at >= 0 && r.event != nil {
+		if o.known || held && before.byEvents {
 			m.acks.expire(subject, r.name)
 		}
-		return f, false
+		return faults
 	}
 	f.Acknowledged = m.acks.covers(subject, &f)
-	return f, true
+	return append(faults, f)
+}
+
+// faultStart returns when a fault that holds now began.
+func (m *Monitor) faultStart(e *evidence, r *rule, o outcome) time.Time {
+	if before, held := findFault(e.faults, r.name); held {
+		return before.Since
+	}
+	if saved, held := findFault(e.restored, r.name); held && !saved.byEvents && e.now.Sub(m.started) <= startGrace {
+		return saved.Since
+	}
+	if !o.firstEvent.IsZero() {
+		return o.firstEvent
+	}
+	return e.now
+}
+
+func findFault(faults []Fault, rule string) (f Fault, found bool) {
+	for i := range faults {
+		if faults[i].Rule == rule {
+			return faults[i], true
+		}
+	}
+	return f, false
 }
 
 // applyFaults raises the statuses of the GPU and its components to those of its faults.
@@ -94,66 +133,60 @@ func (g *GPU) applyFaults() {
 	}
 }
 
-// judgeBus gives verdicts on the GPUs of the PCI bus that no source has found.
-func (m *Monitor) judgeBus(before *Report, now time.Time) (gpus []GPU) {
+// judgeUnlisted gives verdicts on the GPUs that no source has found: those of the PCI
+// bus, those that an earlier daemon saw, and those that an event names.
+func (m *Monitor) judgeUnlisted() (gpus []GPU) {
 	for _, b := range m.bus.gpus {
-		if m.gpus[b.Address] != nil {
+		m.evidenceOf(b.Address)
+	}
+	for _, address := range slices.SortedFunc(maps.Keys(m.gpus), device.Address.Compare) {
+		e := m.gpus[address]
+		if e.Slot != nil {
 			continue
 		}
-		g := GPU{PCI: b.Address, Status: Unknown, Components: map[Component]Status{Device: Unknown}}
-		g.Reason, g.Excused = otherDriver(b)
-		switch {
-		case b.Driver == "":
-			g.Reason = "it has no driver yet"
-		case !g.Excused:
-			g.Reason = "it is bound to " + b.Driver + ", but no source reads it; see `rdcd status`"
+		g := m.judgeByBus(address, e)
+		if _, onBus := m.bus.find(address); onBus || e.found || slices.ContainsFunc(g.Faults, isAlarm) {
+			gpus = append(gpus, g)
 		}
-		missing := m.node.heldFor(b.Address.String(), b.Driver == "" && m.bus.isSettled(now), m.opts.Thresholds.Silence)
-		o := when(missing, missing || b.Driver != "", 0, "it is on the PCI bus, and no driver has taken it")
-		if f, holds := m.toFault(b.Address.String(), &noDriver, o, before.Of(b.Address).Faults, now); holds {
-			g.Faults = []Fault{f}
-			g.Excused = true
-		}
-		g.applyFaults()
-		gpus = append(gpus, g)
 	}
 	return gpus
 }
 
-const wholeNode = "node"
+func isAlarm(f Fault) bool { return f.Severity >= Warn }
 
-// judgeNode derives the node's status from its GPUs, and checks that none is missing.
-func (m *Monitor) judgeNode(r, before *Report) {
-	present, judged := 0, 0
-	for i := range r.GPUs {
-		g := &r.GPUs[i]
-		if g.Slot != nil && !g.Slot.Lost || m.isOnBus(g.PCI) {
-			present++
-		}
-		if !g.Excused {
-			r.Status = max(r.Status, g.Status)
-			judged++
-		}
+func (m *Monitor) judgeByBus(address device.Address, e *evidence) GPU {
+	g := GPU{PCI: address, Status: Unknown, Components: map[Component]Status{Device: Unknown}}
+	b, onBus := m.bus.find(address)
+	g.Reason, g.Excused = otherDriver(b)
+	switch {
+	case strings.HasPrefix(b.Driver, "vfio") || g.Excused && e.found:
+		e.handOver()
+		return g
+	case !onBus:
+		g.Reason = "no source lists it"
+	case b.Driver == "":
+		g.Reason = "it has no driver yet"
+	case !g.Excused:
+		g.Reason = "it is bound to " + b.Driver + ", but no source reads it; see `rdcd status`"
 	}
-	if len(r.GPUs) == 0 || judged == 0 && present == 0 {
-		r.Status, r.Reason = Unknown, "no GPU has been found"
-	} else if m.bus.began.IsZero() && r.Status == Pass {
-		r.Status, r.Reason = Unknown, "the PCI bus has not been read yet, so a GPU may be missing"
-	}
-	expected := m.opts.ExpectedGPUs
-	missing := m.node.heldFor(wholeNode, present < expected && m.bus.isSettled(r.Time), m.opts.Thresholds.Silence)
-	o := when(missing, missing || present >= expected, float64(expected-present), "the node has %d of its %d GPUs", present, expected)
-	if f, holds := m.toFault(wholeNode, &missingGPUs, o, before.Faults, r.Time); holds {
-		r.Faults = []Fault{f}
-		if f.Counts() {
-			r.Status, r.Reason = Fail, ""
-		}
-	} else if !o.known && r.Status <= Unknown {
-		r.Status, r.Reason = Unknown, fmt.Sprintf("%d of %d GPUs have come up so far", present, expected)
-	}
-}
 
-func (m *Monitor) isOnBus(address device.Address) bool {
-	b, listed := m.bus.find(address)
-	return listed && b.Driver != ""
+	subject := address.String()
+	for i := range gpuRules {
+		r := &gpuRules[i]
+		o := r.apply(e)
+		if r.name == "lost" && e.found && !m.bus.began.IsZero() && !m.isOnBus(address) {
+			o = faulty(0, lostEvidence)
+		}
+		g.Faults = m.appendFault(g.Faults, subject, e, r, o)
+	}
+	driverless := outcome{known: b.Driver != "" || !onBus && !m.bus.began.IsZero()}
+	if e.heldFor("no driver", onBus && b.Driver == "" && !e.found && m.bus.isSettled(e.now), m.opts.Thresholds.Silence) {
+		driverless = faulty(0, "it is on the PCI bus, and no driver has taken it")
+	}
+	g.Faults = m.appendFault(g.Faults, subject, e, &noDriver, driverless)
+	e.setFaults(g.Faults)
+	// Once its faults are acknowledged, a GPU that is not there is no longer waited for.
+	g.Excused = g.Excused || b.Driver == "" && slices.ContainsFunc(g.Faults, isAlarm)
+	g.applyFaults()
+	return g
 }

@@ -20,6 +20,8 @@ const (
 	interval = time.Second
 	// refreshTimeout bounds the wait for fresh readings in Check.
 	refreshTimeout = 2 * time.Second
+	// urgentInterval is the least time between the verdicts that events bring forward.
+	urgentInterval = 250 * time.Millisecond
 )
 
 // Options are a monitor's dependencies and settings.
@@ -27,7 +29,7 @@ type Options struct {
 	Engine    *telemetry.Engine
 	Store     *state.Store
 	Workloads func() []workload.Use
-	// HostRoot is where the PCI bus is read, or empty for nowhere.
+	// HostRoot is where the PCI bus and the boot id are read. If it is empty, no fault is saved.
 	HostRoot     string
 	Thresholds   Thresholds
 	ExpectedGPUs int
@@ -40,6 +42,9 @@ type Monitor struct {
 	watch, history *telemetry.Watch
 	report         atomic.Pointer[Report]
 	readBus        func(hostRoot string) busState
+	started        time.Time
+	bootID         string
+	inbox          inbox
 	// unsaved wakes the goroutine that writes to the store, and writing orders those writes.
 	unsaved chan struct{}
 	writing sync.Mutex
@@ -48,16 +53,23 @@ type Monitor struct {
 	gpus      map[device.Address]*evidence
 	node      *evidence
 	readings  []telemetry.Reading
-	lastEvent uint64
 	bus       busState // from the latest scan that ended
 	scan      *busScan // the latest that began
 	acks      acks
 	incidents incidents
+	saving    saveState
+	// lastRecord is the last record of the kernel log that has been judged.
+	lastRecord    uint64
+	warnedOfDrops time.Time
 }
 
-// New starts to watch what the rules need.
+// New restores the saved faults and events, and starts to watch what the rules need.
+// It comes before the engine runs.
 func New(opts Options) (*Monitor, error) {
 	m := &Monitor{opts: opts, readBus: readBus, unsaved: make(chan struct{}, 1), gpus: map[device.Address]*evidence{}, node: newEvidence()}
+	m.started = time.Now()
+	m.bootID = readBootID(opts.HostRoot)
+	m.inbox.urgent = make(chan struct{}, 1)
 	m.report.Store(&Report{Status: Unknown, Reason: "the daemon has just started"})
 	var err error
 	if m.acks.active, err = ackTable.All(opts.Store); err != nil {
@@ -69,6 +81,12 @@ func New(opts Options) (*Monitor, error) {
 	if err := m.incidents.load(opts.Store); err != nil {
 		opts.Log.Error("some stored incidents cannot be read", zap.Error(err))
 	}
+	if m.bootID != "" {
+		if err := m.restore(); err != nil {
+			opts.Log.Error("some stored faults or events cannot be read", zap.Error(err))
+		}
+	}
+	opts.Engine.ObserveEvents(m.inbox.add)
 	if m.watch, err = opts.Engine.Watch(telemetry.Spec{Fields: watchedFields, Interval: interval, Relaxed: true}); err != nil {
 		return nil, err
 	}
@@ -86,6 +104,7 @@ func (m *Monitor) Check(ctx context.Context) *Report {
 	if m.opts.Engine.WaitReady(ctx) == nil {
 		_ = m.watch.Refresh(ctx, interval) // a GPU that hangs is judged by its silence
 		m.update(ctx)
+		m.awaitSave(ctx)
 	}
 	return m.Report()
 }
@@ -103,12 +122,33 @@ func (m *Monitor) Run(ctx context.Context) {
 	if m.opts.Engine.WaitReady(ctx) != nil {
 		return
 	}
-	var saver sync.WaitGroup
-	defer saver.Wait()
-	saver.Go(func() { m.saveLoop(ctx) })
+	var tasks sync.WaitGroup
+	tasks.Go(func() { m.saveLoop(ctx) })
+	tasks.Go(func() { m.judgeUrgentEvents(ctx) })
 	m.Check(ctx)
 	for range tick.Every(ctx, interval) {
 		m.update(ctx)
+	}
+	tasks.Wait()
+	m.mu.Lock()
+	m.takeEvents(time.Now())
+	m.requestSave(time.Now())
+	m.mu.Unlock()
+	m.save()
+}
+
+// judgeUrgentEvents does not wait for the next second, so that a failure is soon on the disk.
+func (m *Monitor) judgeUrgentEvents(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case <-m.inbox.urgent:
+			m.evaluate()
+		case <-ctx.Done():
+		}
+		select {
+		case <-time.After(urgentInterval):
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -130,118 +170,83 @@ func (m *Monitor) evaluate() *busScan {
 	scan := m.followBus(now)
 	r := &Report{Time: now}
 	for _, slot := range m.opts.Engine.Devices() {
-		if e := m.gpus[slot.PCI]; e != nil && !slot.IsPartition() {
+		if e := m.gpus[slot.PCI]; e != nil && e.Slot != nil && !slot.IsPartition() {
 			r.GPUs = append(r.GPUs, m.judge(e))
 		}
 	}
-	r.GPUs = append(r.GPUs, m.judgeBus(before, now)...)
-	m.judgeNode(r, before)
+	r.GPUs = append(r.GPUs, m.judgeUnlisted()...)
+	m.judgeNode(r)
 	m.report.Store(r)
 	for i := range r.GPUs {
 		m.compare(before.Of(r.GPUs[i].PCI), &r.GPUs[i], now)
 	}
-	if len(m.acks.expired) > 0 || m.incidents.changed() {
-		select {
-		case m.unsaved <- struct{}{}:
-		default:
-		}
-	}
+	m.logChanges("node fault", zap.Skip, before.Faults, r.Faults)
+	m.requestSave(now)
 	return scan
 }
 
 // gather takes in the readings, the workloads and the events.
 func (m *Monitor) gather(now time.Time) {
 	m.node.now = now
+	m.node.limits = m.opts.Thresholds
 	m.readings = m.watch.Latest(m.readings[:0])
 	for row := range slices.Chunk(m.readings, len(watchedFields)) {
-		slot := row[0].Device
-		if slot.IsPartition() {
-			continue
+		if slot := row[0].Device; !slot.IsPartition() {
+			m.evidenceOfSlot(slot).take(row, now, m.opts.Thresholds)
 		}
-		e := m.gpus[slot.PCI]
-		if e == nil {
-			e = newEvidence()
-			m.gpus[slot.PCI] = e
-		}
-		e.take(row, now, m.opts.Thresholds)
 	}
+	for _, e := range m.gpus {
+		e.now = now
+		e.limits = m.opts.Thresholds
+		e.forgetOldEvents()
+		e.followRecoveryAction()
+	}
+	m.node.forgetOldEvents()
 	m.trackWorkloads(now)
-	for _, event := range m.opts.Engine.Events(m.lastEvent) {
-		m.lastEvent = event.Sequence
-		if !event.Past && m.gpus[event.Device.PCI] != nil && !m.isAttributed(event.Event, now) {
-			m.gpus[event.Device.PCI].addEvent(event.Event)
-		}
+	m.takeEvents(now)
+	m.followNodeResets()
+}
+
+// evidenceOfSlot starts afresh for a board that has replaced another at its address.
+func (m *Monitor) evidenceOfSlot(slot *device.Slot) *evidence {
+	e := m.gpus[slot.PCI]
+	if e == nil || e.Slot == nil && e.uuid != "" && slot.UUID != "" && e.uuid != slot.UUID {
+		e = newEvidence()
+		m.gpus[slot.PCI] = e
 	}
+	return e
 }
 
 // compare logs what has changed for a GPU, and records an incident for a new alarm.
 func (m *Monitor) compare(before, g *GPU, now time.Time) {
-	counts := func(of *GPU, rule string) bool {
-		return slices.ContainsFunc(of.Faults, func(f Fault) bool { return f.Rule == rule && f.Counts() })
-	}
-	var fresh []string
-	for _, f := range g.Faults {
-		if f.Counts() && !counts(before, f.Rule) {
-			fresh = append(fresh, f.Rule)
-			m.opts.Log.Warn("GPU fault", zap.Stringer("pci", g.PCI), zap.String("rule", f.Rule), zap.Stringer("severity", f.Severity),
-				zap.String("evidence", f.Evidence), zap.String("action", f.Action))
-		}
-	}
-	for _, f := range before.Faults {
-		if f.Counts() && !counts(g, f.Rule) {
-			m.opts.Log.Info("GPU fault ended", zap.Stringer("pci", g.PCI), zap.String("rule", f.Rule))
-		}
-	}
+	fresh := m.logChanges("GPU fault", func() zap.Field { return zap.Stringer("pci", g.PCI) }, before.Faults, g.Faults)
+	// A fault from before the daemon started has no last minute to record.
+	fresh = slices.DeleteFunc(fresh, func(rule string) bool {
+		f, _ := findFault(g.Faults, rule)
+		return f.Since.Before(m.started) && f.lastEvent.Before(m.started)
+	})
 	if m.incidents.isNew(g.PCI, fresh, now) {
 		m.incidents.add(m.record(g, now))
 	}
 }
 
-// saveLoop writes to the store, so that a slow disk does not delay a verdict.
-func (m *Monitor) saveLoop(ctx context.Context) {
-	for failing := false; ctx.Err() == nil; {
-		select {
-		case <-m.unsaved:
-		case <-ctx.Done():
-		}
-		err := m.save()
-		if err != nil && !failing {
-			m.opts.Log.Error("incidents cannot be saved; they stay in memory", zap.Error(err))
-		}
-		failing = err != nil
-		if failing {
-			select {
-			case <-time.After(time.Minute):
-			case <-ctx.Done():
-			}
+// logChanges logs the alarms that have begun or ended, and returns the rules of the first.
+func (m *Monitor) logChanges(what string, subject func() zap.Field, before, after []Fault) (fresh []string) {
+	counts := func(faults []Fault, rule string) bool {
+		f, holds := findFault(faults, rule)
+		return holds && f.Counts()
+	}
+	for _, f := range after {
+		if f.Counts() && !counts(before, f.Rule) {
+			fresh = append(fresh, f.Rule)
+			m.opts.Log.Warn(what, subject(), zap.String("rule", f.Rule), zap.Stringer("severity", f.Severity),
+				zap.String("evidence", f.Evidence), zap.String("action", f.Action))
 		}
 	}
-}
-
-func (m *Monitor) save() error {
-	m.writing.Lock()
-	defer m.writing.Unlock()
-	m.mu.Lock()
-	expired := slices.Clone(m.acks.expired)
-	kept := slices.Clone(m.incidents.kept)
-	stored := m.incidents.stored
-	changed := m.incidents.changed()
-	m.mu.Unlock()
-	if len(expired) == 0 && !changed {
-		return nil
-	}
-	err := m.opts.Store.Update(func(tx *state.Tx) error {
-		for _, key := range expired {
-			ackTable.Delete(tx, key)
+	for _, f := range before {
+		if f.Counts() && !counts(after, f.Rule) {
+			m.opts.Log.Info(what+" ended", subject(), zap.String("rule", f.Rule))
 		}
-		storeIncidents(tx, stored, kept)
-		return nil
-	})
-	if err == nil {
-		m.mu.Lock()
-		m.acks.expired = m.acks.expired[len(expired):]
-		m.incidents.stored = kept
-		m.mu.Unlock()
 	}
-	return err
+	return fresh
 }

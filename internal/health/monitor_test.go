@@ -86,10 +86,10 @@ func (n *node) after(d time.Duration, want Status, rules ...string) {
 
 func TestAProgramsFaultOrAnOldRecordNeverFailsAGPU(t *testing.T) {
 	onNode(t, func(n *node) {
-		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASFatal, Past: true})
-		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid, Code: 31})
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASPoison, Past: true})
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid, Code: 31, Impact: source.ImpactProgram})
 		n.after(3*time.Second, Pass, "program_fault")
-		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid, Code: 79})
+		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid, Code: 79, Impact: source.ImpactFatal})
 		n.after(59*time.Minute, Fail, "fatal_error", "program_fault")
 		n.after(2*time.Minute, Pass)
 	})
@@ -97,12 +97,15 @@ func TestAProgramsFaultOrAnOldRecordNeverFailsAGPU(t *testing.T) {
 
 func TestAHivesEventCountsOnlyIfNothingNamedItsGPU(t *testing.T) {
 	onNode(t, func(n *node) {
+		n.src.Change(func(d *source.Description) {
+			d.Devices[0].HiveID = "a1"
+			d.Devices[1].HiveID = "a1"
+		})
+		n.after(2*time.Second, Pass)
 		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASFatal})
 		n.after(2*time.Second, Fail, "fatal_error")
 		n.engine.Notify(source.Event{Device: sourcetest.GPU(1), Kind: source.RASFatal, HiveWide: true})
 		n.after(2*time.Second, Fail, "fatal_error")
-		n.engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.RASPoison, HiveWide: true})
-		n.after(2*time.Second, Fail, "fatal_error", "poisoned_memory")
 	})
 }
 

@@ -18,6 +18,9 @@ type Thresholds struct {
 	Silence, Reset time.Duration
 
 	CorrectableErrors, RetiredPages, NewPages, PCIeReplays, PCIeErrors float64
+
+	// A count of pages that the operator gave holds whatever the driver's limit is.
+	retiredPagesGiven, newPagesGiven bool
 }
 
 // ParseThresholds returns the default thresholds with some replaced, by name.
@@ -43,6 +46,8 @@ func ParseThresholds(given map[string]string) (Thresholds, error) {
 		} else if count, ok := counts[name]; ok {
 			n, err := strconv.ParseUint(text, 10, 32)
 			*count = float64(n)
+			t.retiredPagesGiven = t.retiredPagesGiven || count == &t.RetiredPages
+			t.newPagesGiven = t.newPagesGiven || count == &t.NewPages
 			if err != nil {
 				return t, fmt.Errorf("%s is %.40q; use a whole number from 0 to %d", name, text, uint32(math.MaxUint32))
 			}

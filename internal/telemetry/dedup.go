@@ -35,7 +35,7 @@ func (e *deduplicator) deduplicate(event source.Event, now time.Time) uint64 {
 		e.swept = now
 		maps.DeleteFunc(e.runs, over)
 	}
-	class := EventClass{event.Device, event.Kind, event.Code}
+	class := classOf(event)
 	run := e.runs[class]
 	if run == nil && len(e.runs) >= maxEventClasses {
 		return event.Count

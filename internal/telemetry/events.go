@@ -27,6 +27,16 @@ type Event struct {
 	source.Event
 	// Sequence numbers events from 1, so that a reader can tell what it missed.
 	Sequence uint64
+	// amended is set once another source's report has corrected it.
+	amended bool
+}
+
+// EventReport is one source's report of an event. Its Count is 0 if another
+// source has reported the event before.
+type EventReport struct {
+	source.Event
+	// Replaces is that earlier report, if this one is better informed.
+	Replaces *source.Event
 }
 
 // EventClass is what events are counted by.
@@ -36,6 +46,8 @@ type EventClass struct {
 	Code   uint64
 }
 
+func classOf(event source.Event) EventClass { return EventClass{event.Device, event.Kind, event.Code} }
+
 type eventLog struct {
 	mu           sync.Mutex
 	recent       []Event
@@ -43,6 +55,29 @@ type eventLog struct {
 	total        uint64
 	deduplicator deduplicator
 	added        chan struct{} // closed by the next event, if anyone waits
+	observers    []func(EventReport)
+	// lastRecord is the last record of the kernel log that an earlier daemon read.
+	lastRecord uint64
+}
+
+// ObserveEvents passes every report to a function, which must not block or call
+// the engine. Unlike a reader of Events, it misses none in a storm.
+func (e *Engine) ObserveEvents(observe func(EventReport)) {
+	e.events.mu.Lock()
+	defer e.events.mu.Unlock()
+	e.events.observers = append(e.events.observers, observe)
+}
+
+// RestoreEvents lists an earlier daemon's events as past ones, and has the engine
+// ignore the kernel log's backlog up to lastRecord. It comes before Run.
+func (e *Engine) RestoreEvents(events []source.Event, lastRecord uint64) {
+	e.events.mu.Lock()
+	defer e.events.mu.Unlock()
+	e.events.lastRecord = lastRecord
+	for _, event := range events {
+		event.Past = true
+		e.events.keep(event)
+	}
 }
 
 // Notify logs and counts an event, unless another source has already reported
@@ -50,6 +85,7 @@ type eventLog struct {
 func (e *Engine) Notify(event source.Event) {
 	event.Message = strings.ToValidUTF8(event.Message[:min(len(event.Message), maxEventMessage)], "?")
 	event.Count = max(event.Count, 1)
+	event = withImpact(event)
 	if event.Time.IsZero() {
 		event.Time = e.opts.WallClock()
 	}
@@ -64,19 +100,25 @@ func (e *Engine) Notify(event source.Event) {
 func (l *eventLog) add(event source.Event) (before, after uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if event.Past && event.Record != 0 && event.Record <= l.lastRecord {
+		return 0, 0
+	}
 	if event.Past {
 		l.keep(event)
+		l.report(EventReport{Event: event})
 		return 0, 0
 	}
 	event.Count = l.deduplicator.deduplicate(event, time.Now())
 	if event.Count == 0 {
+		l.report(EventReport{Event: event, Replaces: l.amend(event)})
 		return 0, 0
 	}
 	l.keep(event)
+	l.report(EventReport{Event: event})
 	if l.counts == nil {
 		l.counts = map[EventClass]uint64{}
 	}
-	class := EventClass{event.Device, event.Kind, event.Code}
+	class := classOf(event)
 	if _, known := l.counts[class]; !known && len(l.counts) >= maxEventClasses {
 		class.Code = 0
 	}
@@ -85,9 +127,15 @@ func (l *eventLog) add(event source.Event) (before, after uint64) {
 	return before, l.counts[class]
 }
 
+func (l *eventLog) report(r EventReport) {
+	for _, observe := range l.observers {
+		observe(r)
+	}
+}
+
 func (l *eventLog) keep(event source.Event) {
 	l.total++
-	l.recent = append(l.recent[max(0, len(l.recent)+1-maxEvents):], Event{event, l.total})
+	l.recent = append(l.recent[max(0, len(l.recent)+1-maxEvents):], Event{Event: event, Sequence: l.total})
 	if l.added != nil {
 		close(l.added)
 		l.added = nil

@@ -1,0 +1,52 @@
+package health
+
+import (
+	"sync"
+
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// maxInbox bounds the reports between two verdicts. Those that fail a GPU or end a
+// failure have as much room again, so that a storm of others cannot crowd them out.
+const maxInbox = 4096
+
+// inbox holds the reports of events until the monitor judges them.
+type inbox struct {
+	// urgent is signalled for a report that may fail a GPU or end a failure.
+	urgent chan struct{}
+
+	mu      sync.Mutex
+	reports []telemetry.EventReport
+	dropped int
+}
+
+func (b *inbox) add(report telemetry.EventReport) {
+	limit := maxInbox
+	if needsRemedy(report.Event) || report.Recovered {
+		limit *= 2
+		defer signal(b.urgent)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.reports) >= limit {
+		b.dropped++
+		return
+	}
+	b.reports = append(b.reports, report)
+}
+
+func (b *inbox) take() (reports []telemetry.EventReport, dropped int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	reports, dropped = b.reports, b.dropped
+	b.reports = nil
+	b.dropped = 0
+	return reports, dropped
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
