@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -16,7 +17,7 @@ import (
 )
 
 // eventColumns has fixed widths, so that rows line up which are printed hours apart.
-const eventColumns = "%-19s  %-3s  %-12s  %-16s  %5s  %s\n"
+const eventColumns = "%-19s  %-3s  %-12s  %-17s  %5s  %-11s  %-11s  %s\n"
 
 // eventBatch is a reply of either call.
 type eventBatch interface {
@@ -82,7 +83,7 @@ func writeEvents(in invocation, batch eventBatch, first bool) error {
 	var table strings.Builder
 	if first {
 		table.WriteString(newPage(batch.GetSimulated()).String())
-		fmt.Fprintf(&table, eventColumns, "TIME", "GPU", "PCI", "KIND", "COUNT", "MESSAGE")
+		fmt.Fprintf(&table, eventColumns, "TIME", "GPU", "PCI", "KIND", "COUNT", "IMPACT", "REMEDY", "MESSAGE")
 	}
 	for _, event := range batch.GetEvents() {
 		id := event.GetDevice()
@@ -95,7 +96,8 @@ func writeEvents(in invocation, batch eventBatch, first bool) error {
 			message = "(before rdcd started) " + message
 		}
 		fmt.Fprintf(&table, eventColumns, event.GetTime().AsTime().Local().Format(time.DateTime), gpu,
-			terminal.Printable(id.GetPci()), terminal.Printable(event.GetKind()), fmt.Sprint(event.GetCount()), message)
+			terminal.Printable(cmp.Or(id.GetPci(), "node")), terminal.Printable(event.GetKind()), fmt.Sprint(event.GetCount()),
+			terminal.Printable(cmp.Or(event.GetImpact(), "-")), terminal.Printable(cmp.Or(event.GetRemedy(), "-")), message)
 	}
 	_, err := fmt.Fprint(in.cmd.OutOrStdout(), table.String())
 	return err
@@ -111,6 +113,10 @@ type eventReport struct {
 	Code      uint64    `json:"code,omitempty"`
 	Count     uint64    `json:"count"`
 	Message   string    `json:"message"`
+	Impact    string    `json:"impact,omitempty"`
+	Remedy    string    `json:"remedy,omitempty"`
+	Recovered bool      `json:"recovered,omitempty"`
+	NodeWide  bool      `json:"node_wide,omitempty"`
 	Source    string    `json:"source,omitempty"`
 	Past      bool      `json:"past,omitempty"`
 	HiveWide  bool      `json:"hive_wide,omitempty"`
@@ -122,6 +128,7 @@ func newEventReport(e *rdcdv1.Event, simulated bool) eventReport {
 	return eventReport{
 		Sequence: e.GetSequence(), Time: e.GetTime().AsTime(), GPU: indexOf(id), PCI: id.GetPci(), Partition: partitionOf(id),
 		Kind: e.GetKind(), Code: e.GetCode(), Count: e.GetCount(), Message: e.GetMessage(), Source: e.GetSource(),
+		Impact: e.GetImpact(), Remedy: e.GetRemedy(), Recovered: e.GetRecovered(), NodeWide: e.GetNodeWide(),
 		Past: e.GetPast(), HiveWide: e.GetHiveWide(), Simulated: simulated,
 	}
 }

@@ -31,7 +31,7 @@ func healthCommand() *cobra.Command {
 	cmd := clientCommand(&cobra.Command{
 		Use:   "health",
 		Short: "Show which GPUs are unhealthy, and what to do about it",
-		Long: "Health exits with 0 if the node is fit for work, 1 if a GPU has failed, and 2 if that is not known.\n" +
+		Long: "Health exits with 0 if the node is fit for work, 1 if it or a GPU has failed, and 2 if that is not known.\n" +
 			"A warning exits with 0 unless --strict is given.",
 		Args: cobra.ArbitraryArgs,
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
@@ -95,11 +95,12 @@ func ackCommand() *cobra.Command {
 }
 
 type healthReport struct {
-	Status    string            `json:"status"`
-	Reason    string            `json:"reason,omitempty"`
-	Faults    []faultReport     `json:"faults,omitempty"`
-	GPUs      []gpuHealthReport `json:"gpus"`
-	Simulated bool              `json:"simulated,omitempty"`
+	Status     string            `json:"status"`
+	Reason     string            `json:"reason,omitempty"`
+	Faults     []faultReport     `json:"faults,omitempty"`
+	GPUs       []gpuHealthReport `json:"gpus"`
+	BlindSpots []string          `json:"blind_spots,omitempty"`
+	Simulated  bool              `json:"simulated,omitempty"`
 }
 
 type gpuHealthReport struct {
@@ -134,7 +135,7 @@ func indexOf(id *rdcdv1.DeviceId) *uint32 {
 func newHealthReport(reply *rdcdv1.GetHealthResponse) healthReport {
 	r := healthReport{
 		Status: healthWord(reply.GetStatus()), Reason: reply.GetReason(), Faults: newFaultReports(reply.GetFaults()),
-		GPUs: []gpuHealthReport{}, Simulated: reply.GetSimulated(),
+		GPUs: []gpuHealthReport{}, BlindSpots: reply.GetBlindSpots(), Simulated: reply.GetSimulated(),
 	}
 	for _, g := range reply.GetGpus() {
 		gpu := gpuHealthReport{
@@ -183,12 +184,12 @@ func (r *healthReport) exitStatus(strict bool) int {
 // summary names the unhealthy GPUs in one line, the worst first, since schedulers keep only its start.
 func (r *healthReport) summary() string {
 	var parts []string
-	for _, f := range r.Faults {
-		if !f.Acknowledged {
-			parts = append(parts, f.Evidence)
-		}
-	}
 	for _, status := range []string{"fail", "warn", "unknown"} {
+		for _, f := range r.Faults {
+			if f.Severity == status && !f.Acknowledged {
+				parts = append(parts, f.nodeSummary())
+			}
+		}
 		for _, g := range r.GPUs {
 			if g.Status == status && !g.Excused {
 				parts = append(parts, g.PCI+" "+g.ruleNames())
@@ -205,6 +206,14 @@ func (r *healthReport) summary() string {
 		parts = append(parts, "simulated")
 	}
 	return strings.ToUpper(r.Status) + ": " + strings.Join(parts, "; ")
+}
+
+// nodeSummary keeps a driver's long message out of the first line.
+func (f *faultReport) nodeSummary() string {
+	if f.Rule == "missing_gpus" {
+		return f.Evidence
+	}
+	return "node " + f.Rule
 }
 
 func (g *gpuHealthReport) ruleNames() string {
@@ -237,6 +246,9 @@ func (r *healthReport) write(w io.Writer) error {
 			notes.row("unknown", g.PCI, g.Reason)
 		}
 		addFaultRows(notes, g.PCI, g.Faults)
+	}
+	for _, spot := range r.BlindSpots {
+		notes.row("blind", "node", spot)
 	}
 	text := terminal.Printable(r.summary()) + "\n" + table.String() + "\n" + notes.String()
 	_, err := fmt.Fprintln(w, strings.TrimRight(text, "\n"))

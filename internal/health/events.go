@@ -46,6 +46,7 @@ func (m *Monitor) takeEvent(report telemetry.EventReport, now time.Time) {
 		m.retract(*earlier)
 		event.Count = earlier.Count
 	}
+	event.HiveWide = event.HiveWide && !m.standsAlone(event.Device.PCI)
 	r := ruleFor(event)
 	if r == nil || event.Count == 0 || event.Past && !needsRemedy(event) {
 		return

@@ -244,11 +244,11 @@ func (e *evidence) answers() bool {
 }
 
 // isSilent reports whether a GPU without readings is being read at all: it is not
-// lost or suspended, and its source is running.
+// lost or suspended, and its source is running and has asked about it.
 func (e *evidence) isSilent() bool {
 	return !e.Lost && !slices.ContainsFunc(livenessFields, func(id field.ID) bool {
 		reason := e.value(id).Reason()
-		return reason == source.Suspended || reason == source.SourcePaused || reason == source.Unavailable
+		return reason == source.Suspended || reason == source.SourcePaused || reason == source.Unavailable || e.isAbsent(id, source.Pending)
 	})
 }
 

@@ -4,12 +4,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
 // The driver counts some events for a whole hive, while the kernel log may name the
 // GPU. attributionWindow is how long the hive's count may lag behind the log.
 const attributionWindow = 15 * time.Second
+
+// standsAlone reports whether a GPU is known to be in no hive.
+func (m *Monitor) standsAlone(address device.Address) bool {
+	e := m.gpus[address]
+	return e != nil && e.Slot != nil && e.HiveID == "" && e.linksSeenUp == 0
+}
 
 // hiveSubjects returns whom a hive-wide event counts against: every GPU of the hive, or
 // none if it repeats an event that named one of them. If the hive's GPUs are not known,

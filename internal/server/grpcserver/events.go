@@ -71,7 +71,7 @@ func (s *eventService) after(sequence uint64, gpus map[device.Address]bool) *rdc
 		listed[slot.Key] = &slot
 	}
 	for _, event := range events {
-		if gpus == nil || gpus[event.Device.PCI] {
+		if gpus == nil || gpus[event.Device.PCI] && !event.NodeWide {
 			reply.Events = append(reply.Events, eventMessage(event, listed[event.Device]))
 		}
 	}
@@ -81,11 +81,14 @@ func (s *eventService) after(sequence uint64, gpus map[device.Address]bool) *rdc
 // eventMessage takes a nil slot for a device that is not listed.
 func eventMessage(event telemetry.Event, slot *device.Slot) *rdcdv1.Event {
 	id := &rdcdv1.DeviceId{Pci: event.Device.PCI.String()}
-	if slot != nil {
+	if event.NodeWide && event.Device.PCI == (device.Address{}) {
+		id.Pci = ""
+	} else if slot != nil {
 		id = deviceID(slot)
 	}
 	return &rdcdv1.Event{
 		Sequence: event.Sequence, Time: timestamppb.New(event.Time), Device: id, Kind: string(event.Kind), Code: event.Code,
 		Message: event.Message, Count: event.Count, Source: event.Source, Past: event.Past, HiveWide: event.HiveWide,
+		Impact: string(event.Impact), Remedy: string(event.Remedy), Recovered: event.Recovered, NodeWide: event.NodeWide,
 	}
 }

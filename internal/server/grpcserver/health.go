@@ -34,6 +34,9 @@ func (s *healthService) GetHealth(ctx context.Context, _ *rdcdv1.GetHealthReques
 	reply := &rdcdv1.GetHealthResponse{
 		Status: healthStatuses[report.Status], Reason: report.Reason, Faults: faultMessages(report.Faults), Simulated: s.node.simulated,
 	}
+	for _, spot := range report.BlindSpots {
+		reply.BlindSpots = append(reply.BlindSpots, text(spot))
+	}
 	for _, g := range report.GPUs {
 		m := &rdcdv1.GpuHealth{
 			Device: storedID(device.GPU(g.PCI), slots), Status: healthStatuses[g.Status], Reason: text(g.Reason), Excused: g.Excused,

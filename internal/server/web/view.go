@@ -24,6 +24,7 @@ type view struct {
 
 	Status, Summary string
 	Faults          []fault
+	BlindSpots      []string
 	GPUs            []gpu
 	Workloads       []workloadRow
 	MoreWorkloads   int
@@ -84,7 +85,8 @@ func (p *Page) view() *view {
 	now := time.Now().UTC()
 	v := &view{
 		Node: cmp.Or(p.node, "this node"), Version: p.opts.Version, Demo: p.opts.Demo, Paused: engine.PauseState().Paused, Now: now,
-		Status: report.Status.String(), Faults: faults(report.Faults, now), Findings: engine.Findings(), Events: events(engine, byKey, now),
+		Status: report.Status.String(), Faults: faults(report.Faults, now), BlindSpots: report.BlindSpots,
+		Findings: engine.Findings(), Events: events(engine, byKey, now),
 	}
 	placements := p.placements(byKey, now)
 	v.Workloads, v.MoreWorkloads = workloadRows(placements, maxWorkloads)
@@ -194,6 +196,9 @@ func summary(report *health.Report, gpus []gpu) string {
 		if n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s%s", n, noun, kind[1]))
 		}
+	}
+	if slices.ContainsFunc(report.Faults, func(f health.Fault) bool { return f.Counts() }) {
+		parts = append(parts, "a fault of the node")
 	}
 	return strings.Trim(strings.Join(parts, ", ")+": "+report.Reason, ": ")
 }
