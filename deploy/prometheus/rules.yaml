@@ -130,6 +130,16 @@ groups:
             The node {{ or $labels.node $labels.instance }} fails the rule {{ $labels.rule }}.
             rdcd health gives the evidence and the action.
           runbook: docs/runbook.md#rdcdnodefailed
+      - alert: RdcdNodeDegraded
+        expr: max without (rule, component, severity, acknowledged) (rdcd_node_fault{severity="warn", acknowledged="false"})
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node shows signs of trouble that belong to no one GPU.
+          description: >-
+            The node {{ or $labels.node $labels.instance }} has a warning. rdcd health gives the evidence and the action.
+          runbook: docs/runbook.md#rdcdnodedegraded
   - name: rdcd-work
     rules:
       - record: rdcd:gpu_loaded

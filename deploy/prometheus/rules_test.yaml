@@ -206,6 +206,23 @@ tests:
               description: The node n1 fails the rule missing_gpus. rdcd health gives the evidence and the action.
               runbook: docs/runbook.md#rdcdnodefailed
       - {eval_time: 8m, alertname: RdcdNodeFailed, exp_alerts: []}
+  - name: a warning of the node alerts once it has lasted, until it is acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'rdcd_node_fault{instance="n1",rule="switch_error",component="links",severity="warn",acknowledged="false"}', values: 1x7 stale}
+      - {series: 'rdcd_node_fault{instance="n1",rule="switch_error",component="links",severity="warn",acknowledged="true"}', values: _x8 1x5}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: RdcdNodeDegraded, exp_alerts: []}
+      - {eval_time: 6m, alertname: RdcdNodeFailed, exp_alerts: []}
+      - eval_time: 6m
+        alertname: RdcdNodeDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "n1"}
+            exp_annotations:
+              summary: A node shows signs of trouble that belong to no one GPU.
+              description: The node n1 has a warning. rdcd health gives the evidence and the action.
+              runbook: docs/runbook.md#rdcdnodedegraded
+      - {eval_time: 11m, alertname: RdcdNodeDegraded, exp_alerts: []}
   - name: of GPUs under one load the slow one and the hot one alert, and an idle one or a partition does not
     interval: 1m
     input_series:

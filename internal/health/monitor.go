@@ -199,11 +199,13 @@ func (m *Monitor) gather(now time.Time) {
 		e.now = now
 		e.limits = m.opts.Thresholds
 		e.forgetOldEvents()
-		e.followRecoveryAction()
 	}
 	m.node.forgetOldEvents()
 	m.trackWorkloads(now)
 	m.takeEvents(now)
+	for _, e := range m.gpus {
+		e.followRecoveryAction()
+	}
 	m.followNodeResets()
 }
 

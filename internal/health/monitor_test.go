@@ -1,88 +1,18 @@
 package health
 
 import (
-	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device/pci"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
-	"github.com/rdcd/rdcd/internal/state"
-	"github.com/rdcd/rdcd/internal/telemetry"
-	"github.com/rdcd/rdcd/internal/workload"
 )
-
-// slowest is the longest that a fault takes to show: error counts are read less often.
-const slowest = 12 * time.Second
-
-// node has two healthy GPUs, and a pod on the first.
-type node struct {
-	*Monitor
-	t      *testing.T
-	src    *sourcetest.Fake
-	engine *telemetry.Engine
-	// standby takes over what src cannot read. It offers no field at first.
-	standby *sourcetest.Fake
-}
-
-func onNode(t *testing.T, test func(*node)) {
-	synctest.Test(t, func(t *testing.T) {
-		healthy := map[field.ID]int64{field.Power: 100e6, field.ECCCorrectable: 0, field.ECCUncorrectable: 0, field.LinkErrors[1]: 0}
-		n := &node{t: t, src: sourcetest.New("fake", 2, slices.Collect(maps.Keys(healthy))...)}
-		for id, value := range healthy {
-			n.src.Set(sourcetest.Pair(0, id), source.Int(value))
-			n.src.Set(sourcetest.Pair(1, id), source.Int(value))
-		}
-		n.standby = sourcetest.New("standby", 2)
-		n.engine = telemetry.New(telemetry.Options{}, n.src, n.standby)
-		thresholds, _ := ParseThresholds(nil)
-		uses := []workload.Use{{Device: sourcetest.GPU(0), Workload: workload.Workload{Namespace: "ml", Pod: "train"}}}
-		var err error
-		n.Monitor, err = New(Options{Engine: n.engine, Store: state.Open("", nil), Workloads: func() []workload.Use { return uses }, Thresholds: thresholds, Log: zap.NewNop()})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if r := n.Report(); r.Status != Unknown || r.Reason == "" {
-			t.Errorf("before any reading the node is %v (%s)", r.Status, r.Reason)
-		}
-		ctx, cancel := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		defer running.Wait()
-		defer cancel()
-		running.Go(func() { n.engine.Run(ctx) })
-		running.Go(func() { n.Run(ctx) })
-		n.after(3*time.Second, Pass)
-		test(n)
-	})
-}
-
-func (n *node) set(id field.ID, v source.Value) { n.src.Set(sourcetest.Pair(0, id), v) }
-
-// after lets time pass, and checks the first GPU's status and faults, and that the second passes.
-func (n *node) after(d time.Duration, want Status, rules ...string) {
-	n.t.Helper()
-	time.Sleep(d)
-	synctest.Wait()
-	g := n.Report().Of(sourcetest.GPU(0).PCI)
-	var got []string
-	for _, f := range g.Faults {
-		got = append(got, f.Rule)
-	}
-	if other := n.Report().Of(sourcetest.GPU(1).PCI); g.Status != want || !slices.Equal(got, rules) || other.Status != Pass {
-		n.t.Fatalf("got %v %v (%s), want %v %v; the other GPU is %v", g.Status, got, g.Reason, want, rules, other.Status)
-	}
-}
 
 func TestAProgramsFaultOrAnOldRecordNeverFailsAGPU(t *testing.T) {
 	onNode(t, func(n *node) {
@@ -137,14 +67,6 @@ func TestAStandbysCounterIsJudgedLiveAndTheHandoverIsNoRise(t *testing.T) {
 	})
 }
 
-// setBus replaces the reading of the PCI bus, and forgets the scans so far.
-func (n *node) setBus(read func() []pci.GPU) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.readBus = func(string) busState { return busState{gpus: read()} }
-	n.bus, n.scan = busState{}, nil
-}
-
 func TestJudgingGoesOnWhileAScanOfTheBusIsStuck(t *testing.T) {
 	onNode(t, func(n *node) {
 		var scans atomic.Int32
@@ -160,8 +82,7 @@ func TestJudgingGoesOnWhileAScanOfTheBusIsStuck(t *testing.T) {
 		}
 		n.set(field.ECCUncorrectable, source.Int(1))
 		n.after(time.Minute, Fail, "uncorrectable_errors")
-		n.src.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
-		n.standby.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
+		n.removeFirstGPU()
 		n.after(3*time.Second, Fail, "lost", "uncorrectable_errors")
 		if scans.Load() != 1 {
 			n.t.Errorf("%d scans have piled up", scans.Load())
@@ -182,8 +103,7 @@ func TestAGPUThatMovesToAVMNeverFailsThoughTheScanIsSlow(t *testing.T) {
 		})
 		n.after(2*time.Second, Pass)
 		moved.Store(true)
-		n.src.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
-		n.standby.Change(func(d *source.Description) { d.Devices = d.Devices[1:] })
+		n.removeFirstGPU()
 		n.after(3*time.Second, Unknown)
 		if r := n.Report(); r.Status != Pass || len(n.Incidents()) > 0 {
 			n.t.Errorf("the node is %v, with %d incidents", r.Status, len(n.Incidents()))
@@ -262,7 +182,7 @@ func TestAFaultThatComesAndGoesIsOneIncidentInTenMinutes(t *testing.T) {
 	})
 }
 
-func readsWhole[T Incident | ack](t *testing.T, stored string) {
+func readsWhole[T Incident | ack | savedBoot | savedEvent](t *testing.T, stored string) {
 	var record T
 	if err := json.Unmarshal([]byte(stored), &record); err != nil {
 		t.Fatal(err)

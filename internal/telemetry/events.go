@@ -41,12 +41,15 @@ type EventReport struct {
 
 // EventClass is what events are counted by.
 type EventClass struct {
-	Device device.Key
-	Kind   source.EventKind
-	Code   uint64
+	Device   device.Key
+	Kind     source.EventKind
+	Code     uint64
+	NodeWide bool
 }
 
-func classOf(event source.Event) EventClass { return EventClass{event.Device, event.Kind, event.Code} }
+func classOf(event source.Event) EventClass {
+	return EventClass{event.Device, event.Kind, event.Code, event.NodeWide}
+}
 
 type eventLog struct {
 	mu           sync.Mutex

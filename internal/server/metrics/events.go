@@ -11,16 +11,23 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-var gpuEvents = counter("rdcd_gpu_events_total", "Events of one kind and code since the daemon started.")
+var (
+	gpuEvents  = counter("rdcd_gpu_events_total", "Events of one kind and code since the daemon started.")
+	nodeEvents = counter("rdcd_node_events_total", "Events that concern no single GPU, such as a switch's errors, since the daemon started.")
+)
 
 func (x *Exporter) addEvents(p *page, views []*deviceView) {
 	counts := x.engine.EventCounts()
 	classes := slices.SortedFunc(maps.Keys(counts), func(a, b telemetry.EventClass) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Code, b.Code))
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Code, b.Code), a.Device.Compare(b.Device))
 	})
 	byDevice := map[device.Key][]telemetry.EventClass{}
 	for _, class := range classes {
-		byDevice[class.Device] = append(byDevice[class.Device], class)
+		if class.NodeWide {
+			x.addNodeEvents(p, class, counts[class])
+		} else {
+			byDevice[class.Device] = append(byDevice[class.Device], class)
+		}
 	}
 	declared := map[device.Vendor][]source.EventKind{}
 	for _, c := range x.engine.Sources() {
@@ -47,4 +54,12 @@ func (x *Exporter) addEvents(p *page, views []*deviceView) {
 			}
 		}
 	}
+}
+
+func (x *Exporter) addNodeEvents(p *page, class telemetry.EventClass, count uint64) {
+	l := x.base().with("kind", string(class.Kind)).with("code", strconv.FormatUint(class.Code, 10))
+	if class.Device.PCI != (device.Address{}) {
+		l = l.with("pci", class.Device.PCI.String())
+	}
+	p.add(nodeEvents, l, float64(count))
 }

@@ -229,7 +229,9 @@ func events(engine *telemetry.Engine, rows map[device.Key]row, now time.Time) (s
 	last := engine.LastEvent()
 	for _, e := range slices.Backward(engine.Events(last - min(last, maxEvents))) {
 		place := e.Device.String()
-		if r, ok := rows[e.Device]; ok {
+		if e.NodeWide && e.Device.PCI == (device.Address{}) {
+			place = "node"
+		} else if r, ok := rows[e.Device]; ok {
 			place = "GPU " + label(r[0].Device)
 		}
 		shown = append(shown, event{e, place, age(now.Sub(e.Time))})

@@ -32,7 +32,7 @@ type Event struct {
 	Device *DeviceId `protobuf:"bytes,3,opt,name=device,proto3" json:"device,omitempty"`
 	// Such as "reset" or "xid". Later releases may add kinds.
 	Kind string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
-	// The number of an Xid.
+	// The number of an Xid or SXid.
 	Code    uint64 `protobuf:"varint,5,opt,name=code,proto3" json:"code,omitempty"`
 	Message string `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
 	// How many happenings it stands for; 1 at least.
@@ -42,7 +42,18 @@ type Event struct {
 	// Set for a record from before the daemon started, which is not counted.
 	Past bool `protobuf:"varint,9,opt,name=past,proto3" json:"past,omitempty"`
 	// Set if it may have happened to any GPU of this one's XGMI hive.
-	HiveWide      bool `protobuf:"varint,10,opt,name=hive_wide,json=hiveWide,proto3" json:"hive_wide,omitempty"`
+	HiveWide bool `protobuf:"varint,10,opt,name=hive_wide,json=hiveWide,proto3" json:"hive_wide,omitempty"`
+	// What it means for the GPU: "none", "program", "unknown", "disturbed", "hang",
+	// "fatal", "poison", "uncontained", "bad_memory", "link_error", "link_fatal",
+	// "thermal" or "power". Later releases may add impacts.
+	Impact string `protobuf:"bytes,11,opt,name=impact,proto3" json:"impact,omitempty"`
+	// What ends its condition: "none", "reset", "reboot", "power_cycle" or "replace".
+	Remedy string `protobuf:"bytes,12,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// Set if it shows that a reset of the whole GPU has succeeded.
+	Recovered bool `protobuf:"varint,13,opt,name=recovered,proto3" json:"recovered,omitempty"`
+	// Set if it concerns no single GPU. The device's address is then that of the
+	// switch that reported it, or empty.
+	NodeWide      bool `protobuf:"varint,14,opt,name=node_wide,json=nodeWide,proto3" json:"node_wide,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +154,34 @@ func (x *Event) GetPast() bool {
 func (x *Event) GetHiveWide() bool {
 	if x != nil {
 		return x.HiveWide
+	}
+	return false
+}
+
+func (x *Event) GetImpact() string {
+	if x != nil {
+		return x.Impact
+	}
+	return ""
+}
+
+func (x *Event) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
+func (x *Event) GetRecovered() bool {
+	if x != nil {
+		return x.Recovered
+	}
+	return false
+}
+
+func (x *Event) GetNodeWide() bool {
+	if x != nil {
+		return x.NodeWide
 	}
 	return false
 }
@@ -398,7 +437,7 @@ var File_rdcd_v1_event_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x13rdcd/v1/event.proto\x12\ardcd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\"\x9f\x02\n" +
+	"\x13rdcd/v1/event.proto\x12\ardcd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\"\x8a\x03\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
@@ -410,7 +449,11 @@ const file_rdcd_v1_event_proto_rawDesc = "" +
 	"\x06source\x18\b \x01(\tR\x06source\x12\x12\n" +
 	"\x04past\x18\t \x01(\bR\x04past\x12\x1b\n" +
 	"\thive_wide\x18\n" +
-	" \x01(\bR\bhiveWide\"T\n" +
+	" \x01(\bR\bhiveWide\x12\x16\n" +
+	"\x06impact\x18\v \x01(\tR\x06impact\x12\x16\n" +
+	"\x06remedy\x18\f \x01(\tR\x06remedy\x12\x1c\n" +
+	"\trecovered\x18\r \x01(\bR\trecovered\x12\x1b\n" +
+	"\tnode_wide\x18\x0e \x01(\bR\bnodeWide\"T\n" +
 	"\x11ListEventsRequest\x12\x18\n" +
 	"\adevices\x18\x01 \x03(\tR\adevices\x12%\n" +
 	"\x0eafter_sequence\x18\x02 \x01(\x04R\rafterSequence\"\x97\x01\n" +

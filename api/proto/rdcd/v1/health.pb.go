@@ -173,7 +173,7 @@ func (x *Fault) GetAcknowledged() bool {
 
 type GpuHealth struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its gpu is unset for one on the PCI bus that no source has found.
+	// Its gpu is unset for one that no source has found.
 	Device *DeviceId    `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
 	Status HealthStatus `protobuf:"varint,2,opt,name=status,proto3,enum=rdcd.v1.HealthStatus" json:"status,omitempty"`
 	// Why the status is UNKNOWN.
@@ -557,8 +557,10 @@ type GetHealthResponse struct {
 	Reason string       `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	Gpus   []*GpuHealth `protobuf:"bytes,3,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	// Those of the node itself.
-	Faults        []*Fault `protobuf:"bytes,4,rep,name=faults,proto3" json:"faults,omitempty"`
-	Simulated     bool     `protobuf:"varint,5,opt,name=simulated,proto3" json:"simulated,omitempty"`
+	Faults    []*Fault `protobuf:"bytes,4,rep,name=faults,proto3" json:"faults,omitempty"`
+	Simulated bool     `protobuf:"varint,5,opt,name=simulated,proto3" json:"simulated,omitempty"`
+	// Sentences that say which faults cannot be seen on this node, and why.
+	BlindSpots    []string `protobuf:"bytes,6,rep,name=blind_spots,json=blindSpots,proto3" json:"blind_spots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -626,6 +628,13 @@ func (x *GetHealthResponse) GetSimulated() bool {
 		return x.Simulated
 	}
 	return false
+}
+
+func (x *GetHealthResponse) GetBlindSpots() []string {
+	if x != nil {
+		return x.BlindSpots
+	}
+	return nil
 }
 
 type AcknowledgeRequest struct {
@@ -861,13 +870,15 @@ const file_rdcd_v1_health_proto_rawDesc = "" +
 	"\x04unit\x18\x03 \x01(\tR\x04unit\x12%\n" +
 	"\x0eseconds_before\x18\x04 \x03(\rR\rsecondsBefore\x12\x16\n" +
 	"\x06values\x18\x05 \x03(\x03R\x06values\"\x12\n" +
-	"\x10GetHealthRequest\"\xc8\x01\n" +
+	"\x10GetHealthRequest\"\xe9\x01\n" +
 	"\x11GetHealthResponse\x12-\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x15.rdcd.v1.HealthStatusR\x06status\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12&\n" +
 	"\x04gpus\x18\x03 \x03(\v2\x12.rdcd.v1.GpuHealthR\x04gpus\x12&\n" +
 	"\x06faults\x18\x04 \x03(\v2\x0e.rdcd.v1.FaultR\x06faults\x12\x1c\n" +
-	"\tsimulated\x18\x05 \x01(\bR\tsimulated\"@\n" +
+	"\tsimulated\x18\x05 \x01(\bR\tsimulated\x12\x1f\n" +
+	"\vblind_spots\x18\x06 \x03(\tR\n" +
+	"blindSpots\"@\n" +
 	"\x12AcknowledgeRequest\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\"=\n" +
