@@ -102,6 +102,11 @@ var faultCases = []struct {
 	}},
 	{"reset_failed", "fail", 0, logged("GPU reset(2) failed")},
 	{"fatal_error", "fail", 0, risingFile("ras/event_state", "Fatal Error: count:%d, last_seqno:1\n", 1)},
+	{"hang", "fail", 0, logged("qcm fence wait loop timeout expired")},
+	{"unknown_error", "warn", 0, loggedXid(999)},
+	{"driver_error", "warn", 0, loggedXid(8)},
+	{"deferred_errors", "warn", 0, fileOf("ras/umc_err_count", "ue: 0\nce: 0\nde: 3\n")},
+	{"link_warning", "warn", 0, loggedXid(121)},
 	{"reset", "warn", 0, logged("GPU reset begin!")},
 	{"program_fault", "pass", 0, logged("ring gfx_0.0.0 timeout, signaled seq=5, emitted seq=7")},
 	{"uncorrectable_errors", "fail", 1001, fileOf("ras/umc_err_count", errorCounts(2))},
@@ -131,8 +136,13 @@ var faultCases = []struct {
 }
 
 func TestEveryHealthRuleHasACase(t *testing.T) {
-	// Only NVML counts recoveries, so internal/health tests that rule. The others have tests of their own here.
-	tested := []string{"link_recoveries", "no_driver", "missing_gpus"}
+	// The first two have tests of their own here. internal/health tests the others, on a fake source.
+	tested := []string{
+		"no_driver", "missing_gpus",
+		"link_recoveries", "recovery_required", "recovery_advised", "sram_errors", "fabric_not_ready", "fabric_unhealthy", "fabric_degraded",
+		"stall", "thermal_shutdown", "power_fault", "hive_fatal_error",
+		"switch_fatal_error", "switch_error", "node_fatal_error", "node_error", "library_hung", "source_hung",
+	}
 	for _, c := range faultCases {
 		tested = append(tested, c.rule)
 	}
@@ -199,6 +209,11 @@ func TestEachFaultShowsEverywhereAndClears(t *testing.T) {
 		for name, content := range healthyFiles() {
 			p.Write(name, content)
 		}
+	}
+	// A fault that needs a reset ends only with one.
+	for _, p := range gpus[:len(faultCases)] {
+		round++
+		logged("GPU reset(3) succeeded!")(p, round)
 	}
 	w.eventually(allPass)
 }

@@ -146,6 +146,7 @@ func (e *evidence) trackRises(readings []telemetry.Reading) {
 		r := &readings[columns[id]]
 		if amount := e.advance(r); amount > 0 && !e.isThrottledWhileIdle(r.Field, amount, ticks) {
 			e.rises[id] = e.rises[id].add(e.now, amount, e.spanOf(id))
+			e.changed = e.changed || id == field.RetiredPages
 		}
 	}
 }
@@ -168,9 +169,9 @@ func (e *evidence) advance(r *telemetry.Reading) float64 {
 func (e *evidence) measureTick(risen float64) {
 	latest := e.previous[field.AccumulationCounter]
 	first := e.firstTicks
-	if first.Time.IsZero() || first.Source != latest.Source || latest.Value < first.Value {
+	if first.Time.IsZero() || first.Source != latest.Source || latest.Value <= first.Value {
 		e.firstTicks = latest
-	} else if risen > 0 && latest.Value > first.Value {
+	} else if risen > 0 {
 		e.tickSeconds = latest.Time.Sub(first.Time).Seconds() / float64(latest.Value-first.Value)
 	}
 	if e.firstTicks.Time.Add(e.limits.Window).Before(latest.Time) {

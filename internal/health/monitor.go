@@ -124,8 +124,9 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 	var tasks sync.WaitGroup
 	tasks.Go(func() { m.saveLoop(ctx) })
-	tasks.Go(func() { m.judgeUrgentEvents(ctx) })
+	// The backlog is judged with the first readings, which may show that a fault is over.
 	m.Check(ctx)
+	tasks.Go(func() { m.judgeUrgentEvents(ctx) })
 	for range tick.Every(ctx, interval) {
 		m.update(ctx)
 	}
