@@ -129,3 +129,27 @@ func TestAnIncidentAndAnAcknowledgementSurviveAKill(t *testing.T) {
 	gpu.Write("ras/umc_err_count", errorCounts(2))
 	d.awaitHealth(1, "FAIL")
 }
+
+func TestASwitchsErrorFailsTheNodeAndNoGPU(t *testing.T) {
+	t.Parallel()
+	const gpu, nvswitch = "0000:10:00.0", "0000:05:00.0"
+	host := amdgputest.NewHost(t)
+	host.AddGPU(gpu, healthyFiles())
+	host.Write("dev/kmsg", "")
+	d := start(t, "--host-root", host.Root)
+	d.awaitMetric(1, "rdcd_source_state", "source", "kernellog", "state", "ready")
+	log, err := os.OpenFile(filepath.Join(host.Root, "dev/kmsg"), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	fmt.Fprintf(log, "3,1,1000,-;nvidia-nvswitch3: SXid (PCI:%s): 20034, Fatal, Link 30 LTSSM Fault Up\n", nvswitch)
+	d.awaitHealth(1, "FAIL: node switch_fatal_error\n", "reset all its GPUs and switches")
+	d.awaitMetric(1, "rdcd_node_events_total", "kind", "sxid", "code", "20034", "pci", nvswitch)
+	d.awaitMetric(1, "rdcd_gpu_health", "pci", gpu, "status", "pass")
+	if events := d.cli("events", "--output", "json"); !strings.Contains(events, `"impact":"link_fatal","remedy":"reset","node_wide":true`) {
+		t.Errorf("the events are %s", events)
+	}
+	d.cli("health", "ack", "node")
+	d.awaitHealth(0, "PASS", "acknowledged")
+}

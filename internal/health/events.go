@@ -3,8 +3,6 @@ package health
 import (
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -21,9 +19,8 @@ type lastReport struct {
 // takeEvents files each event that has come under its rule, for its GPU, its hive or the node.
 func (m *Monitor) takeEvents(now time.Time) {
 	reports, dropped := m.inbox.take()
-	if dropped > 0 && now.Sub(m.warnedOfDrops) > time.Minute {
-		m.warnedOfDrops = now
-		m.opts.Log.Warn("events come faster than they can be judged; the health rules count too few", zap.Int("dropped", dropped))
+	if dropped > 0 {
+		m.opts.Engine.Limits().Reached(inboxLimit, "%d events came faster than they could be judged, so the health rules count too few", dropped)
 	}
 	for _, report := range reports {
 		m.lastRecord = max(m.lastRecord, report.Record)

@@ -137,6 +137,9 @@ func TestAStormHidesNoFailure(t *testing.T) {
 			}
 		}
 		n.after(2*time.Second, Fail, "hang", "program_fault")
+		if findings := n.engine.Findings(); len(findings) != 1 || findings[0].Code != "limit_health_events" {
+			t.Errorf("the findings are %v", findings)
+		}
 	})
 }
 

@@ -3,12 +3,15 @@ package health
 import (
 	"sync"
 
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
 // maxInbox bounds the reports between two verdicts. Those that fail a GPU or end a
 // failure have as much room again, so that a storm of others cannot crowd them out.
 const maxInbox = 4096
+
+var inboxLimit = limit.Limit{Name: "health_events", Fix: "find the source of the storm in `rdcd events`"}
 
 // inbox holds the reports of events until the monitor judges them.
 type inbox struct {
@@ -21,14 +24,14 @@ type inbox struct {
 }
 
 func (b *inbox) add(report telemetry.EventReport) {
-	limit := maxInbox
+	room := maxInbox
 	if needsRemedy(report.Event) || report.Recovered {
-		limit *= 2
+		room *= 2
 		defer signal(b.urgent)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.reports) >= limit {
+	if len(b.reports) >= room {
 		b.dropped++
 		return
 	}

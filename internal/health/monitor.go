@@ -59,8 +59,7 @@ type Monitor struct {
 	incidents incidents
 	saving    saveState
 	// lastRecord is the last record of the kernel log that has been judged.
-	lastRecord    uint64
-	warnedOfDrops time.Time
+	lastRecord uint64
 }
 
 // New restores the saved faults and events, and starts to watch what the rules need.
