@@ -39,6 +39,7 @@ linters:
           allow:
             - github.com/rdcd/rdcd/internal/device
             - github.com/rdcd/rdcd/internal/field
+            - github.com/rdcd/rdcd/internal/limit
             - github.com/rdcd/rdcd/internal/sysfs
             - github.com/rdcd/rdcd/internal/tick
             - github.com/rdcd/rdcd/internal/dl
@@ -51,6 +52,7 @@ linters:
           allow:
             - github.com/rdcd/rdcd/internal/device
             - github.com/rdcd/rdcd/internal/field
+            - github.com/rdcd/rdcd/internal/limit
             - github.com/rdcd/rdcd/internal/sysfs
             - github.com/rdcd/rdcd/internal/tick
             - github.com/rdcd/rdcd/internal/source$
@@ -62,6 +64,7 @@ linters:
           allow:
             - github.com/rdcd/rdcd/internal/device
             - github.com/rdcd/rdcd/internal/field
+            - github.com/rdcd/rdcd/internal/limit
             - github.com/rdcd/rdcd/internal/sysfs
             - github.com/rdcd/rdcd/internal/tick
             - github.com/rdcd/rdcd/internal/job

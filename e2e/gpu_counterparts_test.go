@@ -179,7 +179,7 @@ func sum(paths ...string) counterpart {
 	return derived(1, 0, func(s smi) (total float64, known bool) {
 		for _, path := range paths {
 			n, ok := s.number(path)
-			total = total + n
+			total += n
 			known = known || ok
 		}
 		return total, known

@@ -20,10 +20,11 @@ func (d *daemon) awaitVerdicts(want string, each func(verdicts string)) {
 			Status string
 			GPUs   []struct{ Status string }
 		}](d.t, run(d.t, "health", "-o", "json", "-s", d.socket).stdout)
-		got := report.Status + ":"
+		statuses := []string{report.Status + ":"}
 		for _, gpu := range report.GPUs {
-			got += " " + gpu.Status
+			statuses = append(statuses, gpu.Status)
 		}
+		got := strings.Join(statuses, " ")
 		each(got)
 		if got == want {
 			return

@@ -126,9 +126,6 @@ type Traits struct {
 	// LinkPorts is the number of GPU-to-GPU ports, if the driver tells unused ports
 	// from broken ones. If it is 0, a port that was never up may just be unconnected.
 	LinkPorts int
-	// OtherThrottleIsBrake is set if a slowdown for neither power nor heat is one
-	// that the board or the chassis forced.
-	OtherThrottleIsBrake bool
 	// SilentReset is set if a reset logs nothing, and shows only in that the energy and
 	// ECC counts start again from 0.
 	SilentReset bool

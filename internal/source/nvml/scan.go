@@ -15,7 +15,7 @@ import (
 const scanInterval = 5 * time.Second
 
 // traits are those of every NVIDIA GPU.
-var traits = device.Traits{OtherThrottleIsBrake: true, SilentReset: true}
+var traits = device.Traits{SilentReset: true}
 
 // migMode is the ComputePartition of a GPU that is in MIG mode.
 const migMode = "MIG"
