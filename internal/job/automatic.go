@@ -63,8 +63,12 @@ func (e *entry) follow(uses []workload.Use, slots []device.Slot, now time.Time) 
 		w.JobID = use.JobID
 		w.User = cmp.Or(w.User, use.User)
 		w.JobPartition = cmp.Or(w.JobPartition, use.JobPartition)
-		if !e.job.covers(use.Device) && len(e.job.Devices) < MaxDevices {
+		switch {
+		case e.job.covers(use.Device):
+		case len(e.job.Devices) < MaxDevices:
 			e.job.addDevice(use.Device, slots)
+		default:
+			e.omitted.devices = true
 		}
 	}
 	return gone != wasGone
@@ -88,7 +92,11 @@ func (t *Tracker) beginAutomatic(seen map[string][]workload.Use, now time.Time) 
 	slots := t.engine.Devices()
 	for id, uses := range seen {
 		old := t.entries[id]
-		if old != nil && old.job.Running() || running >= MaxAutomatic {
+		if old != nil && old.job.Running() {
+			continue
+		}
+		if running >= MaxAutomatic {
+			t.engine.Limits().Reached(automaticLimit, "%d automatic jobs are running, so %q has no report", running, id)
 			continue
 		}
 		e := &entry{job: Job{ID: id, Automatic: true, Start: now, Sampled: now, Boot: currentBoot()}, sampler: sampler{last: now}}

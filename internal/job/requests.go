@@ -19,13 +19,11 @@ import (
 
 // Limits on jobs. Past those on ended jobs the oldest are removed.
 const (
-	MaxIDBytes        = 63
-	MaxDevices        = 128
-	MaxRunning        = 256
-	MaxRunningPerUser = 16
-	MaxAutomatic      = 512
-	MaxEnded          = 1024
-	MaxEndedPerUser   = 32
+	MaxIDBytes      = 63
+	MaxDevices      = 128
+	MaxAutomatic    = 512
+	MaxEnded        = 1024
+	MaxEndedPerUser = 32
 )
 
 // refreshTimeout bounds the wait for fresh counters at a job's start and end.
@@ -110,6 +108,7 @@ func (t *Tracker) prepare(who Caller, r Request) (*entry, error) {
 			e.job.addDevice(key, slots)
 		}
 		if len(e.job.Devices) > MaxDevices {
+			t.engine.Limits().Reached(devicesLimit, "a job with more than %d devices was refused", MaxDevices)
 			return nil, fmt.Errorf("%w: a job has %d devices at most", telemetry.ErrLimit, MaxDevices)
 		}
 	}
@@ -119,19 +118,13 @@ func (t *Tracker) prepare(who Caller, r Request) (*entry, error) {
 func (t *Tracker) admit(who Caller, id string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// Users together get half of the room, so that they cannot lock out a prolog.
-	running := t.count(func(j *Job) bool { return j.Running() && !j.Automatic })
 	switch old := t.entries[id]; {
 	case old != nil && old.job.Running():
 		return fmt.Errorf("%w: %q; stop it or choose another id", ErrRunning, id)
 	case old != nil && !who.owns(&old.job):
 		return fmt.Errorf("%w: %q is someone else's job; choose another id", ErrNotYours, id)
-	case running >= MaxRunning || who.User != nil && running >= MaxRunning/2:
-		return fmt.Errorf("%w: %d jobs are running; stop some", telemetry.ErrLimit, running)
-	case who.User != nil && t.count(func(j *Job) bool { return j.Running() && who.owns(j) }) >= MaxRunningPerUser:
-		return fmt.Errorf("%w: you have %d running jobs; stop some", telemetry.ErrLimit, MaxRunningPerUser)
 	}
-	return nil
+	return t.checkRoom(who)
 }
 
 // refreshCounters has a job's counters read now, so that its figures begin and end where it does.

@@ -59,6 +59,7 @@ type sampler struct {
 	last     time.Time
 	readings []telemetry.Reading
 	values   map[source.Pair]value
+	omitted  omissions
 }
 
 // value is a present reading in base units. It is fresh if no earlier sample has counted it.
@@ -78,7 +79,8 @@ func (s *sampler) take(j *Job, now time.Time, uses []workload.Use) {
 		s.account(u, seconds)
 	}
 	if j.Automatic || now.Sub(j.Start) > processLag {
-		j.recordProcesses(uses, now)
+		complete := j.recordProcesses(uses, now)
+		s.omitted.processes = s.omitted.processes || !complete
 	}
 	s.last = now
 	j.Sampled = now
@@ -176,8 +178,9 @@ func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
 }
 
 // recordProcesses records the first processes that are seen on the job's devices.
-// An automatic job gets only its own.
-func (j *Job) recordProcesses(uses []workload.Use, now time.Time) {
+// An automatic job gets only its own. It reports whether all had room.
+func (j *Job) recordProcesses(uses []workload.Use, now time.Time) (complete bool) {
+	complete = true
 	for _, use := range uses {
 		if len(use.Processes) == 0 || j.Automatic && automaticID(use.Workload) != j.ID || !j.covers(use.Device) {
 			continue
@@ -187,9 +190,12 @@ func (j *Job) recordProcesses(uses []workload.Use, now time.Time) {
 				j.Processes[at].Last = now
 			} else if len(j.Processes) < maxProcesses {
 				j.Processes = append(j.Processes, Process{PID: p.PID, Name: p.Name, First: now, Last: now})
+			} else {
+				complete = false
 			}
 		}
 	}
+	return complete
 }
 
 // covers reports whether the job has a device, or the GPU that it is a part of.

@@ -48,6 +48,7 @@ type entry struct {
 	// vanished is an automatic job as it was when its workload was last seen. It
 	// is what readers get, while the job itself goes on in case the workload returns.
 	vanished *Job
+	reported omissions
 }
 
 func (e *entry) report() Job {
@@ -134,6 +135,7 @@ func (t *Tracker) sample(now time.Time) (changed bool) {
 		}
 		t.syncWatch(e, slots)
 		e.take(&e.job, now, uses)
+		t.reportOmissions(e)
 		changed = changed || e.isOver(now)
 	}
 	return changed || len(seen) > 0
@@ -216,11 +218,18 @@ func (t *Tracker) checkpoint(now time.Time) error {
 	if len(saved)+len(overLimit) == 0 {
 		return nil
 	}
-	return t.commit(saved, overLimit, func() {
+	err := t.commit(saved, overLimit, func() {
 		for id := range saved {
 			t.entries[id].unsaved = false
 		}
 	})
+	if err != nil {
+		// Memory stays bounded while the disk refuses. The next start removes them there.
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.forget(overLimit)
+	}
+	return err
 }
 
 // finish ends a job whose lease ran out or whose workload stayed away.

@@ -8,11 +8,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 )
 
-const (
-	// maxUses bounds the series that attribution can add.
-	maxUses = 4096
-	maxName = 253 // the longest name of a pod
-)
+const maxName = 253 // the longest name of a pod
 
 // ownedProcess is a process on a device, with what its own files say of its owner.
 type ownedProcess struct {
@@ -21,6 +17,8 @@ type ownedProcess struct {
 	owner Workload
 	// podUID is set if it runs in a pod, whose name owner may lack.
 	podUID string
+	// othersOmitted is set if its owner has processes on the device that are not listed.
+	othersOmitted bool
 }
 
 // join puts each process under the allocation that it belongs to, or else under its own owner.
@@ -52,6 +50,7 @@ func join(f pollResult) []Use {
 		}
 		use := &byDevice[key][at]
 		use.Processes = append(use.Processes, s.Process)
+		use.ProcessesOmitted = use.ProcessesOmitted || s.othersOmitted
 		if use.JobID != "" {
 			use.User = cmp.Or(use.User, s.owner.User)
 		}
@@ -60,10 +59,11 @@ func join(f pollResult) []Use {
 	for _, group := range byDevice {
 		uses = append(uses, group...)
 	}
-	slices.SortFunc(uses, func(a, b Use) int { return cmp.Or(a.Device.Compare(b.Device), a.compare(b.Workload)) })
-	uses = slices.CompactFunc(uses, func(a, b Use) bool { return a.Device == b.Device && a.Workload == b.Workload })
-	return uses[:min(len(uses), maxUses)]
+	slices.SortFunc(uses, compareUses)
+	return slices.CompactFunc(uses, func(a, b Use) bool { return a.Device == b.Device && a.Workload == b.Workload })
 }
+
+func compareUses(a, b Use) int { return cmp.Or(a.Device.Compare(b.Device), a.compare(b.Workload)) }
 
 // podsByDevice collects the UIDs of the pods that have a process on each device.
 func podsByDevice(processes []ownedProcess) map[device.Key][]string {

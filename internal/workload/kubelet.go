@@ -86,7 +86,7 @@ func allocations(reply *podresources.ListPodResourcesResponse, r resolver) (uses
 			}
 		}
 	}
-	return uses[:min(len(uses), maxUses)]
+	return uses
 }
 
 // devicesOf passes over ids that name no GPU, as those of network cards do.

@@ -51,7 +51,13 @@ func (m mappings) poll(_ context.Context, devices []device.Device) pollResult {
 		found.state = source.Ready
 		found.detail = ""
 		errs = append(errs, err)
-		for _, entry := range entries[:min(len(entries), device.MaxDevices)] {
+		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !mappingName.MatchString(e.Name()) })
+		if len(entries) > maxMappingFiles {
+			entries = entries[:maxMappingFiles]
+			text := fmt.Sprintf("only the first %d files of %s are read, so a Slurm job may show only once it uses a GPU", maxMappingFiles, dir)
+			found.findings = []source.Finding{mappingFilesLimit.Finding(text)}
+		}
+		for _, entry := range entries {
 			uses, err := readMapping(filepath.Join(dir, entry.Name()), resolver{m.root, devices})
 			found.allocations = append(found.allocations, uses...)
 			errs = append(errs, err)

@@ -53,7 +53,7 @@ func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 		found.detail = "the host's processes are hidden, so jobs and users are not shown; share the host's PIDs, and mount /proc without hidepid"
 	}
 	r := scanPass{processScan: c, known: map[int]ownedProcess{}, jobIDs: map[string]string{}}
-	for _, p := range listed[:min(len(listed), maxUses)] {
+	for _, p := range listed {
 		s := ownedProcess{}
 		ours := false
 		if c.visible {
@@ -68,6 +68,7 @@ func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 		}
 	}
 	c.jobIDs = r.jobIDs
+	found.processes, found.findings = limitProcesses(found.processes)
 	return found
 }
 

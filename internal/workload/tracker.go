@@ -70,14 +70,18 @@ func (t *Tracker) Components() []source.Component {
 func (t *Tracker) Uses() []Use {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var all pollResult
+	return limitUses(join(t.found()))
+}
+
+// found merges the feeds' current answers. The caller holds mu.
+func (t *Tracker) found() (all pollResult) {
 	for _, f := range t.feeds {
 		if time.Since(f.updated) <= resultTTL {
 			all.allocations = append(all.allocations, f.found.allocations...)
 			all.processes = append(all.processes, f.found.processes...)
 		}
 	}
-	return join(all)
+	return all
 }
 
 const (
@@ -94,6 +98,8 @@ type pollResult struct {
 	// state is Ready if the answer counts. Detail may explain either.
 	state  source.State
 	detail string
+	// findings name the limits that cut the answer.
+	findings []source.Finding
 }
 
 type poller func(context.Context, []device.Device) pollResult
@@ -102,6 +108,7 @@ type feed struct {
 	source.Report // guarded, as what follows it, by the tracker's lock
 	found         pollResult
 	updated       time.Time
+	findings      []source.Finding
 
 	tracker  *Tracker
 	interval time.Duration
@@ -113,7 +120,9 @@ type feed struct {
 func (f *feed) Describe() source.Description {
 	f.tracker.mu.Lock()
 	defer f.tracker.mu.Unlock()
-	return f.Report.Describe()
+	description := f.Report.Describe()
+	description.Findings = f.findings
+	return description
 }
 
 func (f *feed) Capabilities() source.Capabilities {
@@ -166,8 +175,13 @@ func (f *feed) pollOnce(ctx context.Context) (changed bool) {
 		f.found = found
 		f.updated = time.Now()
 	}
+	if f.Name == ProcessesSource { // one feed speaks for the joined answers
+		found.findings = append(found.findings, usesFindings(t.found())...)
+	}
+	changed = !slices.Equal(f.findings, found.findings)
+	f.findings = found.findings
 	if f.State == found.state && f.Detail == found.detail {
-		return false
+		return changed
 	}
 	f.State = found.state
 	f.Detail = found.detail

@@ -32,4 +32,19 @@ type Use struct {
 	// then have no process on it.
 	Allocated bool
 	Processes []Process
+	// ProcessesOmitted is set if a limit has cut Processes short.
+	ProcessesOmitted bool
+	// NeighborsOmitted is set if a limit has left out other uses of the same GPU.
+	NeighborsOmitted bool
+}
+
+// MemoryBytes returns the memory of the use's processes, if that of each is known.
+func (u *Use) MemoryBytes() (bytes uint64, known bool) {
+	for _, p := range u.Processes {
+		if !p.HasMemory {
+			return 0, false
+		}
+		bytes += p.MemoryBytes
+	}
+	return bytes, len(u.Processes) > 0 && !u.ProcessesOmitted
 }

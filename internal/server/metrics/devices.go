@@ -41,14 +41,10 @@ func addUses(p *page, device *labels, s *deviceView) {
 	for _, use := range s.uses {
 		l := workloadLabels(device, use.Workload)
 		p.add(workloadInfo, l, 1)
-		p.add(workloadShare, l, s.share())
-		var bytes uint64
-		known := len(use.Processes) > 0
-		for _, process := range use.Processes {
-			bytes += process.MemoryBytes
-			known = known && process.HasMemory
+		if !use.NeighborsOmitted {
+			p.add(workloadShare, l, s.share())
 		}
-		if known {
+		if bytes, known := use.MemoryBytes(); known {
 			p.add(workloadMemory, l, float64(bytes))
 		}
 	}

@@ -102,9 +102,10 @@ func newWorkloadRow(placements []placement) workloadRow {
 		places = append(places, h.place)
 		for _, process := range h.Processes {
 			programs = append(programs, cmp.Or(process.Name, "unnamed"))
-			bytes += process.MemoryBytes
-			allKnown = allKnown && process.HasMemory
 		}
+		used, known := h.MemoryBytes()
+		bytes += used
+		allKnown = allKnown && (known || len(h.Processes) == 0)
 	}
 	slices.Sort(programs)
 	first := placements[0]

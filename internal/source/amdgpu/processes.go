@@ -14,11 +14,9 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-const maxProcesses = 4096
-
 // Processes lists the processes that KFD shows with memory or a queue on a
 // device. One that has only opened /dev/kfd is on none. No file that it reads
-// reaches the hardware.
+// reaches the hardware. The list is never cut, since sums are taken over it.
 func (s *Source) Processes(context.Context) ([]source.Process, error) {
 	s.processScan.mu.Lock()
 	defer s.processScan.mu.Unlock()
@@ -43,7 +41,7 @@ func (s *Source) listProcesses() ([]source.Process, error) {
 		return nil, fmt.Errorf("%d processes use KFD, but its topology cannot be read to tell on which GPUs; give the daemon access to /dev/dri", len(entries))
 	}
 	var processes []source.Process
-	for _, entry := range entries[:min(len(entries), maxProcesses)] {
+	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry); err == nil {
 			processes = appendUses(processes, filepath.Join(dir, entry), pid, known)
 		}

@@ -1,0 +1,61 @@
+package job
+
+import (
+	"fmt"
+
+	"github.com/rdcd/rdcd/internal/limit"
+	"github.com/rdcd/rdcd/internal/telemetry"
+)
+
+// Limits on running jobs that somebody started.
+const (
+	// MaxRunning holds for operators together, and again for users together.
+	MaxRunning        = 256
+	MaxRunningPerUser = 16
+	// Once users hold half of their room, the rest is kept for those who have
+	// fewer than reservedPerUser.
+	reservedPerUser = 2
+)
+
+var (
+	runningLimit   = limit.Limit{Name: "running_jobs", Fix: "stop the forgotten ones in `rdcd job list`"}
+	automaticLimit = limit.Limit{Name: "automatic_jobs", Fix: "let fewer workloads share the node's GPUs"}
+	devicesLimit   = limit.Limit{Name: "job_devices", Fix: "give a job whole GPUs rather than all their partitions"}
+	processesLimit = limit.Limit{Name: "job_processes", Fix: "nothing, unless the list matters: the job's figures do not depend on it"}
+)
+
+// checkRoom refuses a caller who may not start another job. The caller holds mu.
+func (t *Tracker) checkRoom(who Caller) error {
+	isUser := who.User != nil
+	ofKind := t.count(func(j *Job) bool { return j.Running() && !j.Automatic && (j.Owner != nil) == isUser })
+	own := t.count(func(j *Job) bool { return j.Running() && who.owns(j) })
+	var cause string
+	switch {
+	case !isUser && ofKind >= MaxRunning:
+		cause = fmt.Sprintf("operators have %d running jobs", ofKind)
+	case !isUser:
+		return nil
+	case own >= MaxRunningPerUser:
+		cause = fmt.Sprintf("uid %d has %d running jobs", *who.User, own)
+	case ofKind >= MaxRunning, ofKind >= MaxRunning/2 && own >= reservedPerUser:
+		cause = fmt.Sprintf("uid %d has %d of the %d jobs that users are running", *who.User, own, ofKind)
+	default:
+		return nil
+	}
+	t.engine.Limits().Reached(runningLimit, "a job was refused: %s", cause)
+	return fmt.Errorf("%w: %s; stop some", telemetry.ErrLimit, cause)
+}
+
+// omissions are the things that a job had no room to record.
+type omissions struct{ devices, processes bool }
+
+// reportOmissions reports each kind once for a job.
+func (t *Tracker) reportOmissions(e *entry) {
+	if e.omitted.devices && !e.reported.devices {
+		t.engine.Limits().Reached(devicesLimit, "the report of job %q covers only its first %d devices", e.job.ID, MaxDevices)
+	}
+	if e.omitted.processes && !e.reported.processes {
+		t.engine.Limits().Reached(processesLimit, "the report of job %q lists only its first %d processes", e.job.ID, maxProcesses)
+	}
+	e.reported = e.omitted
+}
