@@ -132,8 +132,8 @@ func TestWatchesPastTheLimitsAreRefusedUnderAMemoryCap(t *testing.T) {
 		request *rdcdv1.WatchRequest
 		memory  uint64
 	}{
-		"4096":   {&rdcdv1.WatchRequest{Devices: []string{"0"}, Fields: []string{"300"}}, 32 << 20},
-		"500000": {&rdcdv1.WatchRequest{Fields: []string{"all"}}, 96 << 20},
+		"2,048 watches":     {&rdcdv1.WatchRequest{Devices: []string{"0"}, Fields: []string{"300"}}, 32 << 20},
+		"bytes for watches": {&rdcdv1.WatchRequest{Fields: []string{"all"}}, 64 << 20},
 	} {
 		t.Run(limit, func(t *testing.T) {
 			d := start(t, "--demo")

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +21,7 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		statusCommand(), devicesCommand(), topologyCommand(), fieldsCommand(), dmonCommand(), psCommand(),
 		eventsCommand(), jobCommand(), healthCommand(), incidentsCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
+		watchesCommand(),
 	}
 }
 

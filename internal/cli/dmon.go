@@ -54,6 +54,7 @@ func dmonCommand() *cobra.Command {
 func (d *dmon) run(ctx context.Context, in invocation) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	in.PreferSocket(ctx) // on loopback all users share one caller's limits
 	stream, err := in.StreamSnapshots(ctx, d.request(in))
 	if err == nil {
 		err = d.follow(stream, newPrinter(in.format, in.cmd.OutOrStdout(), d.count != 1))

@@ -55,6 +55,7 @@ func eventsCommand() *cobra.Command {
 func followEvents(ctx context.Context, in invocation) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	in.PreferSocket(ctx) // on loopback all users share one caller's limits
 	stream, err := rdcdv1.NewEventServiceClient(in.GRPC).StreamEvents(ctx, &rdcdv1.StreamEventsRequest{Devices: in.args})
 	for first := true; err == nil; first = false {
 		var batch *rdcdv1.StreamEventsResponse

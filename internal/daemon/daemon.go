@@ -7,14 +7,13 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-
-	"runtime"
-	"sync/atomic"
 
 	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/config"
@@ -95,6 +94,7 @@ func Run(ctx context.Context, version string, load func() (config.Config, error)
 	if err := d.listen(); err != nil {
 		return err
 	}
+	limitMemory(ctx, uint64(cfg.HistoryMemory), log)
 	defer log.Info("stopped")
 	return d.run(ctx, manager)
 }
@@ -144,7 +144,7 @@ func (d *daemon) metricsOptions(cfg config.Config) metrics.Options {
 
 func (d *daemon) listen() (err error) {
 	cfg := d.cfg
-	if d.http, err = httpserver.Listen(cfg.MetricsAddress, cfg.WebConfigFile, d.log); err != nil {
+	if d.http, err = httpserver.Listen(cfg.MetricsAddress, cfg.WebConfigFile, d.engine.Limits(), d.log); err != nil {
 		return err
 	}
 	d.grpc, err = grpcserver.Listen(grpcserver.Options{
@@ -158,7 +158,7 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	if cfg.AMDHealthSocket != "" {
-		if d.plugin, err = deviceplugin.Listen(cfg.AMDHealthSocket, cfg.HostRoot, d.engine.Devices, d.health.Report, d.log); err != nil {
+		if d.plugin, err = deviceplugin.Listen(cfg.AMDHealthSocket, cfg.HostRoot, d.engine.Devices, d.health.Report, d.engine.Limits()); err != nil {
 			d.http.Close()
 			d.grpc.Close()
 			return err

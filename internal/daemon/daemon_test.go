@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/config"
-	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/server/metrics/metricstest"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/state"
@@ -58,16 +58,9 @@ func get(h http.Handler) string {
 	return response.Body.String()
 }
 
-func TestReloadThatFailsAtItsLastStepChangesNothing(t *testing.T) {
+func TestReloadThatFailsChangesNothing(t *testing.T) {
 	d := assembleDemo(t, "--labels=rack=old", "--node-name=old-node")
-	// Leave room for the exporter's new watch, but not for the page's.
-	var filler *telemetry.Watch
-	for d.engine.Stats().Watches < telemetry.MaxWatches-1 {
-		var err error
-		if filler, err = d.engine.Watch(telemetry.Spec{Fields: []field.ID{field.Power}}); err != nil {
-			t.Fatal(err)
-		}
-	}
+	watches := d.engine.Stats().Watches
 	next := []string{"--labels=rack=new", "--node-name=new-node", "--interval=5s", "--log-level=debug"}
 	want := func(rack string, refusals int, debug bool) {
 		t.Helper()
@@ -83,21 +76,25 @@ func TestReloadThatFailsAtItsLastStepChangesNothing(t *testing.T) {
 		}
 	}
 
-	if err := d.reloadWith(next...); err == nil || !strings.Contains(err.Error(), "the page's fields") {
-		t.Fatalf("got %v, want the page's watch refused", err)
+	d.load = func() (config.Config, error) {
+		cfg, err := loadFlags(append(next, "--demo")...)
+		cfg.Interval = 2 * telemetry.MaxInterval // which loading would have refused
+		return cfg, err
+	}
+	if err := d.reload(); !errors.Is(err, telemetry.ErrInvalid) {
+		t.Fatalf("got %v, want the new watch refused", err)
 	}
 	want("old", 1, false)
-	if got := d.engine.Stats().Watches; got != telemetry.MaxWatches-1 {
-		t.Errorf("the failed reload left %d watches, want %d", got, telemetry.MaxWatches-1)
+	if got := d.engine.Stats().Watches; got != watches {
+		t.Errorf("the failed reload left %d watches, want %d", got, watches)
 	}
 
-	filler.Close()
 	if err := d.reloadWith(next...); err != nil {
 		t.Fatal(err)
 	}
 	want("new", 0, true)
-	if got := d.engine.Stats().Watches; got != telemetry.MaxWatches-2 {
-		t.Errorf("the reload left %d watches, want %d", got, telemetry.MaxWatches-2)
+	if got := d.engine.Stats().Watches; got != watches {
+		t.Errorf("the reload left %d watches, want %d", got, watches)
 	}
 }
 

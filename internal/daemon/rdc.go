@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/rdc"
 	"github.com/rdcd/rdcd/internal/rdc/powercap"
 	"github.com/rdcd/rdcd/internal/server/grpcserver"
@@ -20,8 +21,8 @@ func (d *daemon) rdcService() *grpcserver.Extension {
 	return &grpcserver.Extension{
 		Register: func(server grpc.ServiceRegistrar) { rdc.Register(server, opts) },
 		Serves:   rdc.Serves,
-		WithCaller: func(ctx context.Context, name string, closed <-chan struct{}) context.Context {
-			return rdc.WithCaller(ctx, rdc.Caller{Name: name, Connection: closed})
+		WithCaller: func(ctx context.Context, name string, owner limit.Caller, closed <-chan struct{}) context.Context {
+			return rdc.WithCaller(ctx, rdc.Caller{Name: name, Owner: owner, Connection: closed})
 		},
 		Open: d.cfg.Unauthenticated,
 	}

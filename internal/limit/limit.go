@@ -1,5 +1,6 @@
-// Package limit is how any part of the daemon says that a limit was reached. That
-// shows as a finding in `rdcd status`, in the metrics, and in one line of the log.
+// Package limit divides the daemon among its callers, and is how any part of it says
+// that a limit was reached. That shows as a finding in `rdcd status`, in the metrics,
+// and in one line of the log.
 //
 // A source puts Limit.Finding in its description for as long as the limit cuts
 // something, which also works from a worker. Every other part calls Reporter.Reached.

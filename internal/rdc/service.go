@@ -13,6 +13,7 @@ import (
 	rdcpb "github.com/rdcd/rdcd/api/proto/rdc"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/rdc/group"
 	"github.com/rdcd/rdcd/internal/rdc/policy"
 	"github.com/rdcd/rdcd/internal/rdc/powercap"
@@ -61,7 +62,9 @@ func Serves(method string) bool {
 // Caller is who makes a call.
 type Caller struct {
 	// Name is for the log.
-	Name       string
+	Name string
+	// Owner is whose quotas its watches count against.
+	Owner      limit.Caller
 	Connection group.Client
 }
 

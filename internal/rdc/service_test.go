@@ -125,7 +125,7 @@ func TestAnErrorGetsItsStatusAndIsLoggedIfTheNumberHidesItsCause(t *testing.T) {
 		{errors.New("unforeseen"), math.MaxUint32, 1},
 	} {
 		core, logs := observer.New(zap.WarnLevel)
-		s := &service{Options: Options{Log: zap.New(core)}}
+		s := &service{Options: Options{Engine: telemetry.New(telemetry.Options{Log: zap.New(core)}), Log: zap.New(core)}}
 		if got := s.status(c.err); got != c.status || logs.Len() != c.logged {
 			t.Errorf("%v: got status %d and %d log lines, want %+v", c.err, got, logs.Len(), c)
 		}

@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/rdc/group"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -24,6 +25,8 @@ const (
 	statusUnknownError  uint32 = 0xFFFFFFFF
 )
 
+var rdcLimit = limit.Limit{Name: "rdc", Fix: "delete the groups, watches or jobs that are no longer used"}
+
 var statuses = []struct {
 	cause  error
 	status uint32
@@ -37,7 +40,7 @@ var statuses = []struct {
 	{group.ErrWatched, statusConflict, false},
 	{job.ErrRunning, statusAlreadyExists, false},
 	{job.ErrEnded, statusNotFound, false},
-	{telemetry.ErrLimit, statusMaxLimit, true},
+	{telemetry.ErrLimit, statusMaxLimit, false},
 	{state.ErrWrite, statusFileError, true},
 }
 
@@ -55,6 +58,9 @@ func (s *service) status(err error) uint32 {
 			logged = known.logged
 			break
 		}
+	}
+	if _, reported := errors.AsType[*limit.Refusal](err); status == statusMaxLimit && !reported {
+		s.Engine.Limits().Reached(rdcLimit, "an RDC call was refused: %v", err)
 	}
 	if logged {
 		s.Log.Warn("refused an RDC call", zap.Uint32("status", status), zap.Error(err))

@@ -26,7 +26,7 @@ func (s *service) WatchFields(ctx context.Context, request *rdcpb.WatchFieldsReq
 	if seconds := request.GetMaxKeepAge(); seconds > 0 { // and so not NaN
 		schedule.KeepAge = time.Duration(min(seconds, telemetry.MaxKeepAge.Seconds()) * float64(time.Second))
 	}
-	err := s.Groups.Watch(callerOf(ctx).Connection, group.ID(request.GetGroupId()), group.ID(request.GetFieldGroupId()), schedule)
+	err := s.Groups.Watch(callerOf(ctx).Connection, callerOf(ctx).Owner, group.ID(request.GetGroupId()), group.ID(request.GetFieldGroupId()), schedule)
 	return &rdcpb.WatchFieldsResponse{Status: s.status(err)}, nil
 }
 

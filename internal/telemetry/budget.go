@@ -8,6 +8,8 @@ type budget struct {
 	limit, used int64
 	rings       map[*ring]struct{} // those that hold memory
 	evicted     uint64
+	// reported is what evicted was at the last sweep.
+	reported uint64
 }
 
 // grow makes room in a full ring, unless the cap forbids it.

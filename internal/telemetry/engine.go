@@ -22,7 +22,7 @@ import (
 var (
 	ErrInvalid  = errors.New("invalid request")
 	ErrNotFound = errors.New("not found")
-	ErrLimit    = errors.New("limit reached")
+	ErrLimit    = limit.ErrReached
 	ErrStopped  = errors.New("the daemon is stopping")
 )
 
@@ -79,7 +79,9 @@ type Engine struct {
 	watches   map[*Watch]struct{}
 	leases    map[string]*lease
 	findings  []source.Finding
-	links     int
+	quotas    watchQuotas
+	// lastWatch is the number of the newest watch.
+	lastWatch uint64
 	budget    budget
 	dropped   uint64
 	// swept and visited are when the last sweep was, and the last that visited every series.
@@ -106,6 +108,7 @@ func New(opts Options, components ...source.Component) *Engine {
 		series:  map[source.Pair]*series{},
 		watches: map[*Watch]struct{}{},
 		leases:  map[string]*lease{},
+		quotas:  newWatchQuotas(opts.Limits),
 		budget:  budget{limit: cmp.Or(opts.HistoryBytes, 64<<20), rings: map[*ring]struct{}{}},
 	}
 	e.started = e.clock.now()

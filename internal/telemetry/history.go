@@ -59,7 +59,7 @@ func (r *Recorder) Record(spec Spec) (*Recording, error) {
 	rec := &Recording{recorder: r, keep: retention{spec.KeepAge, spec.KeepCount}}
 	spec.KeepAge, spec.KeepCount = 0, 0 // nothing goes to the shared history
 	spec.Observe = r.observe
-	watch, err := r.engine.open(spec, func(w *Watch) { rec.attach(w.spec) })
+	watch, err := r.engine.open(spec, nil, func(w *Watch) { rec.attach(w.spec) })
 	if err != nil {
 		return nil, err
 	}

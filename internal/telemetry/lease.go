@@ -29,7 +29,8 @@ func (e *Engine) Lease(spec Spec, term time.Duration) (id string, err error) {
 		return "", fmt.Errorf("%w: the lease is %v; it must be from 1s to %v", ErrInvalid, term, MaxLease)
 	}
 	id = rand.Text()
-	_, err = e.open(spec, func(w *Watch) {
+	_, err = e.open(spec, nil, func(w *Watch) {
+		w.leaseID = id
 		e.leases[id] = &lease{watch: w, term: term, expires: e.clock.now() + term}
 	})
 	if err != nil {
@@ -58,17 +59,15 @@ func (e *Engine) Release(id string) error {
 	if !ok {
 		return errNoLease
 	}
-	delete(e.leases, id)
 	e.close(l.watch)
 	return nil
 }
 
-var errNoLease = fmt.Errorf("%w: no such watch; it may have ended because nothing read it within its lease", ErrNotFound)
+var errNoLease = fmt.Errorf("%w: no such watch; it may have ended because nothing read it within its lease, or an operator ended it", ErrNotFound)
 
 func (e *Engine) expireLeases(now time.Duration) {
-	for id, l := range e.leases {
+	for _, l := range e.leases {
 		if now > l.expires {
-			delete(e.leases, id)
 			e.close(l.watch)
 		}
 	}

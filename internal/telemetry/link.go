@@ -18,17 +18,16 @@ type link struct {
 	window   *window
 }
 
+// wantsEachSample is false for a link that only keeps its pair sampled.
+func (l *link) wantsEachSample() bool { return l.watch.receivesSamples() || l.watch.spec.Window != 0 }
+
 // relink makes a watch cover the devices that it names, or all that are listed.
 func (e *Engine) relink(w *Watch) {
-	keys := w.spec.Devices
-	if len(keys) > 0 && w.links != nil {
+	if len(w.spec.Devices) > 0 && w.links != nil {
 		return
 	}
-	if len(keys) == 0 {
-		for _, slot := range e.slots {
-			keys = append(keys, slot.Key)
-		}
-	}
+	keys := e.devicesOf(w)
+	e.quotas.recharge(w, w.costOn(keys))
 	old := map[device.Key][]*link{}
 	for row := range slices.Chunk(w.links, len(w.fields)) {
 		old[row[0].series.pair.Device] = row
@@ -63,12 +62,11 @@ func (e *Engine) attach(w *Watch, key device.Key, f *field.Field, now time.Durat
 		s.history.text = f.Type == field.Text
 		e.series[pair] = s
 	}
-	l := &link{watch: w, series: s, interval: w.spec.Interval}
-	if w.spec.Relaxed {
-		l.interval = max(l.interval, f.Interval)
-	}
+	l := &link{watch: w, series: s, interval: w.intervalOf(f)}
 	s.links = append(s.links, l)
-	e.links++
+	if l.wantsEachSample() {
+		s.receivers = append(s.receivers, l)
+	}
 	before, couldBackOff := s.interval, s.mayBackOff
 	s.merge()
 
@@ -94,7 +92,7 @@ func (e *Engine) attach(w *Watch, key device.Key, f *field.Field, now time.Durat
 func (e *Engine) detach(l *link) {
 	s := l.series
 	s.links = slices.DeleteFunc(s.links, func(other *link) bool { return other == l })
-	e.links--
+	s.receivers = slices.DeleteFunc(s.receivers, func(other *link) bool { return other == l })
 	if len(s.links) > 0 {
 		s.merge()
 		return

@@ -83,7 +83,7 @@ func (e *Engine) Get(ctx context.Context, devices []device.Key, fields []field.I
 	if err := e.WaitReady(ctx); err != nil {
 		return nil, err
 	}
-	w, err := e.open(Spec{Devices: devices, Fields: fields}, func(w *Watch) { w.passive = true })
+	w, err := e.Watch(Spec{Devices: devices, Fields: fields, Passive: true})
 	if err != nil {
 		return nil, err
 	}

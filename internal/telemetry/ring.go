@@ -83,7 +83,7 @@ func (r *ring) add(at time.Duration, v source.Value, keep []retention, b *budget
 	} else if r.text {
 		r.texts[i] = ""
 	}
-	r.count = r.count + 1
+	r.count++
 	r.newest = at
 }
 
@@ -103,7 +103,7 @@ func (r *ring) trimFor(coming int, now time.Duration, keep []retention) {
 
 func (r *ring) drop(n int) {
 	r.head = r.index(n)
-	r.count = r.count - n
+	r.count -= n
 }
 
 // compact gives back the memory of a ring that has mostly emptied.

@@ -22,6 +22,7 @@ const (
 	// has been unsupported for that long, and has never had a value.
 	unsupportedInterval = 10 * time.Second
 	maxText             = 255
+	maxRetentions       = 8
 	// eventInterval is the longest time for which a message waits in its source.
 	eventInterval = 250 * time.Millisecond
 )
@@ -49,6 +50,8 @@ type series struct {
 
 	pair  source.Pair
 	links []*link
+	// receivers are the links that want each sample, so that idle watches cost a fast one nothing.
+	receivers []*link
 
 	// What the links ask for, merged. Retentions outlive the last link, so that
 	// history ages out.
@@ -116,14 +119,12 @@ func (s *series) merge() {
 		if comp := s.source(); comp != nil && l.watch.spec.Relaxed {
 			interval = max(interval, comp.desc.MinIntervals[s.pair.Field])
 		}
-		if l.watch.passive {
+		if l.watch.spec.Passive {
 			passive = min(passive, interval)
 		} else {
 			active = min(active, interval)
 		}
-		if r := l.watch.retention; r.count > 0 && !slices.Contains(s.retentions, r) {
-			s.retentions = append(s.retentions, r)
-		}
+		s.retain(l.watch.retention)
 	}
 	s.interval = active
 	if active == never {
@@ -131,6 +132,19 @@ func (s *series) merge() {
 	}
 	if s.field.Kind == field.Event {
 		s.interval = min(s.interval, eventInterval)
+	}
+}
+
+// retain adds a retention. Each sample is checked against all of them, so past
+// maxRetentions the last one is widened instead, which keeps more than was asked for.
+func (s *series) retain(r retention) {
+	switch {
+	case r.count == 0 || slices.Contains(s.retentions, r):
+	case len(s.retentions) < maxRetentions:
+		s.retentions = append(s.retentions, r)
+	default:
+		last := &s.retentions[maxRetentions-1]
+		*last = retention{max(last.age, r.age), max(last.count, r.count)}
 	}
 }
 
@@ -181,7 +195,11 @@ func (e *Engine) record(s *series, at time.Duration, v source.Value) {
 	if len(s.retentions) > 0 && (v.Present() || previous.Present() && s.history.count > 0) {
 		s.history.add(at, v, s.retentions, &e.budget)
 	}
-	for _, l := range s.links {
+	links := s.receivers
+	if presenceChanged {
+		links = s.links
+	}
+	for _, l := range links {
 		e.deliver(l, presenceChanged)
 	}
 }

@@ -17,6 +17,10 @@ func (e *Engine) sweep() {
 	e.swept = now
 	e.clock.followWall()
 	e.expireLeases(now)
+	if b := &e.budget; b.evicted > b.reported {
+		b.reported = b.evicted
+		e.Limits().Reached(historyLimit, "the history is full, and has dropped %d samples before their time", b.evicted)
+	}
 	if e.needsSource || now >= nextTick(e.visited, visitInterval) || e.mayBeStale(now) {
 		e.visitAllSeries(now)
 	}

@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/limit"
 )
 
 // Limits on watches.
@@ -17,9 +17,6 @@ const (
 	MaxInterval     = 24 * time.Hour
 	DefaultInterval = time.Second
 	MaxKeepAge      = 7 * 24 * time.Hour
-	MaxWatches      = 4096
-	// MaxWatchedPairs bounds the pairs of all watches, added up.
-	MaxWatchedPairs = 500_000
 )
 
 // Spec says what to watch.
@@ -40,16 +37,30 @@ type Spec struct {
 	// Observe, if set, gets each reading at the watch's interval. It runs with
 	// the engine locked: it must be quick, and must not call the engine.
 	Observe func(Reading)
+	// Passive is for a watch that is read once. It takes whatever interval others have set.
+	Passive bool
+	// Snapshots says that the owner copies every reading in each interval, and so pays for that.
+	Snapshots bool
+
+	// Owner is whose quotas the watch counts against. The zero value is the daemon,
+	// whose watches are never refused.
+	Owner limit.Caller
+	// Origin says how the owner asked for the watch, for Engine.Watches.
+	Origin string
+	// OnEnd, if set, tells the owner that Engine.EndWatch is ending the watch. An error keeps the watch.
+	OnEnd func() error
 }
 
 // Watch keeps pairs sampled until it is closed.
 type Watch struct {
-	engine    *Engine
-	spec      Spec
-	fields    []*field.Field
-	retention retention
-	// passive is set for a watch that takes whatever interval others have set.
-	passive      bool
+	engine       *Engine
+	spec         Spec
+	fields       []*field.Field
+	retention    retention
+	number       uint64
+	started      time.Duration
+	cost         cost
+	leaseID      string   // of a leased watch
 	links        []*link  // by device, then by field
 	pairs        int      // len(links), known before they are made
 	backlog      *backlog // of a subscription
@@ -58,21 +69,26 @@ type Watch struct {
 
 // Watch starts to sample what spec names. The caller closes the result.
 func (e *Engine) Watch(spec Spec) (*Watch, error) {
-	return e.open(spec, func(*Watch) {})
+	return e.open(spec, nil, func(*Watch) {})
 }
 
-// open starts a watch, which prepare may adjust first.
-func (e *Engine) open(spec Spec, prepare func(*Watch)) (*Watch, error) {
+// open starts a watch, with a backlog if it is a subscription. It calls admitted
+// before the watch gets its first reading.
+func (e *Engine) open(spec Spec, queued *backlog, admitted func(*Watch)) (*Watch, error) {
 	w, err := newWatch(e, spec)
 	if err != nil {
 		return nil, err
 	}
+	w.backlog = queued
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.admit(w); err != nil {
 		return nil, err
 	}
-	prepare(w)
+	e.lastWatch++
+	w.number = e.lastWatch
+	w.started = e.clock.now()
+	admitted(w)
 	e.watches[w] = struct{}{}
 	e.relink(w)
 	return w, nil
@@ -108,11 +124,14 @@ func newWatch(e *Engine, spec Spec) (*Watch, error) {
 
 func distinct[T comparable](items []T) []T {
 	seen := map[T]bool{}
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
-		repeat := seen[item]
-		seen[item] = true
-		return repeat
-	})
+	var unique []T
+	for _, item := range items {
+		if !seen[item] {
+			seen[item] = true
+			unique = append(unique, item)
+		}
+	}
+	return unique
 }
 
 func (e *Engine) admit(w *Watch) error {
@@ -121,16 +140,31 @@ func (e *Engine) admit(w *Watch) error {
 			return fmt.Errorf("%w: no device %s; `rdcd devices` lists them", ErrNotFound, key)
 		}
 	}
-	pairs := cmp.Or(len(w.spec.Devices), len(e.slots)) * len(w.fields)
-	switch {
-	case closed(e.stopped):
+	if closed(e.stopped) {
 		return ErrStopped
-	case len(e.watches) >= MaxWatches:
-		return fmt.Errorf("%w: there are %d watches already; end some", ErrLimit, MaxWatches)
-	case e.links+pairs > MaxWatchedPairs:
-		return fmt.Errorf("%w: %d more device and field pairs would pass the %d that all watches may have; ask for fewer", ErrLimit, pairs, MaxWatchedPairs)
 	}
-	return nil
+	w.cost = w.costOn(e.devicesOf(w))
+	return e.quotas.take(w.spec.Owner, w.cost)
+}
+
+// devicesOf returns the devices that a watch names, or all that are listed.
+func (e *Engine) devicesOf(w *Watch) []device.Key {
+	if len(w.spec.Devices) > 0 {
+		return w.spec.Devices
+	}
+	keys := make([]device.Key, len(e.slots))
+	for i := range e.slots {
+		keys[i] = e.slots[i].Key
+	}
+	return keys
+}
+
+// intervalOf returns how often the watch wants a field sampled.
+func (w *Watch) intervalOf(f *field.Field) time.Duration {
+	if w.spec.Relaxed {
+		return max(w.spec.Interval, f.Interval)
+	}
+	return w.spec.Interval
 }
 
 // receivesSamples reports whether the watch is given its samples, and does not only look at them.
@@ -144,6 +178,11 @@ func (w *Watch) Close() {
 }
 
 func (e *Engine) close(w *Watch) {
+	if _, open := e.watches[w]; !open {
+		return
+	}
+	e.quotas.release(w.spec.Owner, w.cost)
+	delete(e.leases, w.leaseID)
 	for _, l := range w.links {
 		e.detach(l)
 	}
@@ -160,6 +199,17 @@ func (w *Watch) release() {
 	}
 }
 
+// Pending reports whether Wait would wait for a first sample.
+func (w *Watch) Pending() bool {
+	w.engine.mu.Lock()
+	defer w.engine.mu.Unlock()
+	return w.awaitsSamples()
+}
+
+func (w *Watch) awaitsSamples() bool {
+	return slices.ContainsFunc(w.links, func(l *link) bool { return isPending(l.series.latest) })
+}
+
 // Wait returns once every pair of the watch has a value, or a reason to have none.
 func (w *Watch) Wait(ctx context.Context) error {
 	e := w.engine
@@ -168,7 +218,7 @@ func (w *Watch) Wait(ctx context.Context) error {
 	}
 	for {
 		e.mu.Lock()
-		waiting := slices.ContainsFunc(w.links, func(l *link) bool { return isPending(l.series.latest) })
+		waiting := w.awaitsSamples()
 		if waiting && w.firstSamples == nil {
 			w.firstSamples = make(chan struct{})
 		}

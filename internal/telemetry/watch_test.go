@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -215,16 +216,18 @@ func TestRequestsPastALimitAreRefusedAndLeaveNothing(t *testing.T) {
 			every = append(every, f.ID)
 		}
 		one := []field.ID{field.Power}
+		user := limit.Caller{Name: "uid 1000"}
 		for name, c := range map[string]struct {
 			spec telemetry.Spec
 			want error
 		}{
-			"no field":       {spec(time.Second), telemetry.ErrInvalid},
-			"unknown field":  {spec(time.Second, 9999), telemetry.ErrInvalid},
-			"too fast":       {spec(time.Millisecond, field.Power), telemetry.ErrInvalid},
-			"too old":        {telemetry.Spec{Fields: one, KeepAge: telemetry.MaxKeepAge + 1}, telemetry.ErrInvalid},
-			"unknown device": {telemetry.Spec{Fields: one, Devices: []device.Key{sourcetest.GPU(5000)}}, telemetry.ErrNotFound},
-			"too many pairs": {spec(time.Second, every...), telemetry.ErrLimit},
+			"no field":         {spec(time.Second), telemetry.ErrInvalid},
+			"unknown field":    {spec(time.Second, 9999), telemetry.ErrInvalid},
+			"too fast":         {spec(time.Millisecond, field.Power), telemetry.ErrInvalid},
+			"too old":          {telemetry.Spec{Fields: one, KeepAge: telemetry.MaxKeepAge + 1}, telemetry.ErrInvalid},
+			"unknown device":   {telemetry.Spec{Fields: one, Devices: []device.Key{sourcetest.GPU(5000)}}, telemetry.ErrNotFound},
+			"too many pairs":   {telemetry.Spec{Fields: every, Interval: time.Hour, Owner: user}, telemetry.ErrLimit},
+			"too many samples": {telemetry.Spec{Fields: every[:100], Interval: 10 * time.Millisecond, Owner: user}, telemetry.ErrLimit},
 		} {
 			if _, err := e.Watch(c.spec); !errors.Is(err, c.want) || e.Stats().Watches != 0 {
 				t.Errorf("%s: %v", name, err)
@@ -232,10 +235,13 @@ func TestRequestsPastALimitAreRefusedAndLeaveNothing(t *testing.T) {
 		}
 		var err error
 		for err == nil {
-			_, err = e.Watch(telemetry.Spec{Fields: one, Devices: []device.Key{power0.Device}})
+			_, err = e.Watch(telemetry.Spec{Fields: one, Devices: []device.Key{power0.Device}, Owner: user})
 		}
-		if !errors.Is(err, telemetry.ErrLimit) || e.Stats().Watches != telemetry.MaxWatches {
+		if !errors.Is(err, telemetry.ErrLimit) || e.Stats().Watches != 1024 {
 			t.Errorf("%v at %d watches", err, e.Stats().Watches)
+		}
+		if _, err := e.Watch(spec(time.Hour, every...)); err != nil {
+			t.Errorf("the daemon's own watch: %v", err)
 		}
 	})
 }

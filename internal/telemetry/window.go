@@ -52,7 +52,7 @@ func (w *window) add(at time.Duration, x float64) {
 	b.samples++
 	b.min = min(b.min, x)
 	b.max = max(b.max, x)
-	b.sum = b.sum + x
+	b.sum += x
 }
 
 // summary weighs each step alike, so that a burst of fast sampling by another
@@ -71,7 +71,7 @@ func (w *window) summary(now time.Duration) Summary {
 		}
 		s.Min = min(s.Min, b.min)
 		s.Max = max(s.Max, b.max)
-		s.Samples = s.Samples + b.samples
+		s.Samples += b.samples
 		s.Mean += b.sum / float64(b.samples)
 		steps++
 	}

@@ -67,6 +67,7 @@ func New(engine *telemetry.Engine, store *state.Store, log *zap.Logger) *Registr
 	for _, rec := range stored {
 		w := newWatch(rec, r.started)
 		w.restored = true
+		w.owner = restoredOwner
 		// Whoever wanted the profiler or /dev/kfd may be long gone, and a watch holds them.
 		w.parts[profiler].awake = false
 		w.parts[events].awake = false

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
 	"github.com/rdcd/rdcd/internal/state"
@@ -74,7 +75,7 @@ func (r fixture) watch(by Client, name string, fields ...field.ID) watchID {
 	r.t.Helper()
 	gpuGroup, gpuErr := r.CreateGPUGroup(by, name+"-group", r.engine.Devices()[:1])
 	fieldGroup, fieldErr := r.CreateFieldGroup(by, name+"-field-group", fields)
-	r.check(errors.Join(gpuErr, fieldErr, r.Watch(by, gpuGroup, fieldGroup, slowly)))
+	r.check(errors.Join(gpuErr, fieldErr, r.Watch(by, limit.Caller{}, gpuGroup, fieldGroup, slowly)))
 	return watchID{gpuGroup, fieldGroup}
 }
 
@@ -123,7 +124,7 @@ func TestAnUnreadWatchSleepsAfterAnHourAndTheNextReadIsFresh(t *testing.T) {
 func TestALongerKeepAgeDefersSleep(t *testing.T) {
 	scenario(t, func(r fixture) {
 		gpus, err := r.CreateGPUGroup(nil, "all", r.engine.Devices())
-		r.check(errors.Join(err, r.Watch(nil, gpus, JobFields, Schedule{Interval: time.Minute, KeepAge: 2 * time.Hour})))
+		r.check(errors.Join(err, r.Watch(nil, limit.Caller{}, gpus, JobFields, Schedule{Interval: time.Minute, KeepAge: 2 * time.Hour})))
 		time.Sleep(119 * time.Minute)
 		r.wantSampled(power, true)
 		time.Sleep(2 * time.Minute)
@@ -197,7 +198,7 @@ func TestNoMessageIsReplacedOrPushedOutByABurst(t *testing.T) {
 func TestOverlappingWatchesShareTheirSamplesAndTheWidestLimits(t *testing.T) {
 	scenario(t, func(r fixture) {
 		id := r.watch(nil, "mine", field.Power)
-		r.check(r.Watch(nil, id.GPUGroup, JobFields, Schedule{Interval: time.Minute, KeepCount: 8}))
+		r.check(r.Watch(nil, limit.Caller{}, id.GPUGroup, JobFields, Schedule{Interval: time.Minute, KeepCount: 8}))
 		time.Sleep(20*time.Minute + time.Second)
 		if times := r.sampleTimes(power); len(times) != 8 || times[7]-times[0] != 7*60_000 {
 			t.Errorf("the samples are from %v, want eight, a minute apart", times)

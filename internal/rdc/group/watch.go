@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -23,6 +24,9 @@ const (
 	minMessages   = 1024
 	minMessageAge = time.Minute
 )
+
+// restoredOwner has the watches from before this start, whose callers are not stored.
+var restoredOwner = limit.Caller{Name: "restored", Operator: true}
 
 var watchTable = state.Table[watchRecord]{Name: "watches"}
 
@@ -74,6 +78,8 @@ func partOf(f *field.Field) int {
 type watch struct {
 	watchRecord
 	claim
+	// owner is whose quotas the watch counts against.
+	owner limit.Caller
 	// restored is set for a watch from before this start.
 	restored bool
 	devices  []device.Key
@@ -152,7 +158,7 @@ func (r *Registry) sync(w *watch) error {
 		p.sampling = nil
 		if p.awake {
 			var err error
-			if p.sampling, err = r.sample(devices, p.fields, w.Schedule); err != nil {
+			if p.sampling, err = r.sample(w, p.fields); err != nil {
 				failure = err
 			}
 		}
@@ -161,7 +167,9 @@ func (r *Registry) sync(w *watch) error {
 	return failure
 }
 
-func (r *Registry) sample(devices []device.Key, fields []*field.Field, schedule Schedule) (*sampling, error) {
+func (r *Registry) sample(w *watch, fields []*field.Field) (*sampling, error) {
+	devices := w.devices
+	schedule := w.Schedule
 	s := &sampling{began: time.Now()}
 	if len(devices) == 0 { // which the engine would take for all
 		return s, nil
@@ -183,12 +191,15 @@ func (r *Registry) sample(devices []device.Key, fields []*field.Field, schedule 
 	for _, spec := range specs {
 		spec.Interval = schedule.Interval
 		spec.KeepAge, spec.KeepCount = schedule.KeepAge, schedule.KeepCount
-		w, err := r.history.Record(spec)
+		spec.Owner = w.owner
+		spec.Origin = fmt.Sprintf("RDC groups %d and %d", w.GPUGroup, w.FieldGroup)
+		spec.OnEnd = func() error { return r.Unwatch(w.GPUGroup, w.FieldGroup) }
+		recording, err := r.history.Record(spec)
 		if err != nil {
 			s.stop()
 			return nil, err
 		}
-		s.watches = append(s.watches, w)
+		s.watches = append(s.watches, recording)
 	}
 	return s, nil
 }
@@ -210,7 +221,7 @@ func (w *watch) stop() {
 
 // Watch samples the fields of one group on the present members of another. A
 // schedule beyond the engine's limits is brought within them.
-func (r *Registry) Watch(by Client, gpuGroup, fieldGroup ID, schedule Schedule) error {
+func (r *Registry) Watch(by Client, owner limit.Caller, gpuGroup, fieldGroup ID, schedule Schedule) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	gpus, err := r.get(&r.gpus, gpuGroup)
@@ -233,6 +244,7 @@ func (r *Registry) Watch(by Client, gpuGroup, fieldGroup ID, schedule Schedule) 
 	now := time.Now()
 	w := newWatch(watchRecord{id, schedule, gpus.Members, fields.Fields, now, gpus.Temporary || fields.Temporary}, now)
 	w.holder = by
+	w.owner = owner
 	r.mu.Lock()
 	err = r.sync(w)
 	r.mu.Unlock()

@@ -9,22 +9,23 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
-
-	"time"
 
 	"github.com/rdcd/rdcd/api/proto/metricssvc"
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/server/listener"
 )
 
 const (
-	maxRequestBytes  = 256 << 10
-	maxStreams       = 128 // on one connection
+	// The plugin makes one call at a time, with an empty request.
+	maxRequestBytes  = 4 << 10
+	maxStreams       = 4  // on one connection
+	maxConnections   = 16 // of one user
 	handshakeTimeout = 10 * time.Second
 )
 
@@ -38,12 +39,15 @@ type Server struct {
 }
 
 // Listen binds the socket that the plugin asks, and makes its directory.
-func Listen(socket, hostRoot string, devices func() []device.Slot, report func() *health.Report, log *zap.Logger) (*Server, error) {
+func Listen(socket, hostRoot string, devices func() []device.Slot, report func() *health.Report, limits *limit.Reporter) (*Server, error) {
 	bound, err := listener.Unix(socket)
 	if err != nil {
 		return nil, fmt.Errorf("amd-health-socket: %w", err)
 	}
-	return &Server{listener: listener.New(bound, log), hostRoot: hostRoot, devices: devices, report: report}, nil
+	share := listener.ConnectionShare
+	share.Size = maxConnections
+	share.Unit = "connections to the device plugin's socket"
+	return &Server{listener: listener.New(bound, limit.NewQuota(share, limits)), hostRoot: hostRoot, devices: devices, report: report}, nil
 }
 
 // Close releases the socket.
@@ -51,7 +55,8 @@ func (p *Server) Close() { p.listener.CloseAll() }
 
 // Serve answers the plugin until ctx ends.
 func (p *Server) Serve(ctx context.Context) error {
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeTimeout))
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxRequestBytes),
+		grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeTimeout))
 	metricssvc.RegisterMetricsServiceServer(server, p)
 	defer context.AfterFunc(ctx, p.Close)()
 	if err := server.Serve(p.listener); ctx.Err() == nil {

@@ -28,6 +28,7 @@ var openMethods = map[string]bool{
 	rdcdv1.TelemetryService_GetValues_FullMethodName:       true,
 	rdcdv1.TelemetryService_Watch_FullMethodName:           true,
 	rdcdv1.TelemetryService_Unwatch_FullMethodName:         true,
+	rdcdv1.TelemetryService_ListWatches_FullMethodName:     true,
 	rdcdv1.TelemetryService_GetHistory_FullMethodName:      true,
 	rdcdv1.TelemetryService_StreamValues_FullMethodName:    true,
 	rdcdv1.TelemetryService_StreamSnapshots_FullMethodName: true,
@@ -74,7 +75,8 @@ var statusCodes = []struct {
 	{context.Canceled, codes.Canceled},
 }
 
-// interceptor authorizes every call, recovers from its panics and maps its errors to status codes.
+// interceptor authorizes every call, keeps it within its caller's limits,
+// recovers from its panics and maps its errors to status codes.
 type interceptor struct {
 	stopping  context.Context
 	engine    *telemetry.Engine
@@ -83,8 +85,24 @@ type interceptor struct {
 }
 
 func (i interceptor) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-	err = i.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
-		reply, err = handle(ctx, request)
+	t := ticketOf(ctx)
+	defer t.endTurn()
+	// The other methods take no turn: they are an operator's, or wait far more than they compute.
+	await := t.awaitRoom
+	if openMethods[info.FullMethod] {
+		await = t.awaitTurn
+	}
+	err = i.call(ctx, info.FullMethod, func(ctx context.Context) error {
+		if err := t.holdRequest(ctx, request); err != nil {
+			return err
+		}
+		if err := await(ctx); err != nil {
+			return err
+		}
+		message, err := handle(ctx, request)
+		if err == nil {
+			reply, err = t.encode(message)
+		}
 		return err
 	})
 	return reply, err
@@ -95,7 +113,7 @@ func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.Str
 	defer cancel()
 	defer context.AfterFunc(i.stopping, cancel)()
 	return i.call(ctx, info.FullMethod, func(ctx context.Context) error {
-		err := handle(server, streamWithContext{stream, ctx})
+		err := handle(server, limitedStream{ServerStream: stream, ctx: ctx, ticket: ticketOf(ctx), oneRequest: !info.IsClientStream})
 		if err != nil && i.stopping.Err() != nil {
 			return telemetry.ErrStopped
 		}
@@ -114,7 +132,7 @@ func (i interceptor) call(ctx context.Context, method string, run func(context.C
 		if err := i.engine.WaitReady(ctx); err != nil {
 			return withCode(err)
 		}
-		ctx = i.extension.WithCaller(ctx, who.Name, who.closed)
+		ctx = i.extension.WithCaller(ctx, who.Name, who.Caller, who.conn.open.Done())
 	case !openMethods[method] && !who.Operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: root or the daemon's user on its Unix socket, or a client certificate", path.Base(method))
@@ -139,10 +157,3 @@ func withCode(err error) error {
 	}
 	return status.Error(codes.Internal, err.Error())
 }
-
-type streamWithContext struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s streamWithContext) Context() context.Context { return s.ctx }

@@ -3,11 +3,13 @@ package grpcserver
 import (
 	"cmp"
 	"context"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -153,9 +155,16 @@ func keysOf(slots []device.Slot) []device.Key {
 	return keys
 }
 
+// callersSpec starts the description of a watch that belongs to the caller of a method.
+func callersSpec(ctx context.Context) telemetry.Spec {
+	method, _ := grpc.Method(ctx)
+	return telemetry.Spec{Owner: callerOf(ctx).Caller, Origin: path.Base(method)}
+}
+
 // spec describes the watch that a request asks for. One that names no device
 // also follows the devices that appear later.
 func (s *service) spec(ctx context.Context, request selection, interval *durationpb.Duration) (spec telemetry.Spec, err error) {
+	spec = callersSpec(ctx)
 	if spec.Fields, err = selectFields(request.GetFields()); err != nil {
 		return spec, err
 	}

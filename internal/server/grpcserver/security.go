@@ -20,15 +20,17 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/rdcd/rdcd/internal/certs"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/server/listener"
 )
 
 // caller is who is at the other end of a connection.
 type caller struct {
-	// Peer's Name and Operator are updated by a client certificate.
+	// Peer's Name and Caller are updated by a client certificate.
 	listener.Peer
-	// closed signals the end of the connection.
-	closed <-chan struct{}
+	// Operator is Caller.Operator.
+	Operator bool
+	conn     *connection
 }
 
 func (caller) AuthType() string { return "rdcd" }
@@ -47,12 +49,14 @@ func callerOf(ctx context.Context) caller {
 type security struct {
 	credentials.TransportCredentials
 	certificates *certificates // nil without TLS
+	arriving     *limit.Quota
 	log          *zap.Logger
 	failure      rate.Sometimes
 }
 
 func newSecurity(opts Options) (*security, error) {
 	s := &security{TransportCredentials: insecure.NewCredentials(), log: opts.Log, failure: rate.Sometimes{Interval: time.Minute}}
+	s.arriving = limit.NewQuota(arrivingShare, opts.Engine.Limits())
 	if opts.TLSCert+opts.TLSKey+opts.TLSClientCA == "" {
 		return s, nil
 	}
@@ -68,35 +72,33 @@ func (s *security) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 	if !ok {
 		return nil, nil, errors.New("connection from an unknown listener")
 	}
-	ctx, end := context.WithCancel(context.Background())
-	who := caller{Peer: conn.Peer, closed: ctx.Done()}
-	ending := notifyingConn{conn, end}
-	if who.OnSocket || s.certificates == nil {
-		return ending, who, nil
+	secured, peer, err := s.secure(conn)
+	if err != nil {
+		return nil, nil, err
 	}
-	secured, info, err := s.certificates.current().ServerHandshake(ending)
+	who := caller{Peer: peer, Operator: peer.Caller.Operator, conn: newConnection(secured, peer.Caller, s.arriving)}
+	return who.conn, who, nil
+}
+
+// secure makes the TLS handshake, where there is one.
+func (s *security) secure(conn *listener.Conn) (net.Conn, listener.Peer, error) {
+	who := conn.Peer
+	if who.OnSocket || s.certificates == nil {
+		return conn, who, nil
+	}
+	secured, info, err := s.certificates.current().ServerHandshake(conn)
 	if err != nil {
 		if !errors.Is(err, io.EOF) { // a probe of the port
 			s.failure.Do(func() { s.log.Warn("a TLS handshake failed", zap.String("from", who.Name), zap.Error(err)) })
 		}
-		return nil, nil, err
+		return nil, who, err
 	}
 	if session, ok := info.(credentials.TLSInfo); ok && len(session.State.VerifiedChains) > 0 {
-		who.Name = fmt.Sprintf("%q at %s", session.State.PeerCertificates[0].Subject, who.Name)
-		who.Operator = true
+		subject := session.State.PeerCertificates[0].Subject
+		who.Name = fmt.Sprintf("%q at %s", subject, who.Name)
+		who.Caller = limit.Caller{Name: "certificate " + subject.String(), Operator: true}
 	}
 	return secured, who, nil
-}
-
-// notifyingConn calls end when it is closed.
-type notifyingConn struct {
-	net.Conn
-	end context.CancelFunc
-}
-
-func (c notifyingConn) Close() error {
-	c.end()
-	return c.Conn.Close()
 }
 
 // certificates follows the PEM files. Reading them for each handshake costs far

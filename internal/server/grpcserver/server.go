@@ -12,6 +12,8 @@ import (
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
 	grpchealth "google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -21,6 +23,7 @@ import (
 	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/server/listener"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -32,6 +35,11 @@ const (
 	maxRequestBytes = 256 << 10
 	maxHeaderBytes  = 16 << 10
 	maxStreams      = 128 // on one connection
+	// streamWindowBytes is how much a client may send on a stream before it is read.
+	// Left to itself, gRPC would widen that to 16 MiB.
+	streamWindowBytes = 64 << 10
+	// readBufferBytes is held by each connection. Requests are small.
+	readBufferBytes = 4 << 10
 
 	handshakeTimeout = 10 * time.Second
 	drainTimeout     = 2 * time.Second
@@ -82,8 +90,9 @@ type Extension struct {
 	Register func(grpc.ServiceRegistrar)
 	// Serves reports whether a full method name is one of its own.
 	Serves func(method string) bool
-	// WithCaller gives a call its caller's name, and a channel that is closed with the connection.
-	WithCaller func(ctx context.Context, name string, closed <-chan struct{}) context.Context
+	// WithCaller gives a call its caller's name for the log, whose quotas it uses, and a
+	// channel that is closed with the connection.
+	WithCaller func(ctx context.Context, name string, owner limit.Caller, closed <-chan struct{}) context.Context
 	// Open lets any client use it. Otherwise it needs an operator.
 	Open bool
 }
@@ -118,6 +127,10 @@ func Listen(opts Options) (*Server, error) {
 	s.endStreams = endStreams
 	s.grpc = grpc.NewServer(
 		grpc.Creds(security),
+		grpc.InTapHandle(newAdmission(opts.Engine.Limits()).admit),
+		grpc.ForceServerCodecV2(replyCodec{encoding.GetCodecV2(protocodec.Name)}),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.ReadBufferSize(readBufferBytes),
 		grpc.UnaryInterceptor(intercept.unary),
 		grpc.StreamInterceptor(intercept.stream),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
@@ -154,7 +167,8 @@ func (s *Server) bind(opts Options) error {
 	if err != nil {
 		return err
 	}
-	s.listeners = []*listener.Listener{listener.New(tcp, opts.Log)}
+	connections := limit.NewQuota(listener.ConnectionShare, opts.Engine.Limits())
+	s.listeners = []*listener.Listener{listener.New(tcp, connections)}
 	port := strconv.Itoa(int(listener.AddrPort(tcp.Addr()).Port()))
 	var unix net.Listener
 	if opts.Socket != "" {
@@ -165,7 +179,7 @@ func (s *Server) bind(opts Options) error {
 		opts.Log.Warn("serving without a Unix socket, so only a client certificate makes an operator; set --grpc-socket", zap.Error(err))
 		return nil
 	}
-	s.listeners = append(s.listeners, listener.New(unix, opts.Log))
+	s.listeners = append(s.listeners, listener.New(unix, connections))
 	s.socket = unix.Addr().String()
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
@@ -119,6 +120,7 @@ func TestAFailedListenLeavesNothingBound(t *testing.T) {
 		"longer than":               {Address: "127.0.0.1:0", Socket: socket + strings.Repeat("x", 108)},
 		"TLS certificate":           {Address: "127.0.0.1:0", Socket: socket, TLSCert: os.DevNull, TLSKey: os.DevNull},
 	} {
+		opts.Engine = telemetry.New(telemetry.Options{})
 		if _, err := Listen(opts); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want one line with %q", err, want)
 		}

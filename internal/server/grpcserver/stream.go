@@ -2,6 +2,7 @@ package grpcserver
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"google.golang.org/grpc"
@@ -17,26 +18,38 @@ func (s *service) StreamValues(request *rdcdv1.StreamValuesRequest, stream grpc.
 	if err != nil {
 		return err
 	}
-	subscription, err := s.engine.Subscribe(spec)
-	if err != nil {
-		return err
-	}
-	defer subscription.Close()
-	var readings []telemetry.Reading
-	for ctx.Err() == nil {
-		var dropped uint64
-		if readings, dropped, err = subscription.Next(ctx, readings[:0], maxReadings); err != nil {
-			return err
-		}
-		for rest := readings; len(rest) > 0; dropped = 0 {
-			reply := &rdcdv1.StreamValuesResponse{Dropped: dropped, Simulated: s.simulated}
-			reply.Readings, rest = takePage(rest, maxReadings)
-			if err := stream.Send(reply); err != nil {
+	return watchFor(ctx, spec, s.engine.Subscribe, func(ctx context.Context, subscription *telemetry.Subscription) error {
+		for ctx.Err() == nil {
+			replies, err := s.nextValues(ctx, subscription)
+			if err != nil {
 				return err
 			}
+			for i, reply := range replies {
+				replies[i] = nil // Send may block for long, and then holds only the encoded reply
+				if err := stream.Send(reply); err != nil {
+					return err
+				}
+			}
 		}
+		return ctx.Err()
+	})
+}
+
+// nextValues waits for readings. They fill one reply, unless their texts are long.
+func (s *service) nextValues(ctx context.Context, subscription *telemetry.Subscription) (replies []*rdcdv1.StreamValuesResponse, _ error) {
+	if err := subscription.Await(ctx); err != nil {
+		return nil, err
 	}
-	return ctx.Err()
+	buffer, _ := readingBuffers.Get().(*[]telemetry.Reading)
+	defer readingBuffers.Put(buffer)
+	readings, dropped, err := subscription.Next(ctx, (*buffer)[:0], maxReadings)
+	*buffer = readings
+	for ; len(readings) > 0; dropped = 0 {
+		reply := &rdcdv1.StreamValuesResponse{Dropped: dropped, Simulated: s.simulated}
+		reply.Readings, readings = takePage(readings, maxReadings)
+		replies = append(replies, reply)
+	}
+	return replies, err
 }
 
 func (s *service) StreamSnapshots(request *rdcdv1.StreamSnapshotsRequest, stream grpc.ServerStreamingServer[rdcdv1.StreamSnapshotsResponse]) error {
@@ -45,28 +58,28 @@ func (s *service) StreamSnapshots(request *rdcdv1.StreamSnapshotsRequest, stream
 	if err != nil {
 		return err
 	}
-	watch, err := s.engine.Watch(spec)
-	if err != nil {
-		return err
-	}
-	defer watch.Close()
-	if err := awaitFirst(ctx, watch, request.GetWait()); err != nil {
-		return err
-	}
-	tick := time.NewTicker(cmp.Or(spec.Interval, telemetry.DefaultInterval))
-	defer tick.Stop()
-	var readings []telemetry.Reading
-	for {
-		readings = watch.Latest(readings[:0])
-		if err := s.sendSnapshot(stream, readings); err != nil {
+	spec.Snapshots = true
+	return watchFor(ctx, spec, s.engine.Watch, func(ctx context.Context, watch *telemetry.Watch) error {
+		if err := awaitFirst(ctx, watch, request.GetWait()); err != nil {
 			return err
 		}
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			return ctx.Err()
+		tick := time.NewTicker(cmp.Or(spec.Interval, telemetry.DefaultInterval))
+		defer tick.Stop()
+		var readings []telemetry.Reading
+		for {
+			readings = watch.Latest(readings[:0])
+			if ctx.Err() != nil {
+				return ctx.Err() // the watch may have been ended, and would give an empty snapshot
+			}
+			if err := s.sendSnapshot(stream, readings); err != nil {
+				return err
+			}
+			select {
+			case <-tick.C:
+			case <-ctx.Done():
+			}
 		}
-	}
+	})
 }
 
 func (s *service) sendSnapshot(stream grpc.ServerStreamingServer[rdcdv1.StreamSnapshotsResponse], readings []telemetry.Reading) error {

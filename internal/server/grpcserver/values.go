@@ -23,19 +23,38 @@ func (s *service) GetValues(ctx context.Context, request *rdcdv1.GetValuesReques
 	if err != nil {
 		return nil, err
 	}
-	var readings []telemetry.Reading
-	if request.GetWatchId() != "" {
-		buffer, _ := readingBuffers.Get().(*[]telemetry.Reading)
-		defer readingBuffers.Put(buffer)
-		*buffer, err = s.readWatch(ctx, request, (*buffer)[:0])
-		readings = *buffer
-	} else {
-		readings, err = s.readOnce(ctx, request, start)
+	var reply *rdcdv1.GetValuesResponse
+	read := func(ctx context.Context, watch *telemetry.Watch) (err error) {
+		if err = awaitFirst(ctx, watch, request.GetWait()); err == nil {
+			reply, err = s.valuesPage(watch, request, start)
+		}
+		return err
 	}
+	if request.GetWatchId() == "" {
+		spec, err := s.pageSpec(ctx, request, start)
+		if err == nil {
+			err = watchFor(ctx, spec, s.engine.Watch, read)
+		}
+		return reply, err
+	}
+	watch, err := s.renew(request.GetWatchId(), request)
 	if err != nil {
 		return nil, err
 	}
-	if readings, err = from(readings, start, pairOf); err != nil {
+	err = read(ctx, watch)
+	// A watch that ended during the wait has no readings, which must not pass for success.
+	if _, err := s.engine.Renew(request.GetWatchId()); err != nil {
+		return nil, err
+	}
+	return reply, err
+}
+
+func (s *service) valuesPage(watch *telemetry.Watch, request *rdcdv1.GetValuesRequest, start *cursor) (*rdcdv1.GetValuesResponse, error) {
+	buffer, _ := readingBuffers.Get().(*[]telemetry.Reading)
+	defer readingBuffers.Put(buffer)
+	*buffer = watch.Latest((*buffer)[:0])
+	readings, err := from(*buffer, start, pairOf)
+	if err != nil {
 		return nil, err
 	}
 	page, rest := takePage(readings, pageSize(request.GetPageSize()))
@@ -46,46 +65,29 @@ func (s *service) GetValues(ctx context.Context, request *rdcdv1.GetValuesReques
 	return reply, nil
 }
 
-// readOnce samples no more devices than the page needs, and one pair beyond it.
-func (s *service) readOnce(ctx context.Context, request *rdcdv1.GetValuesRequest, start *cursor) ([]telemetry.Reading, error) {
-	fields, err := selectFields(request.GetFields())
-	if err != nil {
-		return nil, err
+// pageSpec describes a watch of no more devices than the page needs, and one pair beyond it.
+func (s *service) pageSpec(ctx context.Context, request *rdcdv1.GetValuesRequest, start *cursor) (spec telemetry.Spec, err error) {
+	spec = callersSpec(ctx)
+	spec.Passive = true
+	if spec.Fields, err = selectFields(request.GetFields()); err != nil {
+		return spec, err
 	}
 	slots, err := s.selectDevices(ctx, request.GetDevices())
 	if err != nil {
-		return nil, err
+		return spec, err
 	}
-	waiting, cancel, err := waitFor(ctx, request.GetWait())
-	if err != nil {
-		return nil, err
-	}
-	defer cancel()
 	pairs := pageSize(request.GetPageSize()) + 1
 	if start != nil {
 		first := slices.IndexFunc(slots, func(slot device.Slot) bool { return slot.Key == start.Pair.Device })
 		if first < 0 {
-			return nil, errPageGone
+			return spec, errPageGone
 		}
 		slots = slots[first:]
-		pairs += slices.Index(fields, start.Pair.Field)
+		pairs += slices.Index(spec.Fields, start.Pair.Field)
 	}
-	slots = slots[:min(len(slots), (pairs+len(fields)-1)/len(fields))]
-	return s.engine.Get(waiting, keysOf(slots), fields)
-}
-
-func (s *service) readWatch(ctx context.Context, request *rdcdv1.GetValuesRequest, dst []telemetry.Reading) ([]telemetry.Reading, error) {
-	watch, err := s.renew(request.GetWatchId(), request)
-	if err != nil {
-		return nil, err
-	}
-	if err := awaitFirst(ctx, watch, request.GetWait()); err != nil {
-		return nil, err
-	}
-	readings := watch.Latest(dst)
-	// A watch that ended during the wait has no readings, which must not pass for success.
-	_, err = s.engine.Renew(request.GetWatchId())
-	return readings, err
+	devices := (pairs + len(spec.Fields) - 1) / len(spec.Fields)
+	spec.Devices = keysOf(slots[:min(len(slots), devices)])
+	return spec, nil
 }
 
 func (s *service) renew(id string, request selection) (*telemetry.Watch, error) {
@@ -102,10 +104,15 @@ func awaitFirst(ctx context.Context, watch *telemetry.Watch, wait *durationpb.Du
 		return err
 	}
 	defer cancel()
-	if err := watch.Wait(waiting); !errors.Is(err, context.DeadlineExceeded) {
-		return err
+	if !watch.Pending() {
+		return nil
 	}
-	return nil
+	return outOfTurn(ctx, func() error {
+		if err := watch.Wait(waiting); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		return nil
+	})
 }
 
 func (s *service) Watch(ctx context.Context, request *rdcdv1.WatchRequest) (*rdcdv1.WatchResponse, error) {

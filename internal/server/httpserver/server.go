@@ -18,9 +18,15 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/rdcd/rdcd/internal/limit"
 )
 
-const drainTimeout = time.Second
+const (
+	drainTimeout = time.Second
+	// maxStreams bounds the requests at once on one HTTP/2 connection.
+	maxStreams = 8
+)
 
 // Routes are what a Server serves.
 type Routes struct {
@@ -36,13 +42,14 @@ type Routes struct {
 type Server struct {
 	listener  net.Listener
 	webConfig string
+	limits    *limit.Reporter
 	log       *zap.Logger
 	ready     chan struct{}
 }
 
 // Listen binds the address. webConfig is the path of an exporter-toolkit file
 // that sets up TLS and basic authentication, or empty.
-func Listen(address, webConfig string, log *zap.Logger) (*Server, error) {
+func Listen(address, webConfig string, limits *limit.Reporter, log *zap.Logger) (*Server, error) {
 	if err := web.Validate(webConfig); err != nil {
 		return nil, fmt.Errorf("--web-config-file %s: %w", webConfig, err)
 	}
@@ -53,7 +60,7 @@ func Listen(address, webConfig string, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--metrics-address: %w", err)
 	}
-	return &Server{listener: listener, webConfig: webConfig, log: log, ready: make(chan struct{})}, nil
+	return &Server{listener: listener, webConfig: webConfig, limits: limits, log: log, ready: make(chan struct{})}, nil
 }
 
 // Addr returns the bound address.
@@ -79,15 +86,24 @@ func (s *Server) Serve(ctx context.Context, routes Routes) error {
 	mux.Handle("GET /metrics", routes.Metrics)
 	mux.Handle("GET /healthz", probe("the engine has stalled", routes.Alive))
 	mux.Handle("GET /readyz", probe("starting", s.isReady))
+	gate := newPasswordGate(s.limits)
 	server := &http.Server{
-		Handler:           mux,
+		Handler:           gate.behind((&unread{limits: s.limits}).bound(mux)),
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      30 * time.Second,
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    32 << 10,
-		ConnState:         newConnections(maxConnections).track,
+		ConnState:         newConnections(maxConnections, s.limits).track,
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 64 << 10},
 		ErrorLog:          clientLog,
+	}
+	if s.webConfig != "" {
+		// The toolkit wraps the handler and then serves. This is the one hook that runs in between.
+		server.BaseContext = func(net.Listener) context.Context {
+			server.Handler = gate.before(server.Handler)
+			return context.Background()
+		}
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {

@@ -5,32 +5,29 @@ package listener
 import (
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"sync"
-	"time"
 
-	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
-	"golang.org/x/time/rate"
+
+	"github.com/rdcd/rdcd/internal/limit"
 )
 
-// Limits on the connections of one listener. Operators on the socket are outside
-// the total, so that other users cannot crowd them out.
-const (
-	maxConnections        = 1024
-	maxConnectionsPerPeer = 256 // from one host, or one user of the socket
-)
+// ConnectionShare is how many gRPC connections one caller may have.
+var ConnectionShare = limit.Share{
+	Limit: limit.Limit{Name: "connections", Fix: "close connections, or reuse one"},
+	Size:  256, Unit: "connections",
+}
 
 // Listener identifies, counts and remembers the connections that it accepts.
 type Listener struct {
 	net.Listener
-	log     *zap.Logger
-	refusal rate.Sometimes
+	quota *limit.Quota
 
-	mu     sync.Mutex
-	conns  map[*Conn]struct{}
-	byName map[string]int
+	mu    sync.Mutex
+	conns map[*Conn]struct{}
 }
 
 // Peer is the other end of a connection, as the kernel reports it.
@@ -41,8 +38,8 @@ type Peer struct {
 	UID uint32
 	// Local is set for loopback and for the Unix socket.
 	Local, OnSocket bool
-	// Operator is set for root and the daemon's user on the Unix socket.
-	Operator bool
+	// Caller is whose quotas the peer uses. Root and the daemon's user on the Unix socket are operators.
+	Caller limit.Caller
 }
 
 // Conn is an accepted connection.
@@ -52,12 +49,9 @@ type Conn struct {
 	listener *Listener
 }
 
-// New wraps a bound listener.
-func New(inner net.Listener, log *zap.Logger) *Listener {
-	return &Listener{
-		Listener: inner, log: log, refusal: rate.Sometimes{Interval: time.Minute},
-		conns: map[*Conn]struct{}{}, byName: map[string]int{},
-	}
+// New wraps a bound listener, whose connections count against quota.
+func New(inner net.Listener, quota *limit.Quota) *Listener {
+	return &Listener{Listener: inner, quota: quota, conns: map[*Conn]struct{}{}}
 }
 
 // Accept returns the next *Conn that is within the limits.
@@ -74,7 +68,6 @@ func (l *Listener) Accept() (net.Conn, error) {
 		if err == nil {
 			return c, nil
 		}
-		l.refusal.Do(func() { l.log.Warn("refused a gRPC connection", zap.String("from", c.Peer.Name), zap.Error(err)) })
 		_ = inner.Close()
 	}
 }
@@ -82,11 +75,10 @@ func (l *Listener) Accept() (net.Conn, error) {
 func (l *Listener) admit(c *Conn) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.byName[c.Peer.Name] >= maxConnectionsPerPeer || len(l.conns) >= maxConnections && !c.Peer.Operator {
-		return errors.New("too many connections")
+	if err := l.quota.Take(c.Peer.Caller, 1); err != nil {
+		return err
 	}
 	l.conns[c] = struct{}{}
-	l.byName[c.Peer.Name]++
 	return nil
 }
 
@@ -106,10 +98,7 @@ func (c *Conn) Close() error {
 	l.mu.Lock()
 	if _, open := l.conns[c]; open {
 		delete(l.conns, c)
-		l.byName[c.Peer.Name]--
-		if l.byName[c.Peer.Name] == 0 {
-			delete(l.byName, c.Peer.Name)
-		}
+		l.quota.Release(c.Peer.Caller, 1)
 	}
 	l.mu.Unlock()
 	return c.Conn.Close()
@@ -119,7 +108,7 @@ func identify(conn net.Conn) (Peer, error) {
 	socket, ok := conn.(*net.UnixConn)
 	if !ok {
 		host := AddrPort(conn.RemoteAddr()).Addr().Unmap()
-		return Peer{Name: host.String(), Local: host.IsLoopback()}, nil
+		return Peer{Name: host.String(), Local: host.IsLoopback(), Caller: Host(conn.RemoteAddr().String())}, nil
 	}
 	raw, err := socket.SyscallConn()
 	if err != nil {
@@ -131,5 +120,17 @@ func identify(conn net.Conn) (Peer, error) {
 		return Peer{}, err
 	}
 	uid := int(peer.Uid)
-	return Peer{Name: "uid " + strconv.Itoa(uid), UID: peer.Uid, Local: true, OnSocket: true, Operator: uid == 0 || uid == os.Geteuid()}, nil
+	caller := limit.Caller{Name: "uid " + strconv.Itoa(uid), Operator: uid == 0 || uid == os.Geteuid()}
+	return Peer{Name: caller.Name, UID: peer.Uid, Local: true, OnSocket: true, Caller: caller}, nil
+}
+
+// Host returns the caller at a remote IP:PORT. All of loopback is one caller, since
+// any user can connect from any of its addresses.
+func Host(remote string) limit.Caller {
+	address, _ := netip.ParseAddrPort(remote) // what is no IP address is one caller too
+	host := address.Addr().Unmap()
+	if host.IsLoopback() {
+		return limit.Caller{Name: "localhost"}
+	}
+	return limit.Caller{Name: host.String()}
 }

@@ -8,9 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/zap"
-
 	"github.com/rdcd/rdcd/internal/client"
+	"github.com/rdcd/rdcd/internal/limit"
 )
 
 func must[T any](value T, err error) T {
@@ -22,26 +21,24 @@ func must[T any](value T, err error) T {
 
 func failure[T any](_ T, err error) error { return err }
 
-func TestConnectionsAreLimitedWithoutShuttingOutOperators(t *testing.T) {
-	l := New(nil, zap.NewNop())
-	open := func(who Peer) (*Conn, error) {
+func TestAClosedConnectionFreesExactlyOnePlace(t *testing.T) {
+	l := New(nil, limit.NewQuota(ConnectionShare, nil))
+	open := func(remote string) (*Conn, error) {
 		end, _ := net.Pipe()
-		c := &Conn{end, who, l}
+		c := &Conn{end, Peer{Caller: Host(remote)}, l}
 		return c, l.admit(c)
 	}
 	var last *Conn
-	for i := range maxConnections {
-		last = must(open(Peer{Name: strings.Repeat("x", i/maxConnectionsPerPeer)}))
-		if i == maxConnectionsPerPeer && failure(open(Peer{})) == nil {
-			t.Error("one peer passed its limit")
-		}
+	for range ConnectionShare.Size {
+		last = must(open("127.0.0.1:1"))
 	}
-	if failure(open(Peer{Name: "new"})) == nil {
-		t.Error("a new peer passed the total")
+	if failure(open("127.0.0.2:1")) == nil || failure(open("[::1]:1")) == nil {
+		t.Error("another loopback address passed for another caller")
 	}
-	operator := must(open(Peer{Name: "uid 0", Operator: true}))
-	_, _, _ = operator.Close(), last.Close(), last.Close()
-	if failure(open(Peer{Name: "new"})) != nil || failure(open(Peer{Name: "new"})) == nil {
+	must(open("192.0.2.1:1"))
+	_ = last.Close()
+	_ = last.Close()
+	if failure(open("127.0.0.1:2")) != nil || failure(open("127.0.0.1:3")) == nil {
 		t.Error("a closed connection did not free exactly one place")
 	}
 }

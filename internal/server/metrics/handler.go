@@ -2,7 +2,10 @@ package metrics
 
 import (
 	"bytes"
+	"context"
+	"maps"
 	"net/http"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,13 +13,23 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
 )
 
 // scrapeHandler encodes one scrape at a time into memory, and sends it after releasing
 // the lock, so a client that does not read blocks no other. It does its own gzip,
 // because promhttp's fixed level takes longer than all the rest of a scrape.
+//
+// Requests that wait together share a scrape, so that a flood of them delays each by
+// two scrapes at most. A scrape is still never older than the request that it answers.
 type scrapeHandler struct {
 	encode http.Handler
+	// filtering lets one request with a query wait for mu at a time, since those share nothing.
+	filtering sync.Mutex
+
+	waitingMu sync.Mutex
+	// waiting has the scrapes that are asked for and not yet begun.
+	waiting map[scrapeKind]*sharedScrape
 
 	mu         sync.Mutex // guards the rest, and what the gatherer returns
 	plain      bufferedResponse
@@ -24,25 +37,70 @@ type scrapeHandler struct {
 	compressor *gzip.Writer
 }
 
+// scrapeKind is all that a scrape depends on.
+type scrapeKind struct {
+	format expfmt.Format
+	gzip   bool
+	query  string
+}
+
+type sharedScrape struct {
+	once   sync.Once
+	header http.Header
+	status int
+	body   []byte
+}
+
 func newScrapeHandler(g prometheus.GathererFunc) *scrapeHandler {
 	h := &scrapeHandler{encode: promhttp.HandlerFor(g, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true})}
+	h.waiting = map[scrapeKind]*sharedScrape{}
 	h.compressor, _ = gzip.NewWriterLevel(&h.compressed, gzip.BestSpeed) // the level is valid
 	return h
 }
 
 func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	status, body := h.compose(w.Header(), r)
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // a client that has left needs no answer
+	s := h.scrapeFor(r)
+	if s == nil {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
+	maps.Copy(w.Header(), s.header)
+	w.Header().Set("Content-Length", strconv.Itoa(len(s.body)))
+	w.WriteHeader(s.status)
+	_, _ = w.Write(s.body) // a client that has left needs no answer
+}
+
+// scrapeFor returns nil if the client left while it waited.
+func (h *scrapeHandler) scrapeFor(r *http.Request) *sharedScrape {
+	kind := scrapeKind{expfmt.Negotiate(r.Header), acceptsGzip(r.Header.Values("Accept-Encoding")), r.URL.RawQuery}
+	if kind.query != "" {
+		h.filtering.Lock()
+		defer h.filtering.Unlock()
+	}
+	if r.Context().Err() != nil {
+		return nil
+	}
+	h.waitingMu.Lock()
+	s := h.waiting[kind]
+	if s == nil {
+		s = &sharedScrape{header: http.Header{}}
+		h.waiting[kind] = s
+	}
+	h.waitingMu.Unlock()
+	s.once.Do(func() {
+		// With one processor, requests that have arrived can join only if this one yields.
+		runtime.Gosched()
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.waitingMu.Lock()
+		delete(h.waiting, kind)
+		h.waitingMu.Unlock()
+		s.status, s.body = h.compose(s.header, r.WithContext(context.WithoutCancel(r.Context())))
+	})
+	return s
 }
 
 func (h *scrapeHandler) compose(header http.Header, r *http.Request) (status int, body []byte) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if r.Context().Err() != nil {
-		return http.StatusServiceUnavailable, nil // the client left while waiting for the lock
-	}
 	h.plain.header, h.plain.status = header, http.StatusOK
 	h.plain.Reset()
 	h.encode.ServeHTTP(&h.plain, r)

@@ -1141,6 +1141,308 @@ func (x *StreamSnapshotsResponse) GetSimulated() bool {
 	return false
 }
 
+type ListWatchesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next_page_token of the last reply.
+	PageToken     string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListWatchesRequest) Reset() {
+	*x = ListWatchesRequest{}
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListWatchesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListWatchesRequest) ProtoMessage() {}
+
+func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListWatchesRequest.ProtoReflect.Descriptor instead.
+func (*ListWatchesRequest) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListWatchesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListWatchesResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Watches []*WatchInfo           `protobuf:"bytes,1,rep,name=watches,proto3" json:"watches,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	Simulated     bool   `protobuf:"varint,3,opt,name=simulated,proto3" json:"simulated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListWatchesResponse) Reset() {
+	*x = ListWatchesResponse{}
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListWatchesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListWatchesResponse) ProtoMessage() {}
+
+func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListWatchesResponse.ProtoReflect.Descriptor instead.
+func (*ListWatchesResponse) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListWatchesResponse) GetWatches() []*WatchInfo {
+	if x != nil {
+		return x.Watches
+	}
+	return nil
+}
+
+func (x *ListWatchesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListWatchesResponse) GetSimulated() bool {
+	if x != nil {
+		return x.Simulated
+	}
+	return false
+}
+
+// WatchInfo describes a watch that is being sampled.
+type WatchInfo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For EndWatch. It is not the watch_id, which stays its owner's secret.
+	Number uint64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// Whose limits it counts against: "uid 1000", a certificate or a host. Empty for the daemon's own.
+	Caller string `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The call that started it. For the RDC protocol, also its two groups.
+	Origin string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// PCI addresses, each with an optional partition. None means every device.
+	Devices  []string             `protobuf:"bytes,4,rep,name=devices,proto3" json:"devices,omitempty"`
+	FieldIds []uint32             `protobuf:"varint,5,rep,packed,name=field_ids,json=fieldIds,proto3" json:"field_ids,omitempty"`
+	Interval *durationpb.Duration `protobuf:"bytes,6,opt,name=interval,proto3" json:"interval,omitempty"`
+	// What it takes of its caller's budget.
+	SamplesPerSecond uint64                 `protobuf:"varint,7,opt,name=samples_per_second,json=samplesPerSecond,proto3" json:"samples_per_second,omitempty"`
+	StartTime        *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When its lease runs out unless it is read. Unset if it has no lease.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchInfo) Reset() {
+	*x = WatchInfo{}
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchInfo) ProtoMessage() {}
+
+func (x *WatchInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchInfo.ProtoReflect.Descriptor instead.
+func (*WatchInfo) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *WatchInfo) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *WatchInfo) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *WatchInfo) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *WatchInfo) GetDevices() []string {
+	if x != nil {
+		return x.Devices
+	}
+	return nil
+}
+
+func (x *WatchInfo) GetFieldIds() []uint32 {
+	if x != nil {
+		return x.FieldIds
+	}
+	return nil
+}
+
+func (x *WatchInfo) GetInterval() *durationpb.Duration {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
+func (x *WatchInfo) GetSamplesPerSecond() uint64 {
+	if x != nil {
+		return x.SamplesPerSecond
+	}
+	return 0
+}
+
+func (x *WatchInfo) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *WatchInfo) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+type EndWatchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The number that ListWatches gives.
+	Number        uint64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndWatchRequest) Reset() {
+	*x = EndWatchRequest{}
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndWatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndWatchRequest) ProtoMessage() {}
+
+func (x *EndWatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndWatchRequest.ProtoReflect.Descriptor instead.
+func (*EndWatchRequest) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *EndWatchRequest) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+type EndWatchResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndWatchResponse) Reset() {
+	*x = EndWatchResponse{}
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndWatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndWatchResponse) ProtoMessage() {}
+
+func (x *EndWatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndWatchResponse.ProtoReflect.Descriptor instead.
+func (*EndWatchResponse) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{22}
+}
+
 type PauseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pause ends by itself after this long. If unset, it lasts until Resume.
@@ -1151,7 +1453,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[18]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1465,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[18]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1478,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{18}
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PauseRequest) GetDuration() *durationpb.Duration {
@@ -1195,7 +1497,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[19]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1509,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[19]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1522,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{19}
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PauseResponse) GetPause() *PauseState {
@@ -1238,7 +1540,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[20]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1552,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[20]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1565,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{20}
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{25}
 }
 
 type ResumeResponse struct {
@@ -1275,7 +1577,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[21]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1287,7 +1589,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[21]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1300,7 +1602,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{21}
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ResumeResponse) GetPause() *PauseState {
@@ -1318,7 +1620,7 @@ type DiscoverRequest struct {
 
 func (x *DiscoverRequest) Reset() {
 	*x = DiscoverRequest{}
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[22]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1632,7 @@ func (x *DiscoverRequest) String() string {
 func (*DiscoverRequest) ProtoMessage() {}
 
 func (x *DiscoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[22]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1645,7 @@ func (x *DiscoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscoverRequest.ProtoReflect.Descriptor instead.
 func (*DiscoverRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{22}
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{27}
 }
 
 type DiscoverResponse struct {
@@ -1355,7 +1657,7 @@ type DiscoverResponse struct {
 
 func (x *DiscoverResponse) Reset() {
 	*x = DiscoverResponse{}
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[23]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1669,7 @@ func (x *DiscoverResponse) String() string {
 func (*DiscoverResponse) ProtoMessage() {}
 
 func (x *DiscoverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_telemetry_proto_msgTypes[23]
+	mi := &file_rdcd_v1_telemetry_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1682,7 @@ func (x *DiscoverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscoverResponse.ProtoReflect.Descriptor instead.
 func (*DiscoverResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{23}
+	return file_rdcd_v1_telemetry_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DiscoverResponse) GetFindings() []*Finding {
@@ -1470,7 +1772,29 @@ const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\breadings\x18\x01 \x03(\v2\x10.rdcd.v1.ReadingR\breadings\x12\x1c\n" +
 	"\tcontinued\x18\x02 \x01(\bR\tcontinued\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
-	"\tsimulated\x18\x04 \x01(\bR\tsimulated\"E\n" +
+	"\tsimulated\x18\x04 \x01(\bR\tsimulated\"3\n" +
+	"\x12ListWatchesRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\"\x89\x01\n" +
+	"\x13ListWatchesResponse\x12,\n" +
+	"\awatches\x18\x01 \x03(\v2\x12.rdcd.v1.WatchInfoR\awatches\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1c\n" +
+	"\tsimulated\x18\x03 \x01(\bR\tsimulated\"\xe7\x02\n" +
+	"\tWatchInfo\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\x12\x18\n" +
+	"\adevices\x18\x04 \x03(\tR\adevices\x12\x1b\n" +
+	"\tfield_ids\x18\x05 \x03(\rR\bfieldIds\x125\n" +
+	"\binterval\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\binterval\x12,\n" +
+	"\x12samples_per_second\x18\a \x01(\x04R\x10samplesPerSecond\x129\n" +
+	"\n" +
+	"start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
+	"\vexpire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\")\n" +
+	"\x0fEndWatchRequest\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\"\x12\n" +
+	"\x10EndWatchResponse\"E\n" +
 	"\fPauseRequest\x125\n" +
 	"\bduration\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bduration\":\n" +
 	"\rPauseResponse\x12)\n" +
@@ -1480,7 +1804,7 @@ const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\x05pause\x18\x01 \x01(\v2\x13.rdcd.v1.PauseStateR\x05pause\"\x11\n" +
 	"\x0fDiscoverRequest\"@\n" +
 	"\x10DiscoverResponse\x12,\n" +
-	"\bfindings\x18\x01 \x03(\v2\x10.rdcd.v1.FindingR\bfindings2\x93\a\n" +
+	"\bfindings\x18\x01 \x03(\v2\x10.rdcd.v1.FindingR\bfindings2\x9e\b\n" +
 	"\x10TelemetryService\x12B\n" +
 	"\tGetStatus\x12\x19.rdcd.v1.GetStatusRequest\x1a\x1a.rdcd.v1.GetStatusResponse\x12H\n" +
 	"\vListDevices\x12\x1b.rdcd.v1.ListDevicesRequest\x1a\x1c.rdcd.v1.ListDevicesResponse\x12N\n" +
@@ -1493,7 +1817,9 @@ const file_rdcd_v1_telemetry_proto_rawDesc = "" +
 	"\n" +
 	"GetHistory\x12\x1a.rdcd.v1.GetHistoryRequest\x1a\x1b.rdcd.v1.GetHistoryResponse\x12M\n" +
 	"\fStreamValues\x12\x1c.rdcd.v1.StreamValuesRequest\x1a\x1d.rdcd.v1.StreamValuesResponse0\x01\x12V\n" +
-	"\x0fStreamSnapshots\x12\x1f.rdcd.v1.StreamSnapshotsRequest\x1a .rdcd.v1.StreamSnapshotsResponse0\x01\x126\n" +
+	"\x0fStreamSnapshots\x12\x1f.rdcd.v1.StreamSnapshotsRequest\x1a .rdcd.v1.StreamSnapshotsResponse0\x01\x12H\n" +
+	"\vListWatches\x12\x1b.rdcd.v1.ListWatchesRequest\x1a\x1c.rdcd.v1.ListWatchesResponse\x12?\n" +
+	"\bEndWatch\x12\x18.rdcd.v1.EndWatchRequest\x1a\x19.rdcd.v1.EndWatchResponse\x126\n" +
 	"\x05Pause\x12\x15.rdcd.v1.PauseRequest\x1a\x16.rdcd.v1.PauseResponse\x129\n" +
 	"\x06Resume\x12\x16.rdcd.v1.ResumeRequest\x1a\x17.rdcd.v1.ResumeResponse\x12?\n" +
 	"\bDiscover\x12\x18.rdcd.v1.DiscoverRequest\x1a\x19.rdcd.v1.DiscoverResponseB/Z-github.com/rdcd/rdcd/api/proto/rdcd/v1;rdcdv1b\x06proto3"
@@ -1510,7 +1836,7 @@ func file_rdcd_v1_telemetry_proto_rawDescGZIP() []byte {
 	return file_rdcd_v1_telemetry_proto_rawDescData
 }
 
-var file_rdcd_v1_telemetry_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_rdcd_v1_telemetry_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_rdcd_v1_telemetry_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),        // 0: rdcd.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),       // 1: rdcd.v1.GetStatusResponse
@@ -1530,79 +1856,92 @@ var file_rdcd_v1_telemetry_proto_goTypes = []any{
 	(*StreamValuesResponse)(nil),    // 15: rdcd.v1.StreamValuesResponse
 	(*StreamSnapshotsRequest)(nil),  // 16: rdcd.v1.StreamSnapshotsRequest
 	(*StreamSnapshotsResponse)(nil), // 17: rdcd.v1.StreamSnapshotsResponse
-	(*PauseRequest)(nil),            // 18: rdcd.v1.PauseRequest
-	(*PauseResponse)(nil),           // 19: rdcd.v1.PauseResponse
-	(*ResumeRequest)(nil),           // 20: rdcd.v1.ResumeRequest
-	(*ResumeResponse)(nil),          // 21: rdcd.v1.ResumeResponse
-	(*DiscoverRequest)(nil),         // 22: rdcd.v1.DiscoverRequest
-	(*DiscoverResponse)(nil),        // 23: rdcd.v1.DiscoverResponse
-	(*timestamppb.Timestamp)(nil),   // 24: google.protobuf.Timestamp
-	(*PauseState)(nil),              // 25: rdcd.v1.PauseState
-	(*Source)(nil),                  // 26: rdcd.v1.Source
-	(*Finding)(nil),                 // 27: rdcd.v1.Finding
-	(*Device)(nil),                  // 28: rdcd.v1.Device
-	(*Field)(nil),                   // 29: rdcd.v1.Field
-	(*durationpb.Duration)(nil),     // 30: google.protobuf.Duration
-	(*Reading)(nil),                 // 31: rdcd.v1.Reading
-	(*ListWorkloadsRequest)(nil),    // 32: rdcd.v1.ListWorkloadsRequest
-	(*ListWorkloadsResponse)(nil),   // 33: rdcd.v1.ListWorkloadsResponse
+	(*ListWatchesRequest)(nil),      // 18: rdcd.v1.ListWatchesRequest
+	(*ListWatchesResponse)(nil),     // 19: rdcd.v1.ListWatchesResponse
+	(*WatchInfo)(nil),               // 20: rdcd.v1.WatchInfo
+	(*EndWatchRequest)(nil),         // 21: rdcd.v1.EndWatchRequest
+	(*EndWatchResponse)(nil),        // 22: rdcd.v1.EndWatchResponse
+	(*PauseRequest)(nil),            // 23: rdcd.v1.PauseRequest
+	(*PauseResponse)(nil),           // 24: rdcd.v1.PauseResponse
+	(*ResumeRequest)(nil),           // 25: rdcd.v1.ResumeRequest
+	(*ResumeResponse)(nil),          // 26: rdcd.v1.ResumeResponse
+	(*DiscoverRequest)(nil),         // 27: rdcd.v1.DiscoverRequest
+	(*DiscoverResponse)(nil),        // 28: rdcd.v1.DiscoverResponse
+	(*timestamppb.Timestamp)(nil),   // 29: google.protobuf.Timestamp
+	(*PauseState)(nil),              // 30: rdcd.v1.PauseState
+	(*Source)(nil),                  // 31: rdcd.v1.Source
+	(*Finding)(nil),                 // 32: rdcd.v1.Finding
+	(*Device)(nil),                  // 33: rdcd.v1.Device
+	(*Field)(nil),                   // 34: rdcd.v1.Field
+	(*durationpb.Duration)(nil),     // 35: google.protobuf.Duration
+	(*Reading)(nil),                 // 36: rdcd.v1.Reading
+	(*ListWorkloadsRequest)(nil),    // 37: rdcd.v1.ListWorkloadsRequest
+	(*ListWorkloadsResponse)(nil),   // 38: rdcd.v1.ListWorkloadsResponse
 }
 var file_rdcd_v1_telemetry_proto_depIdxs = []int32{
-	24, // 0: rdcd.v1.GetStatusResponse.start_time:type_name -> google.protobuf.Timestamp
-	25, // 1: rdcd.v1.GetStatusResponse.pause:type_name -> rdcd.v1.PauseState
-	26, // 2: rdcd.v1.GetStatusResponse.sources:type_name -> rdcd.v1.Source
-	27, // 3: rdcd.v1.GetStatusResponse.findings:type_name -> rdcd.v1.Finding
-	28, // 4: rdcd.v1.ListDevicesResponse.devices:type_name -> rdcd.v1.Device
-	29, // 5: rdcd.v1.ListFieldsResponse.fields:type_name -> rdcd.v1.Field
-	30, // 6: rdcd.v1.GetValuesRequest.wait:type_name -> google.protobuf.Duration
-	31, // 7: rdcd.v1.GetValuesResponse.readings:type_name -> rdcd.v1.Reading
-	30, // 8: rdcd.v1.WatchRequest.interval:type_name -> google.protobuf.Duration
-	30, // 9: rdcd.v1.WatchRequest.keep_age:type_name -> google.protobuf.Duration
-	30, // 10: rdcd.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
-	30, // 11: rdcd.v1.WatchResponse.lease:type_name -> google.protobuf.Duration
-	24, // 12: rdcd.v1.GetHistoryRequest.since:type_name -> google.protobuf.Timestamp
-	31, // 13: rdcd.v1.GetHistoryResponse.readings:type_name -> rdcd.v1.Reading
-	30, // 14: rdcd.v1.StreamValuesRequest.interval:type_name -> google.protobuf.Duration
-	31, // 15: rdcd.v1.StreamValuesResponse.readings:type_name -> rdcd.v1.Reading
-	30, // 16: rdcd.v1.StreamSnapshotsRequest.interval:type_name -> google.protobuf.Duration
-	30, // 17: rdcd.v1.StreamSnapshotsRequest.wait:type_name -> google.protobuf.Duration
-	31, // 18: rdcd.v1.StreamSnapshotsResponse.readings:type_name -> rdcd.v1.Reading
-	24, // 19: rdcd.v1.StreamSnapshotsResponse.time:type_name -> google.protobuf.Timestamp
-	30, // 20: rdcd.v1.PauseRequest.duration:type_name -> google.protobuf.Duration
-	25, // 21: rdcd.v1.PauseResponse.pause:type_name -> rdcd.v1.PauseState
-	25, // 22: rdcd.v1.ResumeResponse.pause:type_name -> rdcd.v1.PauseState
-	27, // 23: rdcd.v1.DiscoverResponse.findings:type_name -> rdcd.v1.Finding
-	0,  // 24: rdcd.v1.TelemetryService.GetStatus:input_type -> rdcd.v1.GetStatusRequest
-	2,  // 25: rdcd.v1.TelemetryService.ListDevices:input_type -> rdcd.v1.ListDevicesRequest
-	32, // 26: rdcd.v1.TelemetryService.ListWorkloads:input_type -> rdcd.v1.ListWorkloadsRequest
-	4,  // 27: rdcd.v1.TelemetryService.ListFields:input_type -> rdcd.v1.ListFieldsRequest
-	6,  // 28: rdcd.v1.TelemetryService.GetValues:input_type -> rdcd.v1.GetValuesRequest
-	8,  // 29: rdcd.v1.TelemetryService.Watch:input_type -> rdcd.v1.WatchRequest
-	10, // 30: rdcd.v1.TelemetryService.Unwatch:input_type -> rdcd.v1.UnwatchRequest
-	12, // 31: rdcd.v1.TelemetryService.GetHistory:input_type -> rdcd.v1.GetHistoryRequest
-	14, // 32: rdcd.v1.TelemetryService.StreamValues:input_type -> rdcd.v1.StreamValuesRequest
-	16, // 33: rdcd.v1.TelemetryService.StreamSnapshots:input_type -> rdcd.v1.StreamSnapshotsRequest
-	18, // 34: rdcd.v1.TelemetryService.Pause:input_type -> rdcd.v1.PauseRequest
-	20, // 35: rdcd.v1.TelemetryService.Resume:input_type -> rdcd.v1.ResumeRequest
-	22, // 36: rdcd.v1.TelemetryService.Discover:input_type -> rdcd.v1.DiscoverRequest
-	1,  // 37: rdcd.v1.TelemetryService.GetStatus:output_type -> rdcd.v1.GetStatusResponse
-	3,  // 38: rdcd.v1.TelemetryService.ListDevices:output_type -> rdcd.v1.ListDevicesResponse
-	33, // 39: rdcd.v1.TelemetryService.ListWorkloads:output_type -> rdcd.v1.ListWorkloadsResponse
-	5,  // 40: rdcd.v1.TelemetryService.ListFields:output_type -> rdcd.v1.ListFieldsResponse
-	7,  // 41: rdcd.v1.TelemetryService.GetValues:output_type -> rdcd.v1.GetValuesResponse
-	9,  // 42: rdcd.v1.TelemetryService.Watch:output_type -> rdcd.v1.WatchResponse
-	11, // 43: rdcd.v1.TelemetryService.Unwatch:output_type -> rdcd.v1.UnwatchResponse
-	13, // 44: rdcd.v1.TelemetryService.GetHistory:output_type -> rdcd.v1.GetHistoryResponse
-	15, // 45: rdcd.v1.TelemetryService.StreamValues:output_type -> rdcd.v1.StreamValuesResponse
-	17, // 46: rdcd.v1.TelemetryService.StreamSnapshots:output_type -> rdcd.v1.StreamSnapshotsResponse
-	19, // 47: rdcd.v1.TelemetryService.Pause:output_type -> rdcd.v1.PauseResponse
-	21, // 48: rdcd.v1.TelemetryService.Resume:output_type -> rdcd.v1.ResumeResponse
-	23, // 49: rdcd.v1.TelemetryService.Discover:output_type -> rdcd.v1.DiscoverResponse
-	37, // [37:50] is the sub-list for method output_type
-	24, // [24:37] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	29, // 0: rdcd.v1.GetStatusResponse.start_time:type_name -> google.protobuf.Timestamp
+	30, // 1: rdcd.v1.GetStatusResponse.pause:type_name -> rdcd.v1.PauseState
+	31, // 2: rdcd.v1.GetStatusResponse.sources:type_name -> rdcd.v1.Source
+	32, // 3: rdcd.v1.GetStatusResponse.findings:type_name -> rdcd.v1.Finding
+	33, // 4: rdcd.v1.ListDevicesResponse.devices:type_name -> rdcd.v1.Device
+	34, // 5: rdcd.v1.ListFieldsResponse.fields:type_name -> rdcd.v1.Field
+	35, // 6: rdcd.v1.GetValuesRequest.wait:type_name -> google.protobuf.Duration
+	36, // 7: rdcd.v1.GetValuesResponse.readings:type_name -> rdcd.v1.Reading
+	35, // 8: rdcd.v1.WatchRequest.interval:type_name -> google.protobuf.Duration
+	35, // 9: rdcd.v1.WatchRequest.keep_age:type_name -> google.protobuf.Duration
+	35, // 10: rdcd.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
+	35, // 11: rdcd.v1.WatchResponse.lease:type_name -> google.protobuf.Duration
+	29, // 12: rdcd.v1.GetHistoryRequest.since:type_name -> google.protobuf.Timestamp
+	36, // 13: rdcd.v1.GetHistoryResponse.readings:type_name -> rdcd.v1.Reading
+	35, // 14: rdcd.v1.StreamValuesRequest.interval:type_name -> google.protobuf.Duration
+	36, // 15: rdcd.v1.StreamValuesResponse.readings:type_name -> rdcd.v1.Reading
+	35, // 16: rdcd.v1.StreamSnapshotsRequest.interval:type_name -> google.protobuf.Duration
+	35, // 17: rdcd.v1.StreamSnapshotsRequest.wait:type_name -> google.protobuf.Duration
+	36, // 18: rdcd.v1.StreamSnapshotsResponse.readings:type_name -> rdcd.v1.Reading
+	29, // 19: rdcd.v1.StreamSnapshotsResponse.time:type_name -> google.protobuf.Timestamp
+	20, // 20: rdcd.v1.ListWatchesResponse.watches:type_name -> rdcd.v1.WatchInfo
+	35, // 21: rdcd.v1.WatchInfo.interval:type_name -> google.protobuf.Duration
+	29, // 22: rdcd.v1.WatchInfo.start_time:type_name -> google.protobuf.Timestamp
+	29, // 23: rdcd.v1.WatchInfo.expire_time:type_name -> google.protobuf.Timestamp
+	35, // 24: rdcd.v1.PauseRequest.duration:type_name -> google.protobuf.Duration
+	30, // 25: rdcd.v1.PauseResponse.pause:type_name -> rdcd.v1.PauseState
+	30, // 26: rdcd.v1.ResumeResponse.pause:type_name -> rdcd.v1.PauseState
+	32, // 27: rdcd.v1.DiscoverResponse.findings:type_name -> rdcd.v1.Finding
+	0,  // 28: rdcd.v1.TelemetryService.GetStatus:input_type -> rdcd.v1.GetStatusRequest
+	2,  // 29: rdcd.v1.TelemetryService.ListDevices:input_type -> rdcd.v1.ListDevicesRequest
+	37, // 30: rdcd.v1.TelemetryService.ListWorkloads:input_type -> rdcd.v1.ListWorkloadsRequest
+	4,  // 31: rdcd.v1.TelemetryService.ListFields:input_type -> rdcd.v1.ListFieldsRequest
+	6,  // 32: rdcd.v1.TelemetryService.GetValues:input_type -> rdcd.v1.GetValuesRequest
+	8,  // 33: rdcd.v1.TelemetryService.Watch:input_type -> rdcd.v1.WatchRequest
+	10, // 34: rdcd.v1.TelemetryService.Unwatch:input_type -> rdcd.v1.UnwatchRequest
+	12, // 35: rdcd.v1.TelemetryService.GetHistory:input_type -> rdcd.v1.GetHistoryRequest
+	14, // 36: rdcd.v1.TelemetryService.StreamValues:input_type -> rdcd.v1.StreamValuesRequest
+	16, // 37: rdcd.v1.TelemetryService.StreamSnapshots:input_type -> rdcd.v1.StreamSnapshotsRequest
+	18, // 38: rdcd.v1.TelemetryService.ListWatches:input_type -> rdcd.v1.ListWatchesRequest
+	21, // 39: rdcd.v1.TelemetryService.EndWatch:input_type -> rdcd.v1.EndWatchRequest
+	23, // 40: rdcd.v1.TelemetryService.Pause:input_type -> rdcd.v1.PauseRequest
+	25, // 41: rdcd.v1.TelemetryService.Resume:input_type -> rdcd.v1.ResumeRequest
+	27, // 42: rdcd.v1.TelemetryService.Discover:input_type -> rdcd.v1.DiscoverRequest
+	1,  // 43: rdcd.v1.TelemetryService.GetStatus:output_type -> rdcd.v1.GetStatusResponse
+	3,  // 44: rdcd.v1.TelemetryService.ListDevices:output_type -> rdcd.v1.ListDevicesResponse
+	38, // 45: rdcd.v1.TelemetryService.ListWorkloads:output_type -> rdcd.v1.ListWorkloadsResponse
+	5,  // 46: rdcd.v1.TelemetryService.ListFields:output_type -> rdcd.v1.ListFieldsResponse
+	7,  // 47: rdcd.v1.TelemetryService.GetValues:output_type -> rdcd.v1.GetValuesResponse
+	9,  // 48: rdcd.v1.TelemetryService.Watch:output_type -> rdcd.v1.WatchResponse
+	11, // 49: rdcd.v1.TelemetryService.Unwatch:output_type -> rdcd.v1.UnwatchResponse
+	13, // 50: rdcd.v1.TelemetryService.GetHistory:output_type -> rdcd.v1.GetHistoryResponse
+	15, // 51: rdcd.v1.TelemetryService.StreamValues:output_type -> rdcd.v1.StreamValuesResponse
+	17, // 52: rdcd.v1.TelemetryService.StreamSnapshots:output_type -> rdcd.v1.StreamSnapshotsResponse
+	19, // 53: rdcd.v1.TelemetryService.ListWatches:output_type -> rdcd.v1.ListWatchesResponse
+	22, // 54: rdcd.v1.TelemetryService.EndWatch:output_type -> rdcd.v1.EndWatchResponse
+	24, // 55: rdcd.v1.TelemetryService.Pause:output_type -> rdcd.v1.PauseResponse
+	26, // 56: rdcd.v1.TelemetryService.Resume:output_type -> rdcd.v1.ResumeResponse
+	28, // 57: rdcd.v1.TelemetryService.Discover:output_type -> rdcd.v1.DiscoverResponse
+	43, // [43:58] is the sub-list for method output_type
+	28, // [28:43] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_telemetry_proto_init() }
@@ -1622,7 +1961,7 @@ func file_rdcd_v1_telemetry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_telemetry_proto_rawDesc), len(file_rdcd_v1_telemetry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

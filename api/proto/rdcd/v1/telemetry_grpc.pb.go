@@ -29,6 +29,8 @@ const (
 	TelemetryService_GetHistory_FullMethodName      = "/rdcd.v1.TelemetryService/GetHistory"
 	TelemetryService_StreamValues_FullMethodName    = "/rdcd.v1.TelemetryService/StreamValues"
 	TelemetryService_StreamSnapshots_FullMethodName = "/rdcd.v1.TelemetryService/StreamSnapshots"
+	TelemetryService_ListWatches_FullMethodName     = "/rdcd.v1.TelemetryService/ListWatches"
+	TelemetryService_EndWatch_FullMethodName        = "/rdcd.v1.TelemetryService/EndWatch"
 	TelemetryService_Pause_FullMethodName           = "/rdcd.v1.TelemetryService/Pause"
 	TelemetryService_Resume_FullMethodName          = "/rdcd.v1.TelemetryService/Resume"
 	TelemetryService_Discover_FullMethodName        = "/rdcd.v1.TelemetryService/Discover"
@@ -70,6 +72,10 @@ type TelemetryServiceClient interface {
 	// StreamSnapshots sends one reading for each device and field, once in every
 	// interval. Its watch ends with it.
 	StreamSnapshots(ctx context.Context, in *StreamSnapshotsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamSnapshotsResponse], error)
+	// ListWatches lists who has what sampled, over either protocol, oldest first.
+	ListWatches(ctx context.Context, in *ListWatchesRequest, opts ...grpc.CallOption) (*ListWatchesResponse, error)
+	// EndWatch ends any caller's watch. It needs an operator.
+	EndWatch(ctx context.Context, in *EndWatchRequest, opts ...grpc.CallOption) (*EndWatchResponse, error)
 	// Pause ends every worker that holds a GPU, and returns once they are gone.
 	// It needs an operator.
 	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error)
@@ -207,6 +213,26 @@ func (c *telemetryServiceClient) StreamSnapshots(ctx context.Context, in *Stream
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type TelemetryService_StreamSnapshotsClient = grpc.ServerStreamingClient[StreamSnapshotsResponse]
 
+func (c *telemetryServiceClient) ListWatches(ctx context.Context, in *ListWatchesRequest, opts ...grpc.CallOption) (*ListWatchesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListWatchesResponse)
+	err := c.cc.Invoke(ctx, TelemetryService_ListWatches_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *telemetryServiceClient) EndWatch(ctx context.Context, in *EndWatchRequest, opts ...grpc.CallOption) (*EndWatchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EndWatchResponse)
+	err := c.cc.Invoke(ctx, TelemetryService_EndWatch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *telemetryServiceClient) Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PauseResponse)
@@ -273,6 +299,10 @@ type TelemetryServiceServer interface {
 	// StreamSnapshots sends one reading for each device and field, once in every
 	// interval. Its watch ends with it.
 	StreamSnapshots(*StreamSnapshotsRequest, grpc.ServerStreamingServer[StreamSnapshotsResponse]) error
+	// ListWatches lists who has what sampled, over either protocol, oldest first.
+	ListWatches(context.Context, *ListWatchesRequest) (*ListWatchesResponse, error)
+	// EndWatch ends any caller's watch. It needs an operator.
+	EndWatch(context.Context, *EndWatchRequest) (*EndWatchResponse, error)
 	// Pause ends every worker that holds a GPU, and returns once they are gone.
 	// It needs an operator.
 	Pause(context.Context, *PauseRequest) (*PauseResponse, error)
@@ -321,6 +351,12 @@ func (UnimplementedTelemetryServiceServer) StreamValues(*StreamValuesRequest, gr
 }
 func (UnimplementedTelemetryServiceServer) StreamSnapshots(*StreamSnapshotsRequest, grpc.ServerStreamingServer[StreamSnapshotsResponse]) error {
 	return status.Error(codes.Unimplemented, "method StreamSnapshots not implemented")
+}
+func (UnimplementedTelemetryServiceServer) ListWatches(context.Context, *ListWatchesRequest) (*ListWatchesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListWatches not implemented")
+}
+func (UnimplementedTelemetryServiceServer) EndWatch(context.Context, *EndWatchRequest) (*EndWatchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndWatch not implemented")
 }
 func (UnimplementedTelemetryServiceServer) Pause(context.Context, *PauseRequest) (*PauseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Pause not implemented")
@@ -518,6 +554,42 @@ func _TelemetryService_StreamSnapshots_Handler(srv interface{}, stream grpc.Serv
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type TelemetryService_StreamSnapshotsServer = grpc.ServerStreamingServer[StreamSnapshotsResponse]
 
+func _TelemetryService_ListWatches_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListWatchesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TelemetryServiceServer).ListWatches(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TelemetryService_ListWatches_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TelemetryServiceServer).ListWatches(ctx, req.(*ListWatchesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TelemetryService_EndWatch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndWatchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TelemetryServiceServer).EndWatch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TelemetryService_EndWatch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TelemetryServiceServer).EndWatch(ctx, req.(*EndWatchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TelemetryService_Pause_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PauseRequest)
 	if err := dec(in); err != nil {
@@ -610,6 +682,14 @@ var TelemetryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetHistory",
 			Handler:    _TelemetryService_GetHistory_Handler,
+		},
+		{
+			MethodName: "ListWatches",
+			Handler:    _TelemetryService_ListWatches_Handler,
+		},
+		{
+			MethodName: "EndWatch",
+			Handler:    _TelemetryService_EndWatch_Handler,
 		},
 		{
 			MethodName: "Pause",
