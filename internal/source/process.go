@@ -14,4 +14,19 @@ type Process struct {
 	// MemoryBytes is valid if HasMemory is set.
 	MemoryBytes uint64
 	HasMemory   bool
+	// Utilization is its recent share of the device's time, from 0 to 1. It is valid if
+	// UtilizationMethod is set, as it is for a process that is known to have done nothing.
+	Utilization       float64
+	UtilizationMethod UtilizationMethod
 }
+
+// UtilizationMethod says how a process's utilisation was found. It is empty if it is not known.
+type UtilizationMethod string
+
+// The methods.
+const (
+	// UtilizationMeasured is busy time that the driver counted or sampled.
+	UtilizationMeasured UtilizationMethod = "measured"
+	// UtilizationEstimated is derived from the compute units that the process occupied.
+	UtilizationEstimated UtilizationMethod = "estimated"
+)

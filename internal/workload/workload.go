@@ -2,7 +2,12 @@
 // and Slurm jobs and users from the processes on each GPU.
 package workload
 
-import "github.com/rdcd/rdcd/internal/device"
+import (
+	"time"
+
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/source"
+)
 
 // Workload is a container of a pod, a Slurm job, or else a user's processes.
 // What does not apply or is not known is empty.
@@ -21,6 +26,43 @@ type Process struct {
 	// MemoryBytes is valid if HasMemory is set.
 	MemoryBytes uint64
 	HasMemory   bool
+	// Utilization is valid if UtilizationMethod is set, as in source.Process.
+	Utilization       float64
+	UtilizationMethod source.UtilizationMethod
+	// Ancestors has its parent's PID, then that one's parent's, and so on. It is
+	// empty for a process that the daemon cannot see.
+	Ancestors []int
+}
+
+// Scheduler is a batch scheduler, as the ids of its jobs' records spell it.
+type Scheduler string
+
+// The schedulers.
+const (
+	Slurm Scheduler = "slurm"
+	PBS   Scheduler = "pbs"
+	LSF   Scheduler = "lsf"
+	Flux  Scheduler = "flux"
+)
+
+// Schedulers lists them all.
+var Schedulers = []Scheduler{Slurm, PBS, LSF, Flux}
+
+// Details describe a workload without identifying it. What is not known is empty.
+// The JSON names are those of a job's stored record.
+type Details struct {
+	// Scheduler gave the workload its JobID. Empty means Slurm.
+	Scheduler Scheduler `json:"scheduler,omitempty"`
+	Account   string    `json:"account,omitempty"`
+	// Node is the scheduler's name for this node.
+	Node string `json:"node,omitempty"`
+	// ArrayID is an array task's other id, such as 4_0.
+	ArrayID string `json:"array_id,omitempty"`
+	// Restarts counts the times that the job was requeued before this attempt.
+	Restarts int    `json:"restarts,omitempty"`
+	PodUID   string `json:"pod_uid,omitempty"`
+	// Labels are the pod's chosen labels. They are shared, and never modified.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Use is one workload on one device. A device and a workload make one Use at most.
@@ -31,6 +73,10 @@ type Use struct {
 	// Allocated is set if a scheduler gave the device to the workload, which may
 	// then have no process on it.
 	Allocated bool
+	// Start and End are the allocation's own times, if the scheduler told them. All
+	// the uses of one attempt have the same. End is zero while the device is held.
+	Start, End time.Time
+	Details    Details
 	Processes []Process
 	// ProcessesOmitted is set if a limit has cut Processes short.
 	ProcessesOmitted bool

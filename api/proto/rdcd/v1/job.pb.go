@@ -23,6 +23,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// AttributionMethod says how a job's part of a device's energy was found.
+type AttributionMethod int32
+
+const (
+	// There is no figure.
+	AttributionMethod_ATTRIBUTION_METHOD_UNSPECIFIED AttributionMethod = 0
+	// Nobody shared the device.
+	AttributionMethod_ATTRIBUTION_METHOD_EXCLUSIVE AttributionMethod = 1
+	// By the busy time of each process.
+	AttributionMethod_ATTRIBUTION_METHOD_UTILIZATION AttributionMethod = 2
+	// By the compute units that each process occupied, which is an estimate.
+	AttributionMethod_ATTRIBUTION_METHOD_OCCUPANCY AttributionMethod = 3
+	// In equal parts, since the driver does not tell processes apart.
+	AttributionMethod_ATTRIBUTION_METHOD_EQUAL AttributionMethod = 4
+)
+
+// Enum value maps for AttributionMethod.
+var (
+	AttributionMethod_name = map[int32]string{
+		0: "ATTRIBUTION_METHOD_UNSPECIFIED",
+		1: "ATTRIBUTION_METHOD_EXCLUSIVE",
+		2: "ATTRIBUTION_METHOD_UTILIZATION",
+		3: "ATTRIBUTION_METHOD_OCCUPANCY",
+		4: "ATTRIBUTION_METHOD_EQUAL",
+	}
+	AttributionMethod_value = map[string]int32{
+		"ATTRIBUTION_METHOD_UNSPECIFIED": 0,
+		"ATTRIBUTION_METHOD_EXCLUSIVE":   1,
+		"ATTRIBUTION_METHOD_UTILIZATION": 2,
+		"ATTRIBUTION_METHOD_OCCUPANCY":   3,
+		"ATTRIBUTION_METHOD_EQUAL":       4,
+	}
+)
+
+func (x AttributionMethod) Enum() *AttributionMethod {
+	p := new(AttributionMethod)
+	*p = x
+	return p
+}
+
+func (x AttributionMethod) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (AttributionMethod) Descriptor() protoreflect.EnumDescriptor {
+	return file_rdcd_v1_job_proto_enumTypes[0].Descriptor()
+}
+
+func (AttributionMethod) Type() protoreflect.EnumType {
+	return &file_rdcd_v1_job_proto_enumTypes[0]
+}
+
+func (x AttributionMethod) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use AttributionMethod.Descriptor instead.
+func (AttributionMethod) EnumDescriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{0}
+}
+
 // EnergyMethod says where a figure for energy came from.
 type EnergyMethod int32
 
@@ -62,11 +123,11 @@ func (x EnergyMethod) String() string {
 }
 
 func (EnergyMethod) Descriptor() protoreflect.EnumDescriptor {
-	return file_rdcd_v1_job_proto_enumTypes[0].Descriptor()
+	return file_rdcd_v1_job_proto_enumTypes[1].Descriptor()
 }
 
 func (EnergyMethod) Type() protoreflect.EnumType {
-	return &file_rdcd_v1_job_proto_enumTypes[0]
+	return &file_rdcd_v1_job_proto_enumTypes[1]
 }
 
 func (x EnergyMethod) Number() protoreflect.EnumNumber {
@@ -75,7 +136,7 @@ func (x EnergyMethod) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EnergyMethod.Descriptor instead.
 func (EnergyMethod) EnumDescriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{0}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{1}
 }
 
 // Job is a job's report. A figure that could not be read is left unset.
@@ -98,8 +159,26 @@ type Job struct {
 	GapSeconds float64     `protobuf:"fixed64,9,opt,name=gap_seconds,json=gapSeconds,proto3" json:"gap_seconds,omitempty"`
 	Devices    []*JobUsage `protobuf:"bytes,10,rep,name=devices,proto3" json:"devices,omitempty"`
 	// The first 64 that were seen.
-	Processes     []*JobProcess `protobuf:"bytes,11,rep,name=processes,proto3" json:"processes,omitempty"`
-	Simulated     bool          `protobuf:"varint,12,opt,name=simulated,proto3" json:"simulated,omitempty"`
+	Processes []*JobProcess `protobuf:"bytes,11,rep,name=processes,proto3" json:"processes,omitempty"`
+	Simulated bool          `protobuf:"varint,12,opt,name=simulated,proto3" json:"simulated,omitempty"`
+	// Set for a batch job: "slurm", "pbs", "lsf" or "flux".
+	Scheduler string `protobuf:"bytes,13,opt,name=scheduler,proto3" json:"scheduler,omitempty"`
+	Account   string `protobuf:"bytes,14,opt,name=account,proto3" json:"account,omitempty"`
+	// The scheduler's name for the node.
+	Node string `protobuf:"bytes,15,opt,name=node,proto3" json:"node,omitempty"`
+	// An array task's other id, such as "4_0".
+	ArrayId string `protobuf:"bytes,16,opt,name=array_id,json=arrayId,proto3" json:"array_id,omitempty"`
+	// How often the job was requeued before this attempt.
+	Restarts uint32            `protobuf:"varint,17,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	PodUid   string            `protobuf:"bytes,18,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
+	Labels   map[string]string `protobuf:"bytes,19,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The pod or batch job that this one ran in. That job's attributed energy
+	// includes this one's, so a sum leaves this one out.
+	Within string `protobuf:"bytes,20,opt,name=within,proto3" json:"within,omitempty"`
+	// What happened to its GPUs; 32 kinds at most.
+	Events []*JobEvent `protobuf:"bytes,21,rep,name=events,proto3" json:"events,omitempty"`
+	// Why it was slow or failed, the worst first.
+	Findings      []*JobFinding `protobuf:"bytes,22,rep,name=findings,proto3" json:"findings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -218,6 +297,341 @@ func (x *Job) GetSimulated() bool {
 	return false
 }
 
+func (x *Job) GetScheduler() string {
+	if x != nil {
+		return x.Scheduler
+	}
+	return ""
+}
+
+func (x *Job) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *Job) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Job) GetArrayId() string {
+	if x != nil {
+		return x.ArrayId
+	}
+	return ""
+}
+
+func (x *Job) GetRestarts() uint32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+func (x *Job) GetPodUid() string {
+	if x != nil {
+		return x.PodUid
+	}
+	return ""
+}
+
+func (x *Job) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Job) GetWithin() string {
+	if x != nil {
+		return x.Within
+	}
+	return ""
+}
+
+func (x *Job) GetEvents() []*JobEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *Job) GetFindings() []*JobFinding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+// JobEvent stands for the events of one kind and code on one of a job's GPUs.
+type JobEvent struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Device *DeviceId              `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
+	Kind   string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Code   uint64                 `protobuf:"varint,3,opt,name=code,proto3" json:"code,omitempty"`
+	Count  uint64                 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	// The time and the message of the first.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	Message       string                 `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
+	Impact        string                 `protobuf:"bytes,7,opt,name=impact,proto3" json:"impact,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobEvent) Reset() {
+	*x = JobEvent{}
+	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobEvent) ProtoMessage() {}
+
+func (x *JobEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
+func (*JobEvent) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *JobEvent) GetDevice() *DeviceId {
+	if x != nil {
+		return x.Device
+	}
+	return nil
+}
+
+func (x *JobEvent) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *JobEvent) GetCode() uint64 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *JobEvent) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *JobEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *JobEvent) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *JobEvent) GetImpact() string {
+	if x != nil {
+		return x.Impact
+	}
+	return ""
+}
+
+// JobFinding is a reason for which a job was slow, failed or wasted GPUs.
+type JobFinding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// gpu_fault, program_fault, hung, idle, starved, straggler, throttled or
+	// oversized. More may be added.
+	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Evidence      string `protobuf:"bytes,2,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Advice        string `protobuf:"bytes,3,opt,name=advice,proto3" json:"advice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobFinding) Reset() {
+	*x = JobFinding{}
+	mi := &file_rdcd_v1_job_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobFinding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobFinding) ProtoMessage() {}
+
+func (x *JobFinding) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_job_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobFinding.ProtoReflect.Descriptor instead.
+func (*JobFinding) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *JobFinding) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *JobFinding) GetEvidence() string {
+	if x != nil {
+		return x.Evidence
+	}
+	return ""
+}
+
+func (x *JobFinding) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+// Timeline is a device's figures over the job, in at most 60 equal steps from
+// the job's start.
+type Timeline struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	StepSeconds   float64                `protobuf:"fixed64,1,opt,name=step_seconds,json=stepSeconds,proto3" json:"step_seconds,omitempty"`
+	Series        []*TimelineSeries      `protobuf:"bytes,2,rep,name=series,proto3" json:"series,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timeline) Reset() {
+	*x = Timeline{}
+	mi := &file_rdcd_v1_job_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timeline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timeline) ProtoMessage() {}
+
+func (x *Timeline) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_job_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timeline.ProtoReflect.Descriptor instead.
+func (*Timeline) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Timeline) GetStepSeconds() float64 {
+	if x != nil {
+		return x.StepSeconds
+	}
+	return 0
+}
+
+func (x *Timeline) GetSeries() []*TimelineSeries {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+type TimelineSeries struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "utilization_ratio" or "power_watts".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The mean of each step, or NaN where nothing was read.
+	Means         []float32 `protobuf:"fixed32,2,rep,packed,name=means,proto3" json:"means,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimelineSeries) Reset() {
+	*x = TimelineSeries{}
+	mi := &file_rdcd_v1_job_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimelineSeries) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimelineSeries) ProtoMessage() {}
+
+func (x *TimelineSeries) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_job_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimelineSeries.ProtoReflect.Descriptor instead.
+func (*TimelineSeries) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TimelineSeries) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TimelineSeries) GetMeans() []float32 {
+	if x != nil {
+		return x.Means
+	}
+	return nil
+}
+
 // JobUsage is what a job consumed on one device. A partition has its GPU's
 // power, temperature and errors, and an equal share of its energy.
 type JobUsage struct {
@@ -242,13 +656,23 @@ type JobUsage struct {
 	PcieReceivedBytesPerSecond *Statistic `protobuf:"bytes,16,opt,name=pcie_received_bytes_per_second,json=pcieReceivedBytesPerSecond,proto3" json:"pcie_received_bytes_per_second,omitempty"`
 	// In the firmware's own unit, which is not known.
 	PcieBandwidthRaw *Statistic `protobuf:"bytes,17,opt,name=pcie_bandwidth_raw,json=pcieBandwidthRaw,proto3" json:"pcie_bandwidth_raw,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The job's own part of energy_joules.
+	AttributedEnergyJoules *float64          `protobuf:"fixed64,18,opt,name=attributed_energy_joules,json=attributedEnergyJoules,proto3,oneof" json:"attributed_energy_joules,omitempty"`
+	AttributionMethod      AttributionMethod `protobuf:"varint,19,opt,name=attribution_method,json=attributionMethod,proto3,enum=rdcd.v1.AttributionMethod" json:"attribution_method,omitempty"`
+	// How long the job held the device, gaps included.
+	HeldSeconds float64 `protobuf:"fixed64,20,opt,name=held_seconds,json=heldSeconds,proto3" json:"held_seconds,omitempty"`
+	// The part of that in which utilisation was read: idle_seconds is out of this.
+	ObservedSeconds float64 `protobuf:"fixed64,21,opt,name=observed_seconds,json=observedSeconds,proto3" json:"observed_seconds,omitempty"`
+	// Of the job's own processes.
+	OwnUtilizationRatio *Statistic `protobuf:"bytes,22,opt,name=own_utilization_ratio,json=ownUtilizationRatio,proto3" json:"own_utilization_ratio,omitempty"`
+	Timeline            *Timeline  `protobuf:"bytes,23,opt,name=timeline,proto3" json:"timeline,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *JobUsage) Reset() {
 	*x = JobUsage{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	mi := &file_rdcd_v1_job_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +684,7 @@ func (x *JobUsage) String() string {
 func (*JobUsage) ProtoMessage() {}
 
 func (x *JobUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	mi := &file_rdcd_v1_job_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +697,7 @@ func (x *JobUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobUsage.ProtoReflect.Descriptor instead.
 func (*JobUsage) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{1}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JobUsage) GetDevice() *DeviceId {
@@ -395,6 +819,48 @@ func (x *JobUsage) GetPcieBandwidthRaw() *Statistic {
 	return nil
 }
 
+func (x *JobUsage) GetAttributedEnergyJoules() float64 {
+	if x != nil && x.AttributedEnergyJoules != nil {
+		return *x.AttributedEnergyJoules
+	}
+	return 0
+}
+
+func (x *JobUsage) GetAttributionMethod() AttributionMethod {
+	if x != nil {
+		return x.AttributionMethod
+	}
+	return AttributionMethod_ATTRIBUTION_METHOD_UNSPECIFIED
+}
+
+func (x *JobUsage) GetHeldSeconds() float64 {
+	if x != nil {
+		return x.HeldSeconds
+	}
+	return 0
+}
+
+func (x *JobUsage) GetObservedSeconds() float64 {
+	if x != nil {
+		return x.ObservedSeconds
+	}
+	return 0
+}
+
+func (x *JobUsage) GetOwnUtilizationRatio() *Statistic {
+	if x != nil {
+		return x.OwnUtilizationRatio
+	}
+	return nil
+}
+
+func (x *JobUsage) GetTimeline() *Timeline {
+	if x != nil {
+		return x.Timeline
+	}
+	return nil
+}
+
 // Statistic summarises one or more samples.
 type Statistic struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -409,7 +875,7 @@ type Statistic struct {
 
 func (x *Statistic) Reset() {
 	*x = Statistic{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[2]
+	mi := &file_rdcd_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +887,7 @@ func (x *Statistic) String() string {
 func (*Statistic) ProtoMessage() {}
 
 func (x *Statistic) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[2]
+	mi := &file_rdcd_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +900,7 @@ func (x *Statistic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statistic.ProtoReflect.Descriptor instead.
 func (*Statistic) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Statistic) GetSamples() uint64 {
@@ -484,7 +950,7 @@ type JobProcess struct {
 
 func (x *JobProcess) Reset() {
 	*x = JobProcess{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[3]
+	mi := &file_rdcd_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +962,7 @@ func (x *JobProcess) String() string {
 func (*JobProcess) ProtoMessage() {}
 
 func (x *JobProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[3]
+	mi := &file_rdcd_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +975,7 @@ func (x *JobProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobProcess.ProtoReflect.Descriptor instead.
 func (*JobProcess) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobProcess) GetPid() uint32 {
@@ -546,14 +1012,20 @@ type StartJobRequest struct {
 	// As in TelemetryService; none means every GPU.
 	Devices []string `protobuf:"bytes,2,rep,name=devices,proto3" json:"devices,omitempty"`
 	// If set, the job ends unless RenewJob is called that often.
-	Lease         *durationpb.Duration `protobuf:"bytes,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	Lease *durationpb.Duration `protobuf:"bytes,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	// Whether the job's work is that of the caller and its descendants. The daemon
+	// can tell the caller only on the Unix socket.
+	OwnProcesses bool `protobuf:"varint,4,opt,name=own_processes,json=ownProcesses,proto3" json:"own_processes,omitempty"`
+	// The batch job that the caller runs in, such as "slurm/7". If the daemon knows
+	// its allocation, no devices means those of the allocation.
+	Within        string `protobuf:"bytes,5,opt,name=within,proto3" json:"within,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartJobRequest) Reset() {
 	*x = StartJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[4]
+	mi := &file_rdcd_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +1037,7 @@ func (x *StartJobRequest) String() string {
 func (*StartJobRequest) ProtoMessage() {}
 
 func (x *StartJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[4]
+	mi := &file_rdcd_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +1050,7 @@ func (x *StartJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartJobRequest.ProtoReflect.Descriptor instead.
 func (*StartJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StartJobRequest) GetId() string {
@@ -602,6 +1074,20 @@ func (x *StartJobRequest) GetLease() *durationpb.Duration {
 	return nil
 }
 
+func (x *StartJobRequest) GetOwnProcesses() bool {
+	if x != nil {
+		return x.OwnProcesses
+	}
+	return false
+}
+
+func (x *StartJobRequest) GetWithin() string {
+	if x != nil {
+		return x.Within
+	}
+	return ""
+}
+
 type StartJobResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -611,7 +1097,7 @@ type StartJobResponse struct {
 
 func (x *StartJobResponse) Reset() {
 	*x = StartJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[5]
+	mi := &file_rdcd_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +1109,7 @@ func (x *StartJobResponse) String() string {
 func (*StartJobResponse) ProtoMessage() {}
 
 func (x *StartJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[5]
+	mi := &file_rdcd_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +1122,7 @@ func (x *StartJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartJobResponse.ProtoReflect.Descriptor instead.
 func (*StartJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StartJobResponse) GetJob() *Job {
@@ -655,7 +1141,7 @@ type RenewJobRequest struct {
 
 func (x *RenewJobRequest) Reset() {
 	*x = RenewJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[6]
+	mi := &file_rdcd_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +1153,7 @@ func (x *RenewJobRequest) String() string {
 func (*RenewJobRequest) ProtoMessage() {}
 
 func (x *RenewJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[6]
+	mi := &file_rdcd_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +1166,7 @@ func (x *RenewJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewJobRequest.ProtoReflect.Descriptor instead.
 func (*RenewJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RenewJobRequest) GetId() string {
@@ -698,7 +1184,7 @@ type RenewJobResponse struct {
 
 func (x *RenewJobResponse) Reset() {
 	*x = RenewJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[7]
+	mi := &file_rdcd_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +1196,7 @@ func (x *RenewJobResponse) String() string {
 func (*RenewJobResponse) ProtoMessage() {}
 
 func (x *RenewJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[7]
+	mi := &file_rdcd_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +1209,7 @@ func (x *RenewJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewJobResponse.ProtoReflect.Descriptor instead.
 func (*RenewJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 type StopJobRequest struct {
@@ -735,7 +1221,7 @@ type StopJobRequest struct {
 
 func (x *StopJobRequest) Reset() {
 	*x = StopJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[8]
+	mi := &file_rdcd_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +1233,7 @@ func (x *StopJobRequest) String() string {
 func (*StopJobRequest) ProtoMessage() {}
 
 func (x *StopJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[8]
+	mi := &file_rdcd_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +1246,7 @@ func (x *StopJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopJobRequest.ProtoReflect.Descriptor instead.
 func (*StopJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StopJobRequest) GetId() string {
@@ -779,7 +1265,7 @@ type StopJobResponse struct {
 
 func (x *StopJobResponse) Reset() {
 	*x = StopJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[9]
+	mi := &file_rdcd_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +1277,7 @@ func (x *StopJobResponse) String() string {
 func (*StopJobResponse) ProtoMessage() {}
 
 func (x *StopJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[9]
+	mi := &file_rdcd_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,10 +1290,98 @@ func (x *StopJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopJobResponse.ProtoReflect.Descriptor instead.
 func (*StopJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StopJobResponse) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+type SyncJobRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncJobRequest) Reset() {
+	*x = SyncJobRequest{}
+	mi := &file_rdcd_v1_job_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncJobRequest) ProtoMessage() {}
+
+func (x *SyncJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_job_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncJobRequest.ProtoReflect.Descriptor instead.
+func (*SyncJobRequest) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SyncJobRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type SyncJobResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncJobResponse) Reset() {
+	*x = SyncJobResponse{}
+	mi := &file_rdcd_v1_job_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncJobResponse) ProtoMessage() {}
+
+func (x *SyncJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_job_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncJobResponse.ProtoReflect.Descriptor instead.
+func (*SyncJobResponse) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SyncJobResponse) GetJob() *Job {
 	if x != nil {
 		return x.Job
 	}
@@ -823,7 +1397,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[10]
+	mi := &file_rdcd_v1_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +1409,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[10]
+	mi := &file_rdcd_v1_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1422,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetJobRequest) GetId() string {
@@ -867,7 +1441,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[11]
+	mi := &file_rdcd_v1_job_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1453,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[11]
+	mi := &file_rdcd_v1_job_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1466,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetJobResponse) GetJob() *Job {
@@ -903,15 +1477,24 @@ func (x *GetJobResponse) GetJob() *Job {
 }
 
 type ListJobsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	PageToken     string                 `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	PageToken string                 `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// A job must match each of the rest that is set.
+	IdPrefix string `protobuf:"bytes,2,opt,name=id_prefix,json=idPrefix,proto3" json:"id_prefix,omitempty"`
+	// A user's name, or the user id of a job's owner.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// "running", "ended" or "abandoned".
+	State string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
+	// The job ran at some time between these.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[12]
+	mi := &file_rdcd_v1_job_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1506,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[12]
+	mi := &file_rdcd_v1_job_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1519,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListJobsRequest) GetPageToken() string {
@@ -944,6 +1527,41 @@ func (x *ListJobsRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListJobsRequest) GetIdPrefix() string {
+	if x != nil {
+		return x.IdPrefix
+	}
+	return ""
+}
+
+func (x *ListJobsRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ListJobsRequest) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *ListJobsRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ListJobsRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
 }
 
 type ListJobsResponse struct {
@@ -956,7 +1574,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[13]
+	mi := &file_rdcd_v1_job_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1586,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[13]
+	mi := &file_rdcd_v1_job_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1599,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -1007,7 +1625,7 @@ type RemoveJobRequest struct {
 
 func (x *RemoveJobRequest) Reset() {
 	*x = RemoveJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[14]
+	mi := &file_rdcd_v1_job_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1637,7 @@ func (x *RemoveJobRequest) String() string {
 func (*RemoveJobRequest) ProtoMessage() {}
 
 func (x *RemoveJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[14]
+	mi := &file_rdcd_v1_job_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1650,7 @@ func (x *RemoveJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveJobRequest.ProtoReflect.Descriptor instead.
 func (*RemoveJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{14}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RemoveJobRequest) GetId() string {
@@ -1050,7 +1668,7 @@ type RemoveJobResponse struct {
 
 func (x *RemoveJobResponse) Reset() {
 	*x = RemoveJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[15]
+	mi := &file_rdcd_v1_job_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1680,7 @@ func (x *RemoveJobResponse) String() string {
 func (*RemoveJobResponse) ProtoMessage() {}
 
 func (x *RemoveJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[15]
+	mi := &file_rdcd_v1_job_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,14 +1693,14 @@ func (x *RemoveJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveJobResponse.ProtoReflect.Descriptor instead.
 func (*RemoveJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{15}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{21}
 }
 
 var File_rdcd_v1_job_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x11rdcd/v1/job.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x16rdcd/v1/workload.proto\"\xd1\x03\n" +
+	"\x11rdcd/v1/job.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x16rdcd/v1/workload.proto\"\xce\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\bworkload\x18\x02 \x01(\v2\x11.rdcd.v1.WorkloadR\bworkload\x12 \n" +
@@ -1098,9 +1716,41 @@ const file_rdcd_v1_job_proto_rawDesc = "" +
 	"\adevices\x18\n" +
 	" \x03(\v2\x11.rdcd.v1.JobUsageR\adevices\x121\n" +
 	"\tprocesses\x18\v \x03(\v2\x13.rdcd.v1.JobProcessR\tprocesses\x12\x1c\n" +
-	"\tsimulated\x18\f \x01(\bR\tsimulatedB\f\n" +
+	"\tsimulated\x18\f \x01(\bR\tsimulated\x12\x1c\n" +
+	"\tscheduler\x18\r \x01(\tR\tscheduler\x12\x18\n" +
+	"\aaccount\x18\x0e \x01(\tR\aaccount\x12\x12\n" +
+	"\x04node\x18\x0f \x01(\tR\x04node\x12\x19\n" +
+	"\barray_id\x18\x10 \x01(\tR\aarrayId\x12\x1a\n" +
+	"\brestarts\x18\x11 \x01(\rR\brestarts\x12\x17\n" +
+	"\apod_uid\x18\x12 \x01(\tR\x06podUid\x120\n" +
+	"\x06labels\x18\x13 \x03(\v2\x18.rdcd.v1.Job.LabelsEntryR\x06labels\x12\x16\n" +
+	"\x06within\x18\x14 \x01(\tR\x06within\x12)\n" +
+	"\x06events\x18\x15 \x03(\v2\x11.rdcd.v1.JobEventR\x06events\x12/\n" +
+	"\bfindings\x18\x16 \x03(\v2\x13.rdcd.v1.JobFindingR\bfindings\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
-	"_owner_uid\"\xd3\b\n" +
+	"_owner_uid\"\xd5\x01\n" +
+	"\bJobEvent\x12)\n" +
+	"\x06device\x18\x01 \x01(\v2\x11.rdcd.v1.DeviceIdR\x06device\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04code\x18\x03 \x01(\x04R\x04code\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x04R\x05count\x12.\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\amessage\x18\x06 \x01(\tR\amessage\x12\x16\n" +
+	"\x06impact\x18\a \x01(\tR\x06impact\"T\n" +
+	"\n" +
+	"JobFinding\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1a\n" +
+	"\bevidence\x18\x02 \x01(\tR\bevidence\x12\x16\n" +
+	"\x06advice\x18\x03 \x01(\tR\x06advice\"^\n" +
+	"\bTimeline\x12!\n" +
+	"\fstep_seconds\x18\x01 \x01(\x01R\vstepSeconds\x12/\n" +
+	"\x06series\x18\x02 \x03(\v2\x17.rdcd.v1.TimelineSeriesR\x06series\":\n" +
+	"\x0eTimelineSeries\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05means\x18\x02 \x03(\x02R\x05means\"\xbf\v\n" +
 	"\bJobUsage\x12)\n" +
 	"\x06device\x18\x01 \x01(\v2\x11.rdcd.v1.DeviceIdR\x06device\x12(\n" +
 	"\renergy_joules\x18\x02 \x01(\x01H\x00R\fenergyJoules\x88\x01\x01\x12:\n" +
@@ -1121,12 +1771,19 @@ const file_rdcd_v1_job_proto_rawDesc = "" +
 	"\x11memory_used_bytes\x18\x0e \x01(\v2\x12.rdcd.v1.StatisticR\x0fmemoryUsedBytes\x12N\n" +
 	"\x1apcie_sent_bytes_per_second\x18\x0f \x01(\v2\x12.rdcd.v1.StatisticR\x16pcieSentBytesPerSecond\x12V\n" +
 	"\x1epcie_received_bytes_per_second\x18\x10 \x01(\v2\x12.rdcd.v1.StatisticR\x1apcieReceivedBytesPerSecond\x12@\n" +
-	"\x12pcie_bandwidth_raw\x18\x11 \x01(\v2\x12.rdcd.v1.StatisticR\x10pcieBandwidthRawB\x10\n" +
+	"\x12pcie_bandwidth_raw\x18\x11 \x01(\v2\x12.rdcd.v1.StatisticR\x10pcieBandwidthRaw\x12=\n" +
+	"\x18attributed_energy_joules\x18\x12 \x01(\x01H\x05R\x16attributedEnergyJoules\x88\x01\x01\x12I\n" +
+	"\x12attribution_method\x18\x13 \x01(\x0e2\x1a.rdcd.v1.AttributionMethodR\x11attributionMethod\x12!\n" +
+	"\fheld_seconds\x18\x14 \x01(\x01R\vheldSeconds\x12)\n" +
+	"\x10observed_seconds\x18\x15 \x01(\x01R\x0fobservedSeconds\x12F\n" +
+	"\x15own_utilization_ratio\x18\x16 \x01(\v2\x12.rdcd.v1.StatisticR\x13ownUtilizationRatio\x12-\n" +
+	"\btimeline\x18\x17 \x01(\v2\x11.rdcd.v1.TimelineR\btimelineB\x10\n" +
 	"\x0e_energy_joulesB\x0f\n" +
 	"\r_idle_secondsB\x14\n" +
 	"\x12_throttled_secondsB\x15\n" +
 	"\x13_correctable_errorsB\x17\n" +
-	"\x15_uncorrectable_errors\"{\n" +
+	"\x15_uncorrectable_errorsB\x1b\n" +
+	"\x19_attributed_energy_joules\"{\n" +
 	"\tStatistic\x12\x18\n" +
 	"\asamples\x18\x01 \x01(\x04R\asamples\x12\x10\n" +
 	"\x03min\x18\x02 \x01(\x01R\x03min\x12\x10\n" +
@@ -1139,11 +1796,13 @@ const file_rdcd_v1_job_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x129\n" +
 	"\n" +
 	"first_seen\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tfirstSeen\x127\n" +
-	"\tlast_seen\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\"l\n" +
+	"\tlast_seen\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\"\xa9\x01\n" +
 	"\x0fStartJobRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\adevices\x18\x02 \x03(\tR\adevices\x12/\n" +
-	"\x05lease\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05lease\"2\n" +
+	"\x05lease\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12#\n" +
+	"\rown_processes\x18\x04 \x01(\bR\fownProcesses\x12\x16\n" +
+	"\x06within\x18\x05 \x01(\tR\x06within\"2\n" +
 	"\x10StartJobResponse\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.rdcd.v1.JobR\x03job\"!\n" +
 	"\x0fRenewJobRequest\x12\x0e\n" +
@@ -1152,30 +1811,46 @@ const file_rdcd_v1_job_proto_rawDesc = "" +
 	"\x0eStopJobRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"1\n" +
 	"\x0fStopJobResponse\x12\x1e\n" +
+	"\x03job\x18\x01 \x01(\v2\f.rdcd.v1.JobR\x03job\" \n" +
+	"\x0eSyncJobRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"1\n" +
+	"\x0fSyncJobResponse\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.rdcd.v1.JobR\x03job\"\x1f\n" +
 	"\rGetJobRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"0\n" +
 	"\x0eGetJobResponse\x12\x1e\n" +
-	"\x03job\x18\x01 \x01(\v2\f.rdcd.v1.JobR\x03job\"0\n" +
+	"\x03job\x18\x01 \x01(\v2\f.rdcd.v1.JobR\x03job\"\xdb\x01\n" +
 	"\x0fListJobsRequest\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x01 \x01(\tR\tpageToken\"\\\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tid_prefix\x18\x02 \x01(\tR\bidPrefix\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x14\n" +
+	"\x05state\x18\x04 \x01(\tR\x05state\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\\\n" +
 	"\x10ListJobsResponse\x12 \n" +
 	"\x04jobs\x18\x01 \x03(\v2\f.rdcd.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\"\n" +
 	"\x10RemoveJobRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x13\n" +
-	"\x11RemoveJobResponse*z\n" +
+	"\x11RemoveJobResponse*\xbd\x01\n" +
+	"\x11AttributionMethod\x12\"\n" +
+	"\x1eATTRIBUTION_METHOD_UNSPECIFIED\x10\x00\x12 \n" +
+	"\x1cATTRIBUTION_METHOD_EXCLUSIVE\x10\x01\x12\"\n" +
+	"\x1eATTRIBUTION_METHOD_UTILIZATION\x10\x02\x12 \n" +
+	"\x1cATTRIBUTION_METHOD_OCCUPANCY\x10\x03\x12\x1c\n" +
+	"\x18ATTRIBUTION_METHOD_EQUAL\x10\x04*z\n" +
 	"\fEnergyMethod\x12\x1d\n" +
 	"\x19ENERGY_METHOD_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15ENERGY_METHOD_COUNTER\x10\x01\x12\x17\n" +
 	"\x13ENERGY_METHOD_POWER\x10\x02\x12\x17\n" +
-	"\x13ENERGY_METHOD_MIXED\x10\x032\x8c\x03\n" +
+	"\x13ENERGY_METHOD_MIXED\x10\x032\xca\x03\n" +
 	"\n" +
 	"JobService\x12?\n" +
 	"\bStartJob\x12\x18.rdcd.v1.StartJobRequest\x1a\x19.rdcd.v1.StartJobResponse\x12?\n" +
 	"\bRenewJob\x12\x18.rdcd.v1.RenewJobRequest\x1a\x19.rdcd.v1.RenewJobResponse\x12<\n" +
-	"\aStopJob\x12\x17.rdcd.v1.StopJobRequest\x1a\x18.rdcd.v1.StopJobResponse\x129\n" +
+	"\aStopJob\x12\x17.rdcd.v1.StopJobRequest\x1a\x18.rdcd.v1.StopJobResponse\x12<\n" +
+	"\aSyncJob\x12\x17.rdcd.v1.SyncJobRequest\x1a\x18.rdcd.v1.SyncJobResponse\x129\n" +
 	"\x06GetJob\x12\x16.rdcd.v1.GetJobRequest\x1a\x17.rdcd.v1.GetJobResponse\x12?\n" +
 	"\bListJobs\x12\x18.rdcd.v1.ListJobsRequest\x1a\x19.rdcd.v1.ListJobsResponse\x12B\n" +
 	"\tRemoveJob\x12\x19.rdcd.v1.RemoveJobRequest\x1a\x1a.rdcd.v1.RemoveJobResponseB/Z-github.com/rdcd/rdcd/api/proto/rdcd/v1;rdcdv1b\x06proto3"
@@ -1192,72 +1867,94 @@ func file_rdcd_v1_job_proto_rawDescGZIP() []byte {
 	return file_rdcd_v1_job_proto_rawDescData
 }
 
-var file_rdcd_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rdcd_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_rdcd_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_rdcd_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_rdcd_v1_job_proto_goTypes = []any{
-	(EnergyMethod)(0),             // 0: rdcd.v1.EnergyMethod
-	(*Job)(nil),                   // 1: rdcd.v1.Job
-	(*JobUsage)(nil),              // 2: rdcd.v1.JobUsage
-	(*Statistic)(nil),             // 3: rdcd.v1.Statistic
-	(*JobProcess)(nil),            // 4: rdcd.v1.JobProcess
-	(*StartJobRequest)(nil),       // 5: rdcd.v1.StartJobRequest
-	(*StartJobResponse)(nil),      // 6: rdcd.v1.StartJobResponse
-	(*RenewJobRequest)(nil),       // 7: rdcd.v1.RenewJobRequest
-	(*RenewJobResponse)(nil),      // 8: rdcd.v1.RenewJobResponse
-	(*StopJobRequest)(nil),        // 9: rdcd.v1.StopJobRequest
-	(*StopJobResponse)(nil),       // 10: rdcd.v1.StopJobResponse
-	(*GetJobRequest)(nil),         // 11: rdcd.v1.GetJobRequest
-	(*GetJobResponse)(nil),        // 12: rdcd.v1.GetJobResponse
-	(*ListJobsRequest)(nil),       // 13: rdcd.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),      // 14: rdcd.v1.ListJobsResponse
-	(*RemoveJobRequest)(nil),      // 15: rdcd.v1.RemoveJobRequest
-	(*RemoveJobResponse)(nil),     // 16: rdcd.v1.RemoveJobResponse
-	(*Workload)(nil),              // 17: rdcd.v1.Workload
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*DeviceId)(nil),              // 19: rdcd.v1.DeviceId
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(AttributionMethod)(0),        // 0: rdcd.v1.AttributionMethod
+	(EnergyMethod)(0),             // 1: rdcd.v1.EnergyMethod
+	(*Job)(nil),                   // 2: rdcd.v1.Job
+	(*JobEvent)(nil),              // 3: rdcd.v1.JobEvent
+	(*JobFinding)(nil),            // 4: rdcd.v1.JobFinding
+	(*Timeline)(nil),              // 5: rdcd.v1.Timeline
+	(*TimelineSeries)(nil),        // 6: rdcd.v1.TimelineSeries
+	(*JobUsage)(nil),              // 7: rdcd.v1.JobUsage
+	(*Statistic)(nil),             // 8: rdcd.v1.Statistic
+	(*JobProcess)(nil),            // 9: rdcd.v1.JobProcess
+	(*StartJobRequest)(nil),       // 10: rdcd.v1.StartJobRequest
+	(*StartJobResponse)(nil),      // 11: rdcd.v1.StartJobResponse
+	(*RenewJobRequest)(nil),       // 12: rdcd.v1.RenewJobRequest
+	(*RenewJobResponse)(nil),      // 13: rdcd.v1.RenewJobResponse
+	(*StopJobRequest)(nil),        // 14: rdcd.v1.StopJobRequest
+	(*StopJobResponse)(nil),       // 15: rdcd.v1.StopJobResponse
+	(*SyncJobRequest)(nil),        // 16: rdcd.v1.SyncJobRequest
+	(*SyncJobResponse)(nil),       // 17: rdcd.v1.SyncJobResponse
+	(*GetJobRequest)(nil),         // 18: rdcd.v1.GetJobRequest
+	(*GetJobResponse)(nil),        // 19: rdcd.v1.GetJobResponse
+	(*ListJobsRequest)(nil),       // 20: rdcd.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),      // 21: rdcd.v1.ListJobsResponse
+	(*RemoveJobRequest)(nil),      // 22: rdcd.v1.RemoveJobRequest
+	(*RemoveJobResponse)(nil),     // 23: rdcd.v1.RemoveJobResponse
+	nil,                           // 24: rdcd.v1.Job.LabelsEntry
+	(*Workload)(nil),              // 25: rdcd.v1.Workload
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*DeviceId)(nil),              // 27: rdcd.v1.DeviceId
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
 }
 var file_rdcd_v1_job_proto_depIdxs = []int32{
-	17, // 0: rdcd.v1.Job.workload:type_name -> rdcd.v1.Workload
-	18, // 1: rdcd.v1.Job.start_time:type_name -> google.protobuf.Timestamp
-	18, // 2: rdcd.v1.Job.end_time:type_name -> google.protobuf.Timestamp
-	2,  // 3: rdcd.v1.Job.devices:type_name -> rdcd.v1.JobUsage
-	4,  // 4: rdcd.v1.Job.processes:type_name -> rdcd.v1.JobProcess
-	19, // 5: rdcd.v1.JobUsage.device:type_name -> rdcd.v1.DeviceId
-	0,  // 6: rdcd.v1.JobUsage.energy_method:type_name -> rdcd.v1.EnergyMethod
-	3,  // 7: rdcd.v1.JobUsage.power_watts:type_name -> rdcd.v1.Statistic
-	3,  // 8: rdcd.v1.JobUsage.clock_hertz:type_name -> rdcd.v1.Statistic
-	3,  // 9: rdcd.v1.JobUsage.memory_clock_hertz:type_name -> rdcd.v1.Statistic
-	3,  // 10: rdcd.v1.JobUsage.temperature_celsius:type_name -> rdcd.v1.Statistic
-	3,  // 11: rdcd.v1.JobUsage.utilization_ratio:type_name -> rdcd.v1.Statistic
-	3,  // 12: rdcd.v1.JobUsage.memory_used_bytes:type_name -> rdcd.v1.Statistic
-	3,  // 13: rdcd.v1.JobUsage.pcie_sent_bytes_per_second:type_name -> rdcd.v1.Statistic
-	3,  // 14: rdcd.v1.JobUsage.pcie_received_bytes_per_second:type_name -> rdcd.v1.Statistic
-	3,  // 15: rdcd.v1.JobUsage.pcie_bandwidth_raw:type_name -> rdcd.v1.Statistic
-	18, // 16: rdcd.v1.JobProcess.first_seen:type_name -> google.protobuf.Timestamp
-	18, // 17: rdcd.v1.JobProcess.last_seen:type_name -> google.protobuf.Timestamp
-	20, // 18: rdcd.v1.StartJobRequest.lease:type_name -> google.protobuf.Duration
-	1,  // 19: rdcd.v1.StartJobResponse.job:type_name -> rdcd.v1.Job
-	1,  // 20: rdcd.v1.StopJobResponse.job:type_name -> rdcd.v1.Job
-	1,  // 21: rdcd.v1.GetJobResponse.job:type_name -> rdcd.v1.Job
-	1,  // 22: rdcd.v1.ListJobsResponse.jobs:type_name -> rdcd.v1.Job
-	5,  // 23: rdcd.v1.JobService.StartJob:input_type -> rdcd.v1.StartJobRequest
-	7,  // 24: rdcd.v1.JobService.RenewJob:input_type -> rdcd.v1.RenewJobRequest
-	9,  // 25: rdcd.v1.JobService.StopJob:input_type -> rdcd.v1.StopJobRequest
-	11, // 26: rdcd.v1.JobService.GetJob:input_type -> rdcd.v1.GetJobRequest
-	13, // 27: rdcd.v1.JobService.ListJobs:input_type -> rdcd.v1.ListJobsRequest
-	15, // 28: rdcd.v1.JobService.RemoveJob:input_type -> rdcd.v1.RemoveJobRequest
-	6,  // 29: rdcd.v1.JobService.StartJob:output_type -> rdcd.v1.StartJobResponse
-	8,  // 30: rdcd.v1.JobService.RenewJob:output_type -> rdcd.v1.RenewJobResponse
-	10, // 31: rdcd.v1.JobService.StopJob:output_type -> rdcd.v1.StopJobResponse
-	12, // 32: rdcd.v1.JobService.GetJob:output_type -> rdcd.v1.GetJobResponse
-	14, // 33: rdcd.v1.JobService.ListJobs:output_type -> rdcd.v1.ListJobsResponse
-	16, // 34: rdcd.v1.JobService.RemoveJob:output_type -> rdcd.v1.RemoveJobResponse
-	29, // [29:35] is the sub-list for method output_type
-	23, // [23:29] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	25, // 0: rdcd.v1.Job.workload:type_name -> rdcd.v1.Workload
+	26, // 1: rdcd.v1.Job.start_time:type_name -> google.protobuf.Timestamp
+	26, // 2: rdcd.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	7,  // 3: rdcd.v1.Job.devices:type_name -> rdcd.v1.JobUsage
+	9,  // 4: rdcd.v1.Job.processes:type_name -> rdcd.v1.JobProcess
+	24, // 5: rdcd.v1.Job.labels:type_name -> rdcd.v1.Job.LabelsEntry
+	3,  // 6: rdcd.v1.Job.events:type_name -> rdcd.v1.JobEvent
+	4,  // 7: rdcd.v1.Job.findings:type_name -> rdcd.v1.JobFinding
+	27, // 8: rdcd.v1.JobEvent.device:type_name -> rdcd.v1.DeviceId
+	26, // 9: rdcd.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	6,  // 10: rdcd.v1.Timeline.series:type_name -> rdcd.v1.TimelineSeries
+	27, // 11: rdcd.v1.JobUsage.device:type_name -> rdcd.v1.DeviceId
+	1,  // 12: rdcd.v1.JobUsage.energy_method:type_name -> rdcd.v1.EnergyMethod
+	8,  // 13: rdcd.v1.JobUsage.power_watts:type_name -> rdcd.v1.Statistic
+	8,  // 14: rdcd.v1.JobUsage.clock_hertz:type_name -> rdcd.v1.Statistic
+	8,  // 15: rdcd.v1.JobUsage.memory_clock_hertz:type_name -> rdcd.v1.Statistic
+	8,  // 16: rdcd.v1.JobUsage.temperature_celsius:type_name -> rdcd.v1.Statistic
+	8,  // 17: rdcd.v1.JobUsage.utilization_ratio:type_name -> rdcd.v1.Statistic
+	8,  // 18: rdcd.v1.JobUsage.memory_used_bytes:type_name -> rdcd.v1.Statistic
+	8,  // 19: rdcd.v1.JobUsage.pcie_sent_bytes_per_second:type_name -> rdcd.v1.Statistic
+	8,  // 20: rdcd.v1.JobUsage.pcie_received_bytes_per_second:type_name -> rdcd.v1.Statistic
+	8,  // 21: rdcd.v1.JobUsage.pcie_bandwidth_raw:type_name -> rdcd.v1.Statistic
+	0,  // 22: rdcd.v1.JobUsage.attribution_method:type_name -> rdcd.v1.AttributionMethod
+	8,  // 23: rdcd.v1.JobUsage.own_utilization_ratio:type_name -> rdcd.v1.Statistic
+	5,  // 24: rdcd.v1.JobUsage.timeline:type_name -> rdcd.v1.Timeline
+	26, // 25: rdcd.v1.JobProcess.first_seen:type_name -> google.protobuf.Timestamp
+	26, // 26: rdcd.v1.JobProcess.last_seen:type_name -> google.protobuf.Timestamp
+	28, // 27: rdcd.v1.StartJobRequest.lease:type_name -> google.protobuf.Duration
+	2,  // 28: rdcd.v1.StartJobResponse.job:type_name -> rdcd.v1.Job
+	2,  // 29: rdcd.v1.StopJobResponse.job:type_name -> rdcd.v1.Job
+	2,  // 30: rdcd.v1.SyncJobResponse.job:type_name -> rdcd.v1.Job
+	2,  // 31: rdcd.v1.GetJobResponse.job:type_name -> rdcd.v1.Job
+	26, // 32: rdcd.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
+	26, // 33: rdcd.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
+	2,  // 34: rdcd.v1.ListJobsResponse.jobs:type_name -> rdcd.v1.Job
+	10, // 35: rdcd.v1.JobService.StartJob:input_type -> rdcd.v1.StartJobRequest
+	12, // 36: rdcd.v1.JobService.RenewJob:input_type -> rdcd.v1.RenewJobRequest
+	14, // 37: rdcd.v1.JobService.StopJob:input_type -> rdcd.v1.StopJobRequest
+	16, // 38: rdcd.v1.JobService.SyncJob:input_type -> rdcd.v1.SyncJobRequest
+	18, // 39: rdcd.v1.JobService.GetJob:input_type -> rdcd.v1.GetJobRequest
+	20, // 40: rdcd.v1.JobService.ListJobs:input_type -> rdcd.v1.ListJobsRequest
+	22, // 41: rdcd.v1.JobService.RemoveJob:input_type -> rdcd.v1.RemoveJobRequest
+	11, // 42: rdcd.v1.JobService.StartJob:output_type -> rdcd.v1.StartJobResponse
+	13, // 43: rdcd.v1.JobService.RenewJob:output_type -> rdcd.v1.RenewJobResponse
+	15, // 44: rdcd.v1.JobService.StopJob:output_type -> rdcd.v1.StopJobResponse
+	17, // 45: rdcd.v1.JobService.SyncJob:output_type -> rdcd.v1.SyncJobResponse
+	19, // 46: rdcd.v1.JobService.GetJob:output_type -> rdcd.v1.GetJobResponse
+	21, // 47: rdcd.v1.JobService.ListJobs:output_type -> rdcd.v1.ListJobsResponse
+	23, // 48: rdcd.v1.JobService.RemoveJob:output_type -> rdcd.v1.RemoveJobResponse
+	42, // [42:49] is the sub-list for method output_type
+	35, // [35:42] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_job_proto_init() }
@@ -1268,14 +1965,14 @@ func file_rdcd_v1_job_proto_init() {
 	file_rdcd_v1_device_proto_init()
 	file_rdcd_v1_workload_proto_init()
 	file_rdcd_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
-	file_rdcd_v1_job_proto_msgTypes[1].OneofWrappers = []any{}
+	file_rdcd_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_job_proto_rawDesc), len(file_rdcd_v1_job_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   16,
+			NumEnums:      2,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	JobService_StartJob_FullMethodName  = "/rdcd.v1.JobService/StartJob"
 	JobService_RenewJob_FullMethodName  = "/rdcd.v1.JobService/RenewJob"
 	JobService_StopJob_FullMethodName   = "/rdcd.v1.JobService/StopJob"
+	JobService_SyncJob_FullMethodName   = "/rdcd.v1.JobService/SyncJob"
 	JobService_GetJob_FullMethodName    = "/rdcd.v1.JobService/GetJob"
 	JobService_ListJobs_FullMethodName  = "/rdcd.v1.JobService/ListJobs"
 	JobService_RemoveJob_FullMethodName = "/rdcd.v1.JobService/RemoveJob"
@@ -31,8 +32,8 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// JobService accounts for what jobs consume. Each pod and Slurm job that the
-// daemon sees has a job of its own, "pod/NAMESPACE/NAME" or "slurm/ID".
+// JobService accounts for what jobs consume. Each pod and batch job that the
+// daemon sees has a job of its own, such as "pod/NAMESPACE/NAME" or "slurm/ID".
 //
 // Whoever can connect may read. An operator may change any job, and another user
 // on the Unix socket their own.
@@ -43,9 +44,14 @@ type JobServiceClient interface {
 	RenewJob(ctx context.Context, in *RenewJobRequest, opts ...grpc.CallOption) (*RenewJobResponse, error)
 	// StopJob ends a job, and gives its report.
 	StopJob(ctx context.Context, in *StopJobRequest, opts ...grpc.CallOption) (*StopJobResponse, error)
-	// GetJob gives a job's report so far.
+	// SyncJob has the daemon read the scheduler's allocations now, and gives one
+	// job's report. A prolog or epilog calls it. It needs an operator.
+	SyncJob(ctx context.Context, in *SyncJobRequest, opts ...grpc.CallOption) (*SyncJobResponse, error)
+	// GetJob gives a job's report so far. A batch job also answers to the
+	// scheduler's own id, such as "7" or "4_0".
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
-	// ListJobs gives the reports in the order of their starts.
+	// ListJobs gives the reports in the order of their starts, without their
+	// timelines. A page may be empty and yet have a next one.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 	// RemoveJob forgets a job, running or not.
 	RemoveJob(ctx context.Context, in *RemoveJobRequest, opts ...grpc.CallOption) (*RemoveJobResponse, error)
@@ -89,6 +95,16 @@ func (c *jobServiceClient) StopJob(ctx context.Context, in *StopJobRequest, opts
 	return out, nil
 }
 
+func (c *jobServiceClient) SyncJob(ctx context.Context, in *SyncJobRequest, opts ...grpc.CallOption) (*SyncJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SyncJobResponse)
+	err := c.cc.Invoke(ctx, JobService_SyncJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobServiceClient) GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetJobResponse)
@@ -123,8 +139,8 @@ func (c *jobServiceClient) RemoveJob(ctx context.Context, in *RemoveJobRequest, 
 // All implementations must embed UnimplementedJobServiceServer
 // for forward compatibility.
 //
-// JobService accounts for what jobs consume. Each pod and Slurm job that the
-// daemon sees has a job of its own, "pod/NAMESPACE/NAME" or "slurm/ID".
+// JobService accounts for what jobs consume. Each pod and batch job that the
+// daemon sees has a job of its own, such as "pod/NAMESPACE/NAME" or "slurm/ID".
 //
 // Whoever can connect may read. An operator may change any job, and another user
 // on the Unix socket their own.
@@ -135,9 +151,14 @@ type JobServiceServer interface {
 	RenewJob(context.Context, *RenewJobRequest) (*RenewJobResponse, error)
 	// StopJob ends a job, and gives its report.
 	StopJob(context.Context, *StopJobRequest) (*StopJobResponse, error)
-	// GetJob gives a job's report so far.
+	// SyncJob has the daemon read the scheduler's allocations now, and gives one
+	// job's report. A prolog or epilog calls it. It needs an operator.
+	SyncJob(context.Context, *SyncJobRequest) (*SyncJobResponse, error)
+	// GetJob gives a job's report so far. A batch job also answers to the
+	// scheduler's own id, such as "7" or "4_0".
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
-	// ListJobs gives the reports in the order of their starts.
+	// ListJobs gives the reports in the order of their starts, without their
+	// timelines. A page may be empty and yet have a next one.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 	// RemoveJob forgets a job, running or not.
 	RemoveJob(context.Context, *RemoveJobRequest) (*RemoveJobResponse, error)
@@ -159,6 +180,9 @@ func (UnimplementedJobServiceServer) RenewJob(context.Context, *RenewJobRequest)
 }
 func (UnimplementedJobServiceServer) StopJob(context.Context, *StopJobRequest) (*StopJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopJob not implemented")
+}
+func (UnimplementedJobServiceServer) SyncJob(context.Context, *SyncJobRequest) (*SyncJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SyncJob not implemented")
 }
 func (UnimplementedJobServiceServer) GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetJob not implemented")
@@ -244,6 +268,24 @@ func _JobService_StopJob_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_SyncJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SyncJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).SyncJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_SyncJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).SyncJob(ctx, req.(*SyncJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JobService_GetJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetJobRequest)
 	if err := dec(in); err != nil {
@@ -316,6 +358,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "StopJob",
 			Handler:    _JobService_StopJob_Handler,
+		},
+		{
+			MethodName: "SyncJob",
+			Handler:    _JobService_SyncJob_Handler,
 		},
 		{
 			MethodName: "GetJob",
