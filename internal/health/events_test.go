@@ -137,7 +137,7 @@ func TestAStormHidesNoFailure(t *testing.T) {
 			}
 		}
 		n.after(2*time.Second, Fail, "hang", "program_fault")
-		if findings := n.engine.Findings(); len(findings) != 1 || findings[0].Code != "limit_health_events" {
+		if findings := n.engine.Findings(); len(findings) != 2 || findings[0].Code != "limit_health_events" || findings[1].Code != "limit_incident_detail" {
 			t.Errorf("the findings are %v", findings)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/state"
 )
@@ -23,6 +24,11 @@ const (
 
 	maxRecordedEvents    = 32
 	maxRecordedWorkloads = 16
+)
+
+var (
+	incidentsLimit = limit.Limit{Name: "incidents", Fix: "save those that matter with `rdcd incidents --output json`"}
+	detailLimit    = limit.Limit{Name: "incident_detail", Fix: "see `rdcd events` and `rdcd job list` for the rest"}
 )
 
 var recordedFields = []field.ID{
@@ -94,13 +100,14 @@ func (n *incidents) isNew(gpu device.Address, rules []string, now time.Time) boo
 	})
 }
 
-func (n *incidents) add(incident *Incident) {
+func (n *incidents) add(incident *Incident, limits *limit.Reporter) {
 	incident.ID = 1
 	if len(n.kept) > 0 {
 		incident.ID = n.kept[len(n.kept)-1].ID + 1
 	}
 	if len(n.kept) >= MaxIncidents {
 		at := max(0, slices.IndexFunc(n.kept, func(i *Incident) bool { return !i.Failed }))
+		limits.Reached(incidentsLimit, "incident %d was removed, since %d are kept", n.kept[at].ID, MaxIncidents)
 		n.kept = slices.Delete(n.kept, at, at+1)
 	}
 	n.kept = append(n.kept, incident)
@@ -141,8 +148,14 @@ func (m *Monitor) record(g *GPU, now time.Time) *Incident {
 			incident.Events = append(incident.Events, RecordedEvent{e.Time, string(e.Kind), e.Code, e.Message})
 		}
 	}
-	incident.Events = incident.Events[max(0, len(incident.Events)-maxRecordedEvents):]
+	if n := len(incident.Events); n > maxRecordedEvents {
+		incident.Events = incident.Events[n-maxRecordedEvents:]
+		m.opts.Engine.Limits().Reached(detailLimit, "an incident on %s has only the last %d of its %d events", g.PCI, maxRecordedEvents, n)
+	}
 	if e := m.gpus[g.PCI]; e != nil {
+		if len(e.workloads) >= maxRecordedWorkloads {
+			m.opts.Engine.Limits().Reached(detailLimit, "an incident on %s names %d workloads, and there may have been more", g.PCI, maxRecordedWorkloads)
+		}
 		incident.Workloads = e.recentWorkloads()
 	}
 	for _, id := range recordedFields {

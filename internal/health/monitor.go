@@ -228,7 +228,7 @@ func (m *Monitor) compare(before, g *GPU, now time.Time) {
 		return f.Since.Before(m.started) && f.lastEvent.Before(m.started)
 	})
 	if m.incidents.isNew(g.PCI, fresh, now) {
-		m.incidents.add(m.record(g, now))
+		m.incidents.add(m.record(g, now), m.opts.Engine.Limits())
 	}
 }
 

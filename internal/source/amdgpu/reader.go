@@ -147,5 +147,8 @@ func (r *reader) warnOnce(message, cause string) {
 	if !r.warned[cause] && len(r.warned) < maxWarnings {
 		r.warned[cause] = true
 		r.log.Warn(message, zap.String("cause", cause))
+		if len(r.warned) == maxWarnings {
+			r.log.Warn("no more unreadable files of this kind are logged; `rdcd dmon` gives each absent value's reason")
+		}
 	}
 }

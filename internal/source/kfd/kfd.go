@@ -71,7 +71,15 @@ func exists(path string) bool {
 }
 
 // Describe offers every event, since the driver does not say which it has.
-func (s *Source) Describe() source.Description { return s.description }
+func (s *Source) Describe() source.Description {
+	d := s.description
+	for _, l := range s.gpus {
+		if l.droppedOfLate() {
+			d.Findings = []source.Finding{queueLimit.Finding("some of KFD's events were dropped, since they came faster than they were read")}
+		}
+	}
+	return d
+}
 
 // SetDevices gives the GPUs' KFD ids. The worker is replaced when they change.
 func (s *Source) SetDevices(devices []device.Device) { s.devices = devices }

@@ -66,6 +66,12 @@ func TestAFloodIsBoundedAndPaced(t *testing.T) {
 				t.Errorf("%d messages, want %d and the stream's end: %v", len(got), step.want, err)
 			}
 		}
+		s := &Source{gpus: map[device.Address]*listener{{}: l}}
+		shown := s.Describe().Findings
+		time.Sleep(lossShownFor)
+		if later := s.Describe().Findings; len(shown) != 1 || len(later) != 0 {
+			t.Errorf("the findings are %v, and later %v", shown, later)
+		}
 	})
 }
 

@@ -11,10 +11,16 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/limit"
 )
 
 // maxQueued bounds the messages that wait for one field of one GPU.
 const maxQueued = 1024
+
+var queueLimit = limit.Limit{Name: "kfd_events", Fix: "find the process that causes them, or watch them at a shorter interval"}
+
+// lossShownFor is how long a finding tells of dropped messages.
+const lossShownFor = 10 * time.Minute
 
 // listener empties the streams of one GPU's partitions as they fill: the
 // driver's own buffer holds about a hundred messages.
@@ -25,6 +31,8 @@ type listener struct {
 	mu     sync.Mutex
 	queues map[field.ID]*queue // has the fields that are subscribed to
 	failed error
+	// droppedAt is when a full queue last lost a message.
+	droppedAt time.Time
 }
 
 type queue struct {
@@ -55,7 +63,15 @@ func (l *listener) push(id field.ID, text string) {
 		q.messages = append(q.messages, text)
 	default:
 		q.dropped++
+		l.droppedAt = time.Now()
 	}
+}
+
+// droppedOfLate reports whether the limit on queued messages is still to be shown.
+func (l *listener) droppedOfLate() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.droppedAt) < lossShownFor
 }
 
 // drain returns a field's waiting messages, and subscribes to it if need be.

@@ -190,6 +190,9 @@ func follow(t *testing.T, create func(path string) error) {
 			got = append(got, <-events)
 		}
 		d := s.Describe()
+		if (len(d.Findings) > 0) != (step.detail != "") {
+			t.Errorf("after %.40q the findings are %v", step.text, d.Findings)
+		}
 		if summary(got) != step.want || d.State != source.Ready || !strings.Contains(d.Detail, step.detail) || step.detail == "" && d.Detail != "" {
 			t.Errorf("after %.40q: %q, %v %q", step.text, summary(got), d.State, d.Detail)
 		}

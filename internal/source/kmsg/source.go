@@ -22,6 +22,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/device/pci"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/tick"
 )
@@ -36,7 +37,11 @@ const (
 	maxRecord = 8192
 	// maxReadsPerPoll bounds what a flooded log costs, once the backlog is read.
 	maxReadsPerPoll = 20_000
+	// lossShownFor is how long a finding tells of overwritten records.
+	lossShownFor = 10 * time.Minute
 )
+
+var overrunLimit = limit.Limit{Name: "kernel_log", Fix: "stop what floods the kernel log, or make its buffer larger with log_buf_len"}
 
 // Source follows the kernel log while Run runs. It has no fields.
 type Source struct {
@@ -118,6 +123,7 @@ type follower struct {
 	// that was not handled before the log was reopened.
 	next, resume uint64
 	lost         uint64
+	lostAt       time.Time
 	partialLine  []byte
 }
 
@@ -178,6 +184,7 @@ func (f *follower) feed(data []byte) {
 func (f *follower) handle(r record) {
 	if !f.past && f.next > 0 && r.sequence > f.next {
 		f.lost += r.sequence - f.next
+		f.lostAt = time.Now()
 	}
 	f.next = r.sequence + 1
 	if !r.fromKernel {
@@ -203,10 +210,14 @@ func wallTime(uptime time.Duration) time.Time {
 
 func (f *follower) setState(state source.State, detail string) {
 	before := f.Describe()
-	if before.State == state && before.Detail == detail {
+	var findings []source.Finding
+	if time.Since(f.lostAt) < lossShownFor {
+		findings = append(findings, overrunLimit.Finding("the kernel overwrote records before they were read, so a GPU's fault may have gone unseen"))
+	}
+	if before.State == state && before.Detail == detail && slices.Equal(before.Findings, findings) {
 		return
 	}
-	f.description.Store(&source.Description{Name: Name, State: state, Detail: detail})
+	f.description.Store(&source.Description{Name: Name, State: state, Detail: detail, Findings: findings})
 	f.changed()
 	if before.State != state || before.Detail == "" { // log the first loss only
 		f.log.Info("source state", zap.Stringer("state", state), zap.String("detail", detail))
