@@ -46,11 +46,12 @@ func (c *chaos) witness() func() time.Time {
 func (c *chaos) clientTrack(heard func() time.Time) *chaosTrack {
 	return &chaosTrack{
 		name: "clients",
-		faults: []chaosFault{
+		// Without root a greedy user is the same caller as the other clients, so they take turns.
+		faults: append(c.greedyFaults(), []chaosFault{
 			{name: "clients never read", hold: outlast, inject: c.neverRead},
 			{name: "clients vanish", inject: c.vanish},
 			{name: "thousands of connections", hold: 2 * time.Second, inject: c.flood},
-		},
+		}...),
 		recovered: func(since time.Time) error {
 			if heard().Before(since) {
 				return errors.New("the well-behaved stream is silent")

@@ -65,7 +65,11 @@ func newChaosNode(t *testing.T, oracle *chaosOracle) *chaosNode {
 	return n
 }
 
-func (n *chaosNode) startDaemon() *daemon {
+// startDaemon runs a build from buildWithHeapProbe.
+func (n *chaosNode) startDaemon(build string) *daemon {
+	// No other test runs beside one that is not parallel.
+	defer func(released string) { binary = released }(binary)
+	binary = build
 	return startWith(n.test, []string{"LD_LIBRARY_PATH=" + n.nvml.Folder, "RDCD_DISABLED_SOURCES=levelzero,sysman,kfd"},
 		"--host-root", n.host.Root, "--rocm-path", n.rocm.Path, "--interval", chaosTick.String(), "--fields", "default,802")
 }
@@ -151,7 +155,7 @@ func (n *chaosNode) divide(g *chaosGPU, mode string) {
 			d.Key = g.Partition(int32(i))
 		}
 		g.devices = append(g.devices, d)
-		n.kfdNodes = n.kfdNodes + 1
+		n.kfdNodes++
 	}
 	n.tellProfiler()
 }

@@ -5,13 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/rdcd/rdcd/internal/server/metrics/metricstest"
 )
@@ -75,7 +71,7 @@ func (o *chaosOracle) resetCounters(pci string) {
 // judge finds the values of a scrape that are wrong or stale, and the counters that fell.
 func (o *chaosOracle) judge(scrape metricstest.Scrape, asked time.Time) (err error) {
 	o.latest = scrape
-	o.scrapes = o.scrapes + 1
+	o.scrapes++
 	o.slowest = max(o.slowest, time.Since(asked))
 	for _, s := range scrape {
 		if strings.HasSuffix(s.Name, "_total") {
@@ -130,77 +126,4 @@ func (o *chaosOracle) served(since time.Time, chosen func(quantity) bool) error 
 
 func (o *chaosOracle) allServed(since time.Time) error {
 	return o.served(since, func(quantity) bool { return true })
-}
-
-// resources is what the daemon holds. Its memory leaves out the pages of files, which come and go.
-type resources struct{ descriptors, goroutines, children, watches, memoryMiB int }
-
-func (c *chaos) resources() resources {
-	number := func(name string) int {
-		found := c.latest.Find(name)
-		if len(found) != 1 {
-			c.fail("%s has the series %v", name, found)
-		}
-		return int(found[0].Value)
-	}
-	process, _ := procfs.NewProc(c.cmd.Process.Pid) // a failure shows in the next call
-	status, err := process.NewStatus()
-	if err != nil {
-		c.fail("%v", err)
-	}
-	return resources{
-		descriptors: number("process_open_fds"), goroutines: number("go_goroutines"), children: childCount(c.cmd.Process.Pid),
-		watches: number("rdcd_watches"), memoryMiB: int(status.RssAnon >> 20),
-	}
-}
-
-// baseline is the most of several ticks, since one may catch a queue with its files closed.
-func (c *chaos) baseline() resources {
-	most := c.resources()
-	for range 4 {
-		c.tick()
-		f := c.resources()
-		f.descriptors = max(f.descriptors, most.descriptors)
-		f.goroutines = max(f.goroutines, most.goroutines)
-		most = f
-	}
-	return most
-}
-
-// childCount includes the children that have ended and were not reaped.
-func childCount(pid int) (count int) {
-	statuses, _ := filepath.Glob("/proc/[0-9]*/status") // the pattern is well formed
-	for _, path := range statuses {
-		if status, err := os.ReadFile(path); err == nil && strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", pid)) {
-			count++
-		}
-	}
-	return count
-}
-
-// Go's heap takes minutes to reach its steady size, from the start and from a flood
-// of connections, and only a long run waits for that. Even then the runtime keeps
-// its records of the flood's goroutines, descriptors and memory.
-const (
-	unsettledMiB, keptMiB = 24, 12
-	restTime              = 3 * time.Minute
-)
-
-// rest lets the heap settle in a long run, and returns by how much memory may then differ.
-func (c *chaos) rest() (moreMiB int) {
-	if *chaosDuration == 0 {
-		return unsettledMiB
-	}
-	for end := time.Now().Add(restTime); time.Now().Before(end); {
-		c.tick()
-	}
-	return keptMiB
-}
-
-func (f resources) within(base resources, moreMiB int) error {
-	if f.descriptors > base.descriptors+2 || f.goroutines > base.goroutines+2 || f.children > base.children || f.watches > base.watches ||
-		f.memoryMiB > base.memoryMiB+moreMiB {
-		return fmt.Errorf("the daemon holds %+v, and began with %+v", f, base)
-	}
-	return nil
 }

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
+
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 var (
@@ -25,6 +27,8 @@ const (
 	// recoveryLimit covers a call's deadline and the longest wait before a restart.
 	recoveryLimit = 3 * time.Minute
 	longestRest   = 10 * time.Second
+	// memoryBoundMiB is what the daemon promises, whatever its clients do.
+	memoryBoundMiB = 256
 )
 
 // chaosFault is one way to hurt the daemon.
@@ -104,6 +108,7 @@ type chaos struct {
 	seed     uint64
 	began    time.Time
 	dealt    map[string]int
+	peakMiB  uint64
 }
 
 func (c *chaos) fail(format string, args ...any) {
@@ -117,6 +122,10 @@ func (c *chaos) tick() {
 	time.Sleep(chaosTick)
 	c.advance()
 	c.judgeScrape()
+	c.peakMiB = max(c.peakMiB, c.procStatus().RssAnon>>20)
+	if c.peakMiB >= memoryBoundMiB {
+		c.fail("the daemon has %d MiB of anonymous memory", c.peakMiB)
+	}
 }
 
 func (c *chaos) judgeScrape() {
@@ -138,22 +147,34 @@ func (c *chaos) await(what string, check func() error) {
 	}
 }
 
-func TestChaosLeavesEveryScrapeTrueAndNothingBehind(t *testing.T) {
-	c := &chaos{t: t, seed: *chaosSeed, began: time.Now(), dealt: map[string]int{}, chaosOracle: newChaosOracle()}
+// startChaos returns once the daemon serves every value. heard is the witness's.
+func startChaos(t *testing.T, replaced map[string]string) (c *chaos, heard func() time.Time) {
+	t.Helper()
+	testenv.Slow(t)
+	c = &chaos{t: t, seed: *chaosSeed, began: time.Now(), dealt: map[string]int{}, chaosOracle: newChaosOracle()}
 	if c.seed == 0 {
 		c.seed = rand.Uint64()
 	}
 	t.Logf("-chaos.seed %d -chaos.duration %v", c.seed, *chaosDuration)
 	c.chaosNode = newChaosNode(t, c.chaosOracle)
-	c.daemon = c.startDaemon()
+	c.daemon = c.startDaemon(buildWithHeapProbe(t, replaced))
 	c.operator = c.dial()
 	c.workerPID("nvml") // connects, before the baseline is taken
-	witness := c.witness()
+	heard = c.witness()
 	c.await("at the start", func() error { return c.allServed(c.began) })
-	c.rest()
-	baseline, first := c.baseline(), time.Now()
+	return c, heard
+}
 
-	tracks := append(c.gpuTracks(), c.profilerTrack(), c.nvmlTrack(), c.diskTrack(), c.clientTrack(witness))
+func TestChaosLeavesEveryScrapeTrueAndNothingBehind(t *testing.T) {
+	c, heard := startChaos(t, nil)
+	// This comes first, since memory that the faults give back late would hide a leak.
+	if err := c.requestsKeepNothing(); err != nil {
+		c.fail("%v", err)
+	}
+	baseline, heapKiB := c.baseline(), c.liveHeapKiB()
+	first := time.Now()
+
+	tracks := append(c.gpuTracks(), c.profilerTrack(), c.nvmlTrack(), c.diskTrack(), c.clientTrack(heard))
 	for i, k := range tracks {
 		k.deal(c.seed, uint64(i))
 	}
@@ -170,10 +191,13 @@ func TestChaosLeavesEveryScrapeTrueAndNothingBehind(t *testing.T) {
 	calm := time.Now()
 	c.undivide()
 	c.await("at the end", func() error { return c.allServed(calm) })
-	moreMiB := c.rest()
 	t.Logf("faults: %v", c.dealt)
 	t.Logf("%d scrapes, the slowest in %v; %d values judged, the oldest outdated by %v", c.scrapes, c.slowest, c.judged, c.oldest)
+	t.Logf("anonymous memory reached %d MiB", c.peakMiB)
 	t.Logf("before: %+v", baseline)
-	c.await("something was left behind", func() error { return c.resources().within(baseline, moreMiB) })
+	c.await("something was left behind", func() error { return c.resources().within(baseline) })
 	t.Logf("after:  %+v", c.resources())
+	if err := c.heapWithin("the faults", heapKiB, keptByFaultsKiB); err != nil {
+		c.fail("%v", err)
+	}
 }
