@@ -60,12 +60,12 @@ func connectAs(uid int, socket string) (conn net.Conn, err error) {
 	return conn, err
 }
 
-// callerName is what the daemon calls a client from dialAs.
-func callerName(uid int) string {
+// greedyCaller is what the daemon calls a client from dialAs(greedyUID).
+func greedyCaller() string {
 	if os.Geteuid() != 0 {
 		return "localhost"
 	}
-	return fmt.Sprint("uid ", uid)
+	return fmt.Sprint("uid ", greedyUID)
 }
 
 // load is clients that run for a fixed time.

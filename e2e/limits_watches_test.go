@@ -57,7 +57,7 @@ func TestAbandonedWatchesLockOutOnlyTheirUser(t *testing.T) {
 	testenv.Slow(t)
 	d := start(t, "--demo")
 	request := &rdcdv1.WatchRequest{Devices: []string{"0"}, Fields: []string{"300"}}
-	if granted := d.abandonWatches(4092, request); granted != 1024 || len(d.watchesOf(callerName(greedyUID))) != granted {
+	if granted := d.abandonWatches(4092, request); granted != 1024 || len(d.watchesOf(greedyCaller())) != granted {
 		t.Errorf("got %d watches, or they are not all listed", granted)
 	}
 	d.showsLimit("watches")
@@ -68,7 +68,7 @@ func TestAbandonedWatchesLockOutOnlyTheirUser(t *testing.T) {
 			t.Errorf("another user: %v", err)
 		}
 	}
-	d.cli("watches", "end", "--caller", callerName(greedyUID))
+	d.cli("watches", "end", "--caller", greedyCaller())
 	if d.abandonWatches(1, request) != 1 {
 		t.Error("the room of the ended watches is not free")
 	}
@@ -78,7 +78,7 @@ func TestFastWatchesStayWithinABudgetOfSamples(t *testing.T) {
 	d := start(t, "--demo")
 	granted := d.abandonWatches(399, &rdcdv1.WatchRequest{Interval: fastest})
 	samples := 0
-	for _, w := range d.watchesOf(callerName(greedyUID)) {
+	for _, w := range d.watchesOf(greedyCaller()) {
 		samples += w.SamplesPerSecond
 	}
 	if granted == 0 || granted > 10 || samples == 0 || samples > 250_000 {
@@ -111,7 +111,7 @@ func TestAnOperatorEndsTheWatchesThatHoldTheProfiler(t *testing.T) {
 
 	end := []string{"watches", "end"}
 	var origins []string
-	for _, w := range d.watchesOf(callerName(greedyUID)) {
+	for _, w := range d.watchesOf(greedyCaller()) {
 		origins = append(origins, strings.Fields(w.Origin)[0])
 		end = append(end, fmt.Sprint(w.Number))
 		if _, err := client.EndWatch(ctx, &rdcdv1.EndWatchRequest{Number: w.Number}); !w.Profiler || status.Code(err) != codes.PermissionDenied {
@@ -135,7 +135,7 @@ func TestAnOperatorEndsTheWatchesThatHoldTheProfiler(t *testing.T) {
 	if _, err := amd.GetLatestFieldValue(ctx, &rdc.GetLatestFieldValueRequest{FieldId: occupancy}); err != nil {
 		t.Fatal(err)
 	}
-	if left := d.watchesOf(callerName(greedyUID)); len(left) > 0 {
+	if left := d.watchesOf(greedyCaller()); len(left) > 0 {
 		t.Errorf("left: %+v", left)
 	}
 	d.awaitMetric(0, "rdcd_source_watched_pairs", "source", "sim-profiler")

@@ -112,16 +112,6 @@ func (q *Quota) AwaitRoom(ctx context.Context, who Caller, timeout time.Duration
 	return nil
 }
 
-// Check fails with a Refusal unless who is within the limit.
-func (q *Quota) Check(who Caller) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.fits(who, 1) {
-		return q.refuse(who, 1)
-	}
-	return nil
-}
-
 func (q *Quota) sizeFor(who Caller) int64 {
 	if who.Operator {
 		return operatorShares * q.share.Size

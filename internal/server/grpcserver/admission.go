@@ -2,6 +2,7 @@ package grpcserver
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -24,9 +25,8 @@ const (
 	runningCalls = 4
 	// roomTimeout is how long a call waits for its caller to read earlier replies.
 	roomTimeout = 2 * time.Second
-	// decodedFactor is how much larger a request can be in memory: an empty string
-	// takes 2 bytes on the wire, and 16 in a slice.
-	decodedFactor = 8
+	// itemBytes is what an item of a list takes in memory beside its text.
+	itemBytes = 24
 	// Requests and headers up to smallBytes are covered by the limit on calls.
 	smallBytes = 1 << 10
 )
@@ -80,14 +80,13 @@ func (a *admission) admit(ctx context.Context, info *tap.Info) (context.Context,
 		t.received()
 		a.calls.Release(who.Caller, 1)
 	}
-	const entryBytes = 32 // as HTTP/2 counts
 	size := 0
 	for key, values := range info.Header {
 		for _, value := range values {
-			size += len(key) + len(value) + entryBytes
+			size += len(key) + len(value) + itemBytes
 		}
 	}
-	if err := t.hold(ctx, size, 2); err != nil {
+	if err := t.hold(ctx, size); err != nil {
 		end()
 		return ctx, withCode(err)
 	}
@@ -95,12 +94,12 @@ func (a *admission) admit(ctx context.Context, info *tap.Info) (context.Context,
 	return context.WithValue(ctx, ticketKey{}, t), nil
 }
 
-// hold charges for something that arrived in size bytes, until ctx ends.
-func (t *ticket) hold(ctx context.Context, size int, factor int64) error {
+// hold charges for size bytes of memory until ctx ends.
+func (t *ticket) hold(ctx context.Context, size int) error {
 	if size <= smallBytes {
 		return nil
 	}
-	bytes := int64(size) * factor
+	bytes := int64(size)
 	if err := t.messages.Take(t.who.Caller, bytes); err != nil {
 		return err
 	}
@@ -111,8 +110,17 @@ func (t *ticket) hold(ctx context.Context, size int, factor int64) error {
 // holdRequest charges for a call's only request.
 func (t *ticket) holdRequest(ctx context.Context, request any) error {
 	t.received()
-	message, _ := request.(proto.Message)
-	return t.hold(ctx, proto.Size(message), decodedFactor)
+	message, ok := request.(proto.Message)
+	if !ok {
+		return fmt.Errorf("the request is a %T, and no protobuf message", request)
+	}
+	size := proto.Size(message)
+	for descriptor, value := range message.ProtoReflect().Range {
+		if descriptor.IsList() {
+			size += value.List().Len() * itemBytes
+		}
+	}
+	return t.hold(ctx, size)
 }
 
 // awaitTurn returns when the call may compute its reply.
@@ -127,6 +135,18 @@ func (t *ticket) awaitTurn(ctx context.Context) error {
 // awaitRoom comes before a call does anything, so that no change is made and then reported as refused.
 func (t *ticket) awaitRoom(ctx context.Context) error {
 	return t.messages.AwaitRoom(ctx, t.who.Caller, roomTimeout)
+}
+
+// awaitStreamRoom holds a stream back, as a slow reader would, while its caller has no room
+// for another message. A stream calls it before it builds a large one, too.
+func awaitStreamRoom(ctx context.Context) error {
+	for ctx.Err() == nil {
+		// Each refusal is reported, and the stream waits on.
+		if ticketOf(ctx).awaitRoom(ctx) == nil {
+			return nil
+		}
+	}
+	return ctx.Err()
 }
 
 func (t *ticket) endTurn() {

@@ -30,6 +30,9 @@ func (s *eventService) StreamEvents(request *rdcdv1.StreamEventsRequest, stream 
 	last := request.GetAfterSequence()
 	gpus, err := s.check(ctx, request.GetDevices(), last)
 	for first := true; err == nil; first = false {
+		if err := awaitStreamRoom(ctx); err != nil {
+			return err
+		}
 		batch := s.after(last, gpus)
 		last = batch.GetLastSequence()
 		if first || len(batch.GetEvents()) > 0 || batch.GetMissed() > 0 {

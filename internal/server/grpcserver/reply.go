@@ -97,9 +97,8 @@ func (s limitedStream) RecvMsg(request any) error {
 }
 
 // SendMsg returns once the message has left, so a client that does not read holds only one.
-// It does not wait for room, since the message would take more memory meanwhile than encoded.
 func (s limitedStream) SendMsg(message any) error {
-	if err := s.ticket.messages.Check(s.ticket.who.Caller); err != nil {
+	if err := awaitStreamRoom(s.ctx); err != nil {
 		return err
 	}
 	r, err := s.ticket.encode(message)

@@ -40,6 +40,9 @@ func (s *service) nextValues(ctx context.Context, subscription *telemetry.Subscr
 	if err := subscription.Await(ctx); err != nil {
 		return nil, err
 	}
+	if err := awaitStreamRoom(ctx); err != nil {
+		return nil, err
+	}
 	buffer, _ := readingBuffers.Get().(*[]telemetry.Reading)
 	defer readingBuffers.Put(buffer)
 	readings, dropped, err := subscription.Next(ctx, (*buffer)[:0], maxReadings)
@@ -85,6 +88,9 @@ func (s *service) StreamSnapshots(request *rdcdv1.StreamSnapshotsRequest, stream
 func (s *service) sendSnapshot(stream grpc.ServerStreamingServer[rdcdv1.StreamSnapshotsResponse], readings []telemetry.Reading) error {
 	now := timestamppb.Now()
 	for {
+		if err := awaitStreamRoom(stream.Context()); err != nil {
+			return err
+		}
 		reply := &rdcdv1.StreamSnapshotsResponse{Time: now, Simulated: s.simulated}
 		reply.Readings, readings = takePage(readings, maxReadings)
 		reply.Continued = len(readings) > 0

@@ -72,7 +72,8 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // scrapeFor returns nil if the client left while it waited.
 func (h *scrapeHandler) scrapeFor(r *http.Request) *sharedScrape {
-	kind := scrapeKind{expfmt.Negotiate(r.Header), acceptsGzip(r.Header.Values("Accept-Encoding")), r.URL.RawQuery}
+	format := expfmt.NegotiateAccept(r.Header, expfmt.DefaultAcceptedFormats()...)
+	kind := scrapeKind{format, acceptsGzip(r.Header.Values("Accept-Encoding")), r.URL.RawQuery}
 	if kind.query != "" {
 		h.filtering.Lock()
 		defer h.filtering.Unlock()
