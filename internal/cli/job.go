@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -84,6 +85,7 @@ func jobStartCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 	}, tableOrJSON, func(ctx context.Context, in invocation) error {
 		in.PreferSocket(ctx)
+		warnIfUnsaved(in.cmd.ErrOrStderr(), in.Status)
 		reply, err := jobService(in.Conn).StartJob(ctx, &rdcdv1.StartJobRequest{Id: in.args[0], Devices: gpus})
 		if err != nil {
 			return err
@@ -105,6 +107,7 @@ func jobStopCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 	}, allFormats, func(ctx context.Context, in invocation) error {
 		in.PreferSocket(ctx)
+		warnIfUnsaved(in.cmd.ErrOrStderr(), in.Status)
 		reply, err := jobService(in.Conn).StopJob(ctx, &rdcdv1.StopJobRequest{Id: in.args[0]})
 		if err != nil {
 			return err
@@ -120,6 +123,7 @@ func jobRemoveCommand() *cobra.Command {
 		Args:  cobra.MinimumNArgs(1),
 	}, []format{formatTable}, func(ctx context.Context, in invocation) error {
 		in.PreferSocket(ctx)
+		warnIfUnsaved(in.cmd.ErrOrStderr(), in.Status)
 		for _, id := range in.args {
 			if _, err := jobService(in.Conn).RemoveJob(ctx, &rdcdv1.RemoveJobRequest{Id: id}); err != nil {
 				return err
@@ -127,4 +131,13 @@ func jobRemoveCommand() *cobra.Command {
 		}
 		return nil
 	})
+}
+
+// warnIfUnsaved tells the caller that the daemon cannot save jobs, since it may accept them even so.
+func warnIfUnsaved(stderr io.Writer, status *rdcdv1.GetStatusResponse) {
+	for _, f := range status.GetFindings() {
+		if strings.HasPrefix(f.GetCode(), "state_") && f.GetSeverity() == rdcdv1.FindingSeverity_FINDING_SEVERITY_WARNING {
+			fmt.Fprintln(stderr, "rdcd: warning:", terminal.Printable(f.GetText()))
+		}
+	}
 }

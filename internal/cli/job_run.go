@@ -129,6 +129,7 @@ func (r *jobRun) begin(ctx context.Context) (*client.Conn, error) {
 		return nil, err
 	}
 	conn.PreferSocket(ctx)
+	warnIfUnsaved(os.Stderr, conn.Status)
 	r.id = cmp.Or(r.id, "run-"+strings.ToLower(rand.Text()[:10]))
 	_, err = jobService(conn).StartJob(ctx, &rdcdv1.StartJobRequest{Id: r.id, Devices: r.gpus, Lease: durationpb.New(runLease)})
 	return conn, err

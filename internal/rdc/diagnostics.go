@@ -84,7 +84,7 @@ func (s *service) runTest(ctx context.Context, test testCase, devices []device.S
 	// The most severe come first, so that a cut loses none of them.
 	slices.SortStableFunc(findings, func(a, b finding) int { return int(b.Result) - int(a.Result) })
 	var all, bad []string
-	for _, f := range findings[:min(len(findings), maxGPUResults)] {
+	for _, f := range fit(s, findings, maxGPUResults, "results of a diagnostic") {
 		text := fmt.Sprintf("GPU %s: %s.", f.Device.Key, f.Text)
 		all = append(all, text)
 		result.Status = max(result.Status, uint32(f.Result))

@@ -55,11 +55,10 @@ func (s *service) CheckHealth(ctx context.Context, request *rdcpb.CheckHealthReq
 		for _, incident := range incidents(report.Of(d.PCI), settings.HealthComponents) {
 			incident.GpuIndex = indexOf(d)
 			result.OverallHealth = max(result.OverallHealth, incident.Health)
-			if len(result.Incidents) < maxIncidents {
-				result.Incidents = append(result.Incidents, incident)
-			}
+			result.Incidents = append(result.Incidents, incident)
 		}
 	}
+	result.Incidents = fit(s, result.Incidents, maxIncidents, "health incidents")
 	result.IncidentsCount = uint32(len(result.Incidents))
 	return &rdcpb.CheckHealthResponse{Response: result}, nil
 }

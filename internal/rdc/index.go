@@ -31,7 +31,7 @@ func encodeIndex(gpu int, partition int32) uint32 {
 // gpus lists the whole GPUs that RDC clients can see, in index order.
 func (s *service) gpus() []device.Slot {
 	gpus := slices.DeleteFunc(slices.Clone(s.Engine.Devices()), device.Slot.IsPartition)
-	return gpus[:min(len(gpus), maxDevices)]
+	return fit(s, gpus, maxDevices, "GPUs")
 }
 
 // device returns what an RDC index names. The error is ErrNotFound for a GPU and

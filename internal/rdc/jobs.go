@@ -49,7 +49,7 @@ func (s *service) GetJobStats(_ context.Context, request *rdcpb.GetJobStatsReque
 		return &rdcpb.GetJobStatsResponse{Status: s.status(err)}, nil
 	}
 	reply := &rdcpb.GetJobStatsResponse{Summary: usageInfo(&j, j.Devices)}
-	for i := range min(len(j.Devices), maxJobGPUs) {
+	for i := range fit(s, j.Devices, maxJobGPUs, "GPUs of a job") {
 		info := usageInfo(&j, j.Devices[i:i+1])
 		info.GpuId = s.storedIndex(&j.Devices[i])
 		reply.Gpus = append(reply.Gpus, info)

@@ -70,9 +70,9 @@ func (s *service) GetLinkStatus(ctx context.Context, _ *rdcpb.Empty) (*rdcpb.Get
 	}
 	reply := &rdcpb.LinkStatus{NumOfGpus: uint32(len(gpus))}
 	for _, gpu := range gpus {
-		own := ports[gpu.Key]
-		entry := &rdcpb.GpuLinkStatus{GpuIndex: indexOf(gpu), NumOfLinks: uint32(min(len(own), maxLinks))}
-		for _, port := range own[:entry.GetNumOfLinks()] {
+		own := fit(s, ports[gpu.Key], maxLinks, "links of a GPU")
+		entry := &rdcpb.GpuLinkStatus{GpuIndex: indexOf(gpu), NumOfLinks: uint32(len(own))}
+		for _, port := range own {
 			entry.LinkStates = append(entry.LinkStates, linkStates[port])
 		}
 		if gpu.Vendor == device.AMD && len(own) > 0 {

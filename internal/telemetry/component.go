@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
@@ -106,6 +107,9 @@ func (e *Engine) updateDevices() (changed bool) {
 	if reflect.DeepEqual(gpus, e.slots) && reflect.DeepEqual(nics, e.nics) {
 		return false
 	}
+	if len(gpus) >= device.MaxDevices || len(nics) >= device.MaxDevices {
+		e.Limits().Reached(devicesLimit, "the list of devices is full at %d, and any more are left out", device.MaxDevices)
+	}
 	byKey := make(map[device.Key]*device.Slot, len(gpus)+len(nics))
 	for i := range gpus {
 		byKey[gpus[i].Key] = &gpus[i]
@@ -149,3 +153,5 @@ func present(slots []device.Slot) (devices []device.Device) {
 	}
 	return devices
 }
+
+var devicesLimit = limit.Limit{Name: "devices", Fix: "use fewer partitions"}

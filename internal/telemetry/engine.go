@@ -111,6 +111,7 @@ func New(opts Options, components ...source.Component) *Engine {
 		quotas:  newWatchQuotas(opts.Limits),
 		budget:  budget{limit: cmp.Or(opts.HistoryBytes, 64<<20), rings: map[*ring]struct{}{}},
 	}
+	e.events.limits = opts.Limits
 	e.started = e.clock.now()
 	var workers []source.Worker
 	for rank, c := range components {

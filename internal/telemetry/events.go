@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
@@ -21,6 +22,8 @@ const (
 	maxEventClasses = 4096
 	maxEventMessage = 1024
 )
+
+var eventClassLimit = limit.Limit{Name: "event_counters", Fix: "read the codes with `rdcd events`, or restart the daemon"}
 
 // Event is an event in the engine's log.
 type Event struct {
@@ -52,6 +55,8 @@ func classOf(event source.Event) EventClass {
 }
 
 type eventLog struct {
+	limits *limit.Reporter
+
 	mu           sync.Mutex
 	recent       []Event
 	counts       map[EventClass]uint64
@@ -124,6 +129,7 @@ func (l *eventLog) add(event source.Event) (before, after uint64) {
 	class := classOf(event)
 	if _, known := l.counts[class]; !known && len(l.counts) >= maxEventClasses {
 		class.Code = 0
+		l.limits.Reached(eventClassLimit, "there are %d event counters, and new codes are counted as code 0", maxEventClasses)
 	}
 	before = l.counts[class]
 	l.counts[class] += event.Count
