@@ -39,24 +39,36 @@ func writeUseTable(w io.Writer, reply *rdcdv1.ListWorkloadsResponse) error {
 		p.row("No workload is seen on any GPU. `rdcd status` shows what the daemon can see.")
 		return p.write(w)
 	}
-	p.row("GPU", "WORKLOAD", "USER", "ALLOCATED", "PID", "PROCESS", "MEMORY")
+	p.row("GPU", "WORKLOAD", "USER", "ALLOCATED", "PID", "PROCESS", "MEMORY", "UTIL")
 	for _, use := range reply.GetUses() {
 		lead := []string{deviceLabel(use.GetDevice()), workloadName(use.GetWorkload()), use.GetWorkload().GetUser(), ""}
 		if use.GetAllocated() {
 			lead[3] = "yes"
 		}
 		if len(use.GetProcesses()) == 0 {
-			p.row(append(lead, "", "", "")...)
+			p.row(append(lead, "", "", "", "no process")...)
 		}
 		for _, process := range use.GetProcesses() {
 			memory := ""
 			if process.MemoryBytes != nil {
 				memory = humanize.IBytes(process.GetMemoryBytes())
 			}
-			p.row(append(lead, fmt.Sprint(process.GetPid()), process.GetName(), memory)...)
+			p.row(append(lead, fmt.Sprint(process.GetPid()), process.GetName(), memory, utilizationCell(process))...)
 		}
 	}
 	return p.write(w)
+}
+
+// utilizationCell marks an estimate with a tilde.
+func utilizationCell(p *rdcdv1.Process) string {
+	switch {
+	case p.Utilization == nil:
+		return ""
+	case p.GetUtilizationMethod() == "estimated":
+		return fmt.Sprintf("~%.0f %%", 100*p.GetUtilization())
+	default:
+		return fmt.Sprintf("%.0f %%", 100*p.GetUtilization())
+	}
 }
 
 func workloadName(w *rdcdv1.Workload) string {
@@ -91,12 +103,24 @@ type useReport struct {
 	Allocated bool            `json:"allocated"`
 	Processes []processReport `json:"processes"`
 	Simulated bool            `json:"simulated,omitempty"`
+	utilizationReport
+	Scheduler string            `json:"scheduler,omitempty"`
+	Account   string            `json:"account,omitempty"`
+	ArrayID   string            `json:"array_id,omitempty"`
+	PodUID    string            `json:"pod_uid,omitempty"`
+	PodLabels map[string]string `json:"pod_labels,omitempty"`
+}
+
+type utilizationReport struct {
+	Utilization *float64 `json:"utilization_ratio,omitempty"`
+	Method      string   `json:"utilization_method,omitempty"`
 }
 
 type processReport struct {
 	PID         uint32  `json:"pid"`
 	Name        string  `json:"name,omitempty"`
 	MemoryBytes *uint64 `json:"memory_bytes,omitempty"`
+	utilizationReport
 }
 
 func newUseReport(use *rdcdv1.Use, simulated bool) useReport {
@@ -104,9 +128,11 @@ func newUseReport(use *rdcdv1.Use, simulated bool) useReport {
 	report := useReport{
 		GPU: id.GetGpu(), PCI: id.GetPci(), Partition: partitionOf(id), workloadReport: newWorkloadReport(use.GetWorkload()),
 		Allocated: use.GetAllocated(), Processes: []processReport{}, Simulated: simulated,
+		utilizationReport: utilizationReport{use.Utilization, use.GetUtilizationMethod()},
+		Scheduler:         use.GetScheduler(), Account: use.GetAccount(), ArrayID: use.GetArrayId(), PodUID: use.GetPodUid(), PodLabels: use.GetPodLabels(),
 	}
 	for _, p := range use.GetProcesses() {
-		report.Processes = append(report.Processes, processReport{p.GetPid(), p.GetName(), p.MemoryBytes})
+		report.Processes = append(report.Processes, processReport{p.GetPid(), p.GetName(), p.MemoryBytes, utilizationReport{p.Utilization, p.GetUtilizationMethod()}})
 	}
 	return report
 }

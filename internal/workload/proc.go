@@ -2,6 +2,7 @@ package workload
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/procfs"
@@ -42,6 +43,16 @@ func (p hostProcess) parent() int {
 	}
 	stat, _ := p.proc.Stat()
 	return stat.PPID
+}
+
+// hasNVIDIAOpen tells whether an id from NVML means this process. In a container, some
+// drivers give the container's ids, and others the host's, which name unrelated processes.
+func (p hostProcess) hasNVIDIAOpen() bool {
+	if p.proc == nil {
+		return false
+	}
+	targets, _ := p.proc.FileDescriptorTargets()
+	return slices.Contains(targets, "/dev/nvidiactl")
 }
 
 func (p hostProcess) placement() placement {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/workload/fdinfo"
 )
 
 // processScan finds the owner of each process on a GPU. It remembers no process id
@@ -20,6 +22,7 @@ import (
 type processScan struct {
 	root    string
 	listers []source.Component
+	drm     *fdinfo.Scanner
 	users   users
 	// visible stays set, since a process keeps its namespaces.
 	visible bool
@@ -28,10 +31,10 @@ type processScan struct {
 }
 
 func newProcessScan(root string, listers []source.Component) *processScan {
-	return &processScan{root: root, listers: listers, users: users{root: root}}
+	return &processScan{root: root, listers: listers, drm: fdinfo.New(filepath.Join(root, "proc")), users: users{root: root}}
 }
 
-func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
+func (c *processScan) poll(ctx context.Context, devices []device.Device) pollResult {
 	var listed []source.Process
 	var failures error
 	for _, lister := range source.ListProcesses.Providers(c.listers) {
@@ -52,11 +55,17 @@ func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 	if !c.visible && (len(listed) > 0 || c.root == "/") {
 		found.detail = "the host's processes are hidden, so jobs and users are not shown; share the host's PIDs, and mount /proc without hidepid"
 	}
-	r := scanPass{processScan: c, known: map[int]ownedProcess{}, jobIDs: map[string]string{}}
+	if c.visible {
+		listed = addDRMClients(listed, c.drm.Processes(devices))
+	}
+	if found.detail == "" && hasVendor(devices, device.Intel) && c.drm.Denied() {
+		found.detail = "other users' processes on Intel's GPUs are hidden; give the daemon CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+	}
+	r := scanPass{processScan: c, known: map[int]ownedProcess{}, jobIDs: map[string]string{}, parents: map[int]int{}}
 	for _, p := range listed {
 		s := ownedProcess{}
 		ours := false
-		if c.visible {
+		if c.visible || c.process(p.PID).hasNVIDIAOpen() && isNVIDIA(devices, p.Device) {
 			s, ours = r.identify(ctx, p.PID)
 		}
 		if !ours {
@@ -64,12 +73,37 @@ func (c *processScan) poll(ctx context.Context, _ []device.Device) pollResult {
 			s.PID = p.PID
 			s.MemoryBytes = p.MemoryBytes
 			s.HasMemory = p.HasMemory
+			s.Utilization = p.Utilization
+			s.UtilizationMethod = p.UtilizationMethod
 			found.processes = append(found.processes, s)
 		}
 	}
 	c.jobIDs = r.jobIDs
 	found.processes, found.findings = limitProcesses(found.processes)
 	return found
+}
+
+// addDRMClients adds the processes that the vendor's own list lacks. One that is in
+// both keeps the greater utilisation, since KFD's work does not show in fdinfo.
+func addDRMClients(listed, clients []source.Process) []source.Process {
+	for _, client := range clients {
+		at := slices.IndexFunc(listed, func(p source.Process) bool { return p.PID == client.PID && p.Device == client.Device })
+		if at < 0 {
+			listed = append(listed, client)
+		} else if client.Utilization > listed[at].Utilization {
+			listed[at].Utilization = client.Utilization
+			listed[at].UtilizationMethod = source.UtilizationEstimated
+		}
+	}
+	return listed
+}
+
+func hasVendor(devices []device.Device, vendor device.Vendor) bool {
+	return slices.ContainsFunc(devices, func(d device.Device) bool { return d.Vendor == vendor })
+}
+
+func isNVIDIA(devices []device.Device, key device.Key) bool {
+	return slices.ContainsFunc(devices, func(d device.Device) bool { return d.Key == key && d.Vendor == device.NVIDIA })
 }
 
 // seesHostPIDs reports whether a host's process id means the same process in our
@@ -88,9 +122,10 @@ func (c *processScan) seesHostPIDs() bool {
 // scanPass is what one poll has learnt so far.
 type scanPass struct {
 	*processScan
-	known  map[int]ownedProcess
-	jobIDs map[string]string
-	pods   map[string]Workload // by UID; read when first needed
+	known   map[int]ownedProcess
+	jobIDs  map[string]string
+	parents map[int]int
+	pods    map[string]Workload // by UID; read when first needed
 }
 
 // identify also reports whether the process is one of the daemon's own workers.
@@ -103,6 +138,7 @@ func (r *scanPass) identify(ctx context.Context, pid int) (s ownedProcess, ours 
 	if s.Name == "rdcd-worker" && p.parent() == os.Getpid() {
 		return s, true
 	}
+	s.Ancestors = r.ancestors(p)
 	place := p.placement()
 	if place.job != "" && !place.daemon {
 		s.owner.JobID = r.jobID(place, p)
@@ -116,6 +152,18 @@ func (r *scanPass) identify(ctx context.Context, pid int) (s ownedProcess, ours 
 	}
 	r.known[pid] = s
 	return s, false
+}
+
+const maxAncestors = 32
+
+func (r *scanPass) ancestors(p hostProcess) (pids []int) {
+	for pid := p.parent(); pid > 0 && len(pids) < maxAncestors; pid = r.parents[pid] {
+		pids = append(pids, pid)
+		if _, known := r.parents[pid]; !known {
+			r.parents[pid] = r.process(pid).parent()
+		}
+	}
+	return pids
 }
 
 // pod names a pod from the directory in which the kubelet keeps its logs, if that is mounted.
@@ -161,7 +209,6 @@ func (r *scanPass) findJobID(place placement, p hostProcess) string {
 			candidates = append(candidates, r.process(pid))
 		}
 	}
-	const maxAncestors = 32
 	for range maxAncestors {
 		parent := p.parent()
 		if parent <= 1 {

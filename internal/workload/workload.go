@@ -77,7 +77,7 @@ type Use struct {
 	// the uses of one attempt have the same. End is zero while the device is held.
 	Start, End time.Time
 	Details    Details
-	Processes []Process
+	Processes  []Process
 	// ProcessesOmitted is set if a limit has cut Processes short.
 	ProcessesOmitted bool
 	// NeighborsOmitted is set if a limit has left out other uses of the same GPU.
@@ -93,4 +93,22 @@ func (u *Use) MemoryBytes() (bytes uint64, known bool) {
 		bytes += p.MemoryBytes
 	}
 	return bytes, len(u.Processes) > 0 && !u.ProcessesOmitted
+}
+
+// Utilization returns the sum over the use's processes, up to 1. It is an estimate
+// if any part is, and unknown if any part is or no process is listed.
+func (u *Use) Utilization() (share float64, method source.UtilizationMethod) {
+	if u.ProcessesOmitted {
+		return 0, ""
+	}
+	for _, p := range u.Processes {
+		if p.UtilizationMethod == "" {
+			return 0, ""
+		}
+		share += p.Utilization
+		if method != source.UtilizationEstimated {
+			method = p.UtilizationMethod
+		}
+	}
+	return min(share, 1), method
 }

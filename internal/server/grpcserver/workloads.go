@@ -1,6 +1,7 @@
 package grpcserver
 
 import (
+	"cmp"
 	"context"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
@@ -22,18 +23,35 @@ func (s *service) ListWorkloads(ctx context.Context, request *rdcdv1.ListWorkloa
 	reply := &rdcdv1.ListWorkloadsResponse{Simulated: s.simulated}
 	for i := range slots {
 		for _, use := range byDevice[slots[i].Key] {
-			message := &rdcdv1.Use{Device: deviceID(&slots[i]), Workload: workloadMessage(use.Workload), Allocated: use.Allocated}
-			for _, p := range use.Processes {
-				process := &rdcdv1.Process{Pid: uint32(p.PID), Name: p.Name}
-				if p.HasMemory {
-					process.MemoryBytes = &p.MemoryBytes
-				}
-				message.Processes = append(message.Processes, process)
-			}
-			reply.Uses = append(reply.Uses, message)
+			reply.Uses = append(reply.Uses, useMessage(&slots[i], &use))
 		}
 	}
 	return reply, nil
+}
+
+func useMessage(slot *device.Slot, use *workload.Use) *rdcdv1.Use {
+	message := &rdcdv1.Use{
+		Device: deviceID(slot), Workload: workloadMessage(use.Workload), Allocated: use.Allocated,
+		Account: use.Details.Account, ArrayId: use.Details.ArrayID, PodUid: use.Details.PodUID, PodLabels: use.Details.Labels,
+	}
+	if use.JobID != "" {
+		message.Scheduler = string(cmp.Or(use.Details.Scheduler, workload.Slurm))
+	}
+	if share, method := use.Utilization(); method != "" {
+		message.Utilization = &share
+		message.UtilizationMethod = string(method)
+	}
+	for _, p := range use.Processes {
+		process := &rdcdv1.Process{Pid: uint32(p.PID), Name: p.Name, UtilizationMethod: string(p.UtilizationMethod)}
+		if p.HasMemory {
+			process.MemoryBytes = &p.MemoryBytes
+		}
+		if p.UtilizationMethod != "" {
+			process.Utilization = &p.Utilization
+		}
+		message.Processes = append(message.Processes, process)
+	}
+	return message
 }
 
 func workloadMessage(w workload.Workload) *rdcdv1.Workload {

@@ -15,9 +15,16 @@ import (
 )
 
 // Processes lists the processes that KFD shows with memory or a queue on a
-// device. One that has only opened /dev/kfd is on none. No file that it reads
-// reaches the hardware. The list is never cut, since sums are taken over it.
-func (s *Source) Processes(context.Context) ([]source.Process, error) {
+// device. One that has only opened /dev/kfd is on none. The list
+// is never cut, since sums are taken over it.
+func (s *Source) Processes(ctx context.Context) ([]source.Process, error) {
+	processes, err := s.freshProcesses()
+	s.addOccupancy(ctx, processes)
+	return processes, err
+}
+
+// freshProcesses reads no file that reaches the hardware.
+func (s *Source) freshProcesses() ([]source.Process, error) {
 	s.processScan.mu.Lock()
 	defer s.processScan.mu.Unlock()
 	s.scanProcesses()

@@ -31,6 +31,7 @@ type Source struct {
 	found       atomic.Pointer[inventory]
 	notify      func(source.Event)
 	processScan processScan
+	occupancy   occupancy
 }
 
 // inventory is the result of one scan. It never changes once published.

@@ -79,6 +79,8 @@ type api struct {
 	ComputeProcesses  getProcesses `sym:"nvmlDeviceGetComputeRunningProcesses_v3|nvmlDeviceGetComputeRunningProcesses_v2,optional"`
 	GraphicsProcesses getProcesses `sym:"nvmlDeviceGetGraphicsRunningProcesses_v3|nvmlDeviceGetGraphicsRunningProcesses_v2,optional"`
 
+	ProcessSamples func(h handle, samples *processSample, count *uint32, after uint64) status `sym:"nvmlDeviceGetProcessUtilization,optional"`
+
 	MIGMode     getTwo                                       `sym:"nvmlDeviceGetMigMode,optional"`
 	MIGSlots    getNumber                                    `sym:"nvmlDeviceGetMaxMigDeviceCount,optional"`
 	MIGByIndex  func(h handle, i uint32, mig *handle) status `sym:"nvmlDeviceGetMigDeviceHandleByIndex,optional"`
@@ -122,6 +124,12 @@ type processInfo struct {
 	PID                          uint32
 	Memory                       uint64
 	GPUInstance, ComputeInstance uint32
+}
+
+type processSample struct {
+	PID                                       uint32
+	Microseconds                              uint64
+	Multiprocessors, Memory, Encoder, Decoder uint32
 }
 
 type fieldValue struct {

@@ -39,15 +39,16 @@ type Source struct {
 	driver      string
 	devices     map[device.Key]*nvmlDevice
 	// known are the daemon's NVIDIA devices. Those that are hung must not be asked about.
-	known      []device.Device
-	scanned    time.Time
-	readers    map[field.ID]reader
-	absences   map[status]source.Value
-	events     eventReader
-	ring       []sample
-	newSamples []source.Sample
-	processes  []processInfo
-	query      *gpmQuery
+	known          []device.Device
+	scanned        time.Time
+	readers        map[field.ID]reader
+	absences       map[status]source.Value
+	events         eventReader
+	ring           []sample
+	newSamples     []source.Sample
+	processes      []processInfo
+	processSamples []processSample
+	query          *gpmQuery
 }
 
 // Open loads and starts NVML. Every failure is a state of the source that it returns.

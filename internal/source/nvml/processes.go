@@ -24,6 +24,7 @@ func (s *Source) Processes(ctx context.Context, _ source.None) ([]source.Process
 		if st != success && st != gpuLost && reasons[st] != source.Unsupported {
 			return nil, fmt.Errorf("processes of %s: %v", d.Key, s.absent(st))
 		}
+		s.addUtilization(u, found)
 		all = append(all, found...)
 	}
 	return all, nil

@@ -113,10 +113,14 @@ type Process struct {
 	// The host's process id.
 	Pid uint32 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
 	// Empty for a process that the daemon cannot see.
-	Name          string  `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	MemoryBytes   *uint64 `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3,oneof" json:"memory_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Name        string  `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	MemoryBytes *uint64 `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3,oneof" json:"memory_bytes,omitempty"`
+	// Its share of the device's time over the last seconds, from 0 to 1.
+	Utilization *float64 `protobuf:"fixed64,4,opt,name=utilization,proto3,oneof" json:"utilization,omitempty"`
+	// "measured" or "estimated", if there is a utilisation.
+	UtilizationMethod string `protobuf:"bytes,5,opt,name=utilization_method,json=utilizationMethod,proto3" json:"utilization_method,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Process) Reset() {
@@ -170,6 +174,20 @@ func (x *Process) GetMemoryBytes() uint64 {
 	return 0
 }
 
+func (x *Process) GetUtilization() float64 {
+	if x != nil && x.Utilization != nil {
+		return *x.Utilization
+	}
+	return 0
+}
+
+func (x *Process) GetUtilizationMethod() string {
+	if x != nil {
+		return x.UtilizationMethod
+	}
+	return ""
+}
+
 // Use is one workload on one device.
 type Use struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -177,8 +195,19 @@ type Use struct {
 	Workload *Workload              `protobuf:"bytes,2,opt,name=workload,proto3" json:"workload,omitempty"`
 	// Whether a scheduler gave the device to the workload, which may then have no
 	// process on it.
-	Allocated     bool       `protobuf:"varint,3,opt,name=allocated,proto3" json:"allocated,omitempty"`
-	Processes     []*Process `protobuf:"bytes,4,rep,name=processes,proto3" json:"processes,omitempty"`
+	Allocated bool       `protobuf:"varint,3,opt,name=allocated,proto3" json:"allocated,omitempty"`
+	Processes []*Process `protobuf:"bytes,4,rep,name=processes,proto3" json:"processes,omitempty"`
+	// The sum over its processes, if that of each is known.
+	Utilization       *float64 `protobuf:"fixed64,5,opt,name=utilization,proto3,oneof" json:"utilization,omitempty"`
+	UtilizationMethod string   `protobuf:"bytes,6,opt,name=utilization_method,json=utilizationMethod,proto3" json:"utilization_method,omitempty"`
+	// slurm, pbs, lsf or flux, if the workload is a batch job.
+	Scheduler string `protobuf:"bytes,7,opt,name=scheduler,proto3" json:"scheduler,omitempty"`
+	Account   string `protobuf:"bytes,8,opt,name=account,proto3" json:"account,omitempty"`
+	// An array task's other id, such as 4_0.
+	ArrayId string `protobuf:"bytes,9,opt,name=array_id,json=arrayId,proto3" json:"array_id,omitempty"`
+	PodUid  string `protobuf:"bytes,10,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
+	// The pod's labels that the setting pod-labels chooses.
+	PodLabels     map[string]string `protobuf:"bytes,11,rep,name=pod_labels,json=podLabels,proto3" json:"pod_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +266,55 @@ func (x *Use) GetAllocated() bool {
 func (x *Use) GetProcesses() []*Process {
 	if x != nil {
 		return x.Processes
+	}
+	return nil
+}
+
+func (x *Use) GetUtilization() float64 {
+	if x != nil && x.Utilization != nil {
+		return *x.Utilization
+	}
+	return 0
+}
+
+func (x *Use) GetUtilizationMethod() string {
+	if x != nil {
+		return x.UtilizationMethod
+	}
+	return ""
+}
+
+func (x *Use) GetScheduler() string {
+	if x != nil {
+		return x.Scheduler
+	}
+	return ""
+}
+
+func (x *Use) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *Use) GetArrayId() string {
+	if x != nil {
+		return x.ArrayId
+	}
+	return ""
+}
+
+func (x *Use) GetPodUid() string {
+	if x != nil {
+		return x.PodUid
+	}
+	return ""
+}
+
+func (x *Use) GetPodLabels() map[string]string {
+	if x != nil {
+		return x.PodLabels
 	}
 	return nil
 }
@@ -348,17 +426,33 @@ const file_rdcd_v1_workload_proto_rawDesc = "" +
 	"\tcontainer\x18\x03 \x01(\tR\tcontainer\x12\x15\n" +
 	"\x06job_id\x18\x04 \x01(\tR\x05jobId\x12#\n" +
 	"\rjob_partition\x18\x05 \x01(\tR\fjobPartition\x12\x12\n" +
-	"\x04user\x18\x06 \x01(\tR\x04user\"h\n" +
+	"\x04user\x18\x06 \x01(\tR\x04user\"\xce\x01\n" +
 	"\aProcess\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\rR\x03pid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
-	"\fmemory_bytes\x18\x03 \x01(\x04H\x00R\vmemoryBytes\x88\x01\x01B\x0f\n" +
-	"\r_memory_bytes\"\xad\x01\n" +
+	"\fmemory_bytes\x18\x03 \x01(\x04H\x00R\vmemoryBytes\x88\x01\x01\x12%\n" +
+	"\vutilization\x18\x04 \x01(\x01H\x01R\vutilization\x88\x01\x01\x12-\n" +
+	"\x12utilization_method\x18\x05 \x01(\tR\x11utilizationMethodB\x0f\n" +
+	"\r_memory_bytesB\x0e\n" +
+	"\f_utilization\"\xf9\x03\n" +
 	"\x03Use\x12)\n" +
 	"\x06device\x18\x01 \x01(\v2\x11.rdcd.v1.DeviceIdR\x06device\x12-\n" +
 	"\bworkload\x18\x02 \x01(\v2\x11.rdcd.v1.WorkloadR\bworkload\x12\x1c\n" +
 	"\tallocated\x18\x03 \x01(\bR\tallocated\x12.\n" +
-	"\tprocesses\x18\x04 \x03(\v2\x10.rdcd.v1.ProcessR\tprocesses\"0\n" +
+	"\tprocesses\x18\x04 \x03(\v2\x10.rdcd.v1.ProcessR\tprocesses\x12%\n" +
+	"\vutilization\x18\x05 \x01(\x01H\x00R\vutilization\x88\x01\x01\x12-\n" +
+	"\x12utilization_method\x18\x06 \x01(\tR\x11utilizationMethod\x12\x1c\n" +
+	"\tscheduler\x18\a \x01(\tR\tscheduler\x12\x18\n" +
+	"\aaccount\x18\b \x01(\tR\aaccount\x12\x19\n" +
+	"\barray_id\x18\t \x01(\tR\aarrayId\x12\x17\n" +
+	"\apod_uid\x18\n" +
+	" \x01(\tR\x06podUid\x12:\n" +
+	"\n" +
+	"pod_labels\x18\v \x03(\v2\x1b.rdcd.v1.Use.PodLabelsEntryR\tpodLabels\x1a<\n" +
+	"\x0ePodLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0e\n" +
+	"\f_utilization\"0\n" +
 	"\x14ListWorkloadsRequest\x12\x18\n" +
 	"\adevices\x18\x01 \x03(\tR\adevices\"W\n" +
 	"\x15ListWorkloadsResponse\x12 \n" +
@@ -377,25 +471,27 @@ func file_rdcd_v1_workload_proto_rawDescGZIP() []byte {
 	return file_rdcd_v1_workload_proto_rawDescData
 }
 
-var file_rdcd_v1_workload_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_rdcd_v1_workload_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_rdcd_v1_workload_proto_goTypes = []any{
 	(*Workload)(nil),              // 0: rdcd.v1.Workload
 	(*Process)(nil),               // 1: rdcd.v1.Process
 	(*Use)(nil),                   // 2: rdcd.v1.Use
 	(*ListWorkloadsRequest)(nil),  // 3: rdcd.v1.ListWorkloadsRequest
 	(*ListWorkloadsResponse)(nil), // 4: rdcd.v1.ListWorkloadsResponse
-	(*DeviceId)(nil),              // 5: rdcd.v1.DeviceId
+	nil,                           // 5: rdcd.v1.Use.PodLabelsEntry
+	(*DeviceId)(nil),              // 6: rdcd.v1.DeviceId
 }
 var file_rdcd_v1_workload_proto_depIdxs = []int32{
-	5, // 0: rdcd.v1.Use.device:type_name -> rdcd.v1.DeviceId
+	6, // 0: rdcd.v1.Use.device:type_name -> rdcd.v1.DeviceId
 	0, // 1: rdcd.v1.Use.workload:type_name -> rdcd.v1.Workload
 	1, // 2: rdcd.v1.Use.processes:type_name -> rdcd.v1.Process
-	2, // 3: rdcd.v1.ListWorkloadsResponse.uses:type_name -> rdcd.v1.Use
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 3: rdcd.v1.Use.pod_labels:type_name -> rdcd.v1.Use.PodLabelsEntry
+	2, // 4: rdcd.v1.ListWorkloadsResponse.uses:type_name -> rdcd.v1.Use
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_workload_proto_init() }
@@ -405,13 +501,14 @@ func file_rdcd_v1_workload_proto_init() {
 	}
 	file_rdcd_v1_device_proto_init()
 	file_rdcd_v1_workload_proto_msgTypes[1].OneofWrappers = []any{}
+	file_rdcd_v1_workload_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_workload_proto_rawDesc), len(file_rdcd_v1_workload_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

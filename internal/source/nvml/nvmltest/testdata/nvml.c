@@ -282,6 +282,21 @@ nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t d, unsigned *
 	return NVML_SUCCESS;
 }
 
+/* The control busy_101 is that process's percentage, and busy_7 that of one which is not listed. */
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t d, nvmlProcessUtilizationSample_t *list, unsigned *n, unsigned long long after) {
+	SERVER;
+	if (control("mig", 0)) return NVML_ERROR_NOT_SUPPORTED;
+	const unsigned pids[] = {7, 101};
+	*n = 0;
+	for (int i = 0; i < 2; i++) {
+		char name[16];
+		snprintf(name, sizeof name, "busy_%u", pids[i]);
+		unsigned busy = control(name, 0);
+		if (busy) list[(*n)++] = (nvmlProcessUtilizationSample_t){.pid = pids[i], .timeStamp = after + 1, .smUtil = busy, .memUtil = 100};
+	}
+	return *n ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t d, unsigned *current, unsigned *pending) {
 	SERVER;
 	*current = *pending = control("mig", 0) ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
