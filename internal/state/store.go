@@ -53,6 +53,9 @@ type Store struct {
 	writing sync.Mutex
 	file    *file // nil in memory
 	closed  bool
+	// abandoned is the error of every Update after the file was damaged while in use.
+	// Callers count on a disk by then, so a retry must not succeed in memory.
+	abandoned error
 
 	mu      sync.RWMutex
 	records tables
@@ -113,7 +116,7 @@ func (s *Store) report(status Status) {
 	switch status.Condition {
 	case Saved:
 		s.log.Info("saving state again", zap.String("file", status.Path))
-	case WriteFailed:
+	case WriteFailed, Damaged:
 		s.log.Error("refusing changes of state", why...)
 	default:
 		s.log.Error("keeping state in memory only", why...)
@@ -163,7 +166,7 @@ func (t tables) apply(c change) {
 
 func (s *Store) save(changes []change) error {
 	if s.file == nil {
-		return nil
+		return s.abandoned
 	}
 	status := Status{Condition: Saved, Path: s.file.path}
 	switch err := s.file.write(changes); {
@@ -183,7 +186,11 @@ func (s *Store) save(changes []change) error {
 		}
 	}
 	s.report(status)
-	return fmt.Errorf("%w: %s; %s", ErrWrite, status.Cause, status.Fix)
+	refusal := fmt.Errorf("%w: %s; %s", ErrWrite, status.Cause, status.Fix)
+	if s.file == nil {
+		s.abandoned = refusal
+	}
+	return refusal
 }
 
 // Close releases the file. Later updates fail.

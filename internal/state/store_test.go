@@ -198,8 +198,10 @@ func TestAFileThatIsCutOrRemovedWhileInUseIsGivenUp(t *testing.T) {
 		if err := put(s, "b", "refused"); !errors.Is(err, ErrWrite) {
 			t.Errorf("got %v", err)
 		}
-		check(t, put(s, "c", "in memory"))
-		wantNotes(t, s, Damaged, map[string]string{"a": "one", "c": "in memory"})
+		if err := put(s, "b", "tried again"); !errors.Is(err, ErrWrite) {
+			t.Errorf("the retry got %v", err)
+		}
+		wantNotes(t, s, Damaged, map[string]string{"a": "one"})
 	}
 }
 
