@@ -3,34 +3,27 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
+	"github.com/rdcd/rdcd/api/proto/rdc"
+	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-// startJobAs runs `rdcd job start` as another user.
-func (d *daemon) startJobAs(uid uint32, id string) error {
-	cmd := exec.Command(binary, "job", "start", "--server", d.socket, "--gpus", "0", id)
-	cmd.Dir = "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
-	}
-	return nil
+func (d *daemon) startJobAs(uid int, id string) error {
+	conn := d.dialAs(uid)
+	defer conn.Close()
+	return errorOf(rdcdv1.NewJobServiceClient(conn).StartJob(d.t.Context(), &rdcdv1.StartJobRequest{Id: id}))
 }
 
-// awaitLimit waits until a limit is in the metrics, and checks the status and the log.
+// awaitLimit is showsLimit for a limit that the daemon reaches in its own time.
 func (d *daemon) awaitLimit(name string) {
 	d.t.Helper()
 	d.awaitMetric(1, "rdcd_finding", "code", "limit_"+name)
-	if got := d.scrape().Find("rdcd_limit_reached_total", "limit", name); len(got) != 1 || strings.Count(d.log.String(), `"limit": "`+name+`"`) != 1 {
-		d.t.Errorf("the metric is %v, or the log has not one line", got)
-	}
+	d.showsLimit(name)
 }
 
 func TestUsersWhoLeaveJobsRunningLockNobodyOut(t *testing.T) {
@@ -39,11 +32,8 @@ func TestUsersWhoLeaveJobsRunningLockNobodyOut(t *testing.T) {
 		t.Skip("needs root, to be other users")
 	}
 	d := start(t, "--demo")
-	if err := os.Chmod(filepath.Dir(d.socket), 0o755); err != nil {
-		t.Fatal(err)
-	}
 	const firstUID, newcomer = 62000, 62100
-	for n := range uint32(8 * 16) {
+	for n := range 8 * 16 {
 		if err := d.startJobAs(firstUID+n/16, fmt.Sprint("left-", n)); err != nil {
 			t.Fatal(err)
 		}
@@ -99,4 +89,37 @@ func TestThousandsOfProcessesHideNoJobAndFalsifyNoSum(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAChangeIsRefusedEveryTimeOnceTheStateFileIsDamagedInUse(t *testing.T) {
+	host, _ := rdcHost(t, 1, "SPX")
+	dir := t.TempDir()
+	d := start(t, "--host-root", host.Root, "--state-dir", dir)
+	d.cli("job", "start", "before")
+	if err := os.Truncate(filepath.Join(dir, "state.db"), 100); err != nil {
+		t.Fatal(err)
+	}
+	const refused = 12
+	for range 3 {
+		for _, change := range [][]string{{"start", "after"}, {"stop", "before"}, {"remove", "before"}} {
+			if r := run(t, "job", change[0], change[1], "--server", d.socket); r.code == 0 || !strings.Contains(r.stderr, "could not be saved") {
+				t.Errorf("%q: got %+v", change, r)
+			}
+		}
+		wantStatus(t, refused)(d.rdc().CreateGpuGroup(t.Context(), &rdc.CreateGpuGroupRequest{GroupName: "unsaved"}))
+	}
+	d.awaitMetric(1, "rdcd_finding", "code", "state_damaged")
+	if jobs := d.cli("job", "list"); !strings.Contains(jobs, "before") || strings.Contains(jobs, "after") {
+		t.Errorf("the jobs are:\n%s", jobs)
+	}
+}
+
+func TestJobStartWarnsWhenTheDaemonBeganWithoutItsStateFile(t *testing.T) {
+	dir := t.TempDir()
+	saveFile(t, filepath.Join(dir, "state.db"), []byte("not a database"))
+	d := start(t, "--demo", "--state-dir", dir)
+	d.awaitMetric(1, "rdcd_finding", "code", "state_damaged")
+	if r := run(t, "job", "start", "unsaved", "--server", d.socket); r.code != 0 || !strings.Contains(r.stderr, "will not survive a restart") {
+		t.Errorf("got %+v", r)
+	}
 }
