@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// keptByFaultsKiB is what the live heap may gain over all faults: the runtime keeps a
-	// record of each goroutine that a flood started, and maps keep their size.
+	// keptByFaultsKiB is what the live heap may gain over all faults, beside history: the engine's
+	// series for past partitions and watches, and the runtime's records of a flood's goroutines.
 	keptByFaultsKiB = 4096
 	// The live heap may gain keptByRequestsKiB over requestsOfEachKind, which is
 	// half of what a leak of 1 KiB a request in any one kind adds.
@@ -33,17 +33,21 @@ const (
 // resources is what the daemon holds, beside memory.
 type resources struct{ descriptors, goroutines, children, watches int }
 
-func (c *chaos) resources() resources {
-	number := func(name string) int {
-		found := c.latest.Find(name)
-		if len(found) != 1 {
-			c.fail("%s has the series %v", name, found)
-		}
-		return int(found[0].Value)
+// gauge returns the value of a metric with one series, in the latest scrape.
+func (c *chaos) gauge(name string) int {
+	found := c.latest.Find(name)
+	if len(found) != 1 {
+		c.fail("%s has the series %v", name, found)
 	}
+	return int(found[0].Value)
+}
+
+func (c *chaos) historyKiB() int { return c.gauge("rdcd_history_bytes") >> 10 }
+
+func (c *chaos) resources() resources {
 	return resources{
-		descriptors: number("process_open_fds"), goroutines: number("go_goroutines"), children: childCount(c.cmd.Process.Pid),
-		watches: number("rdcd_watches"),
+		descriptors: c.gauge("process_open_fds"), goroutines: c.gauge("go_goroutines"), children: childCount(c.cmd.Process.Pid),
+		watches: c.gauge("rdcd_watches"),
 	}
 }
 
@@ -126,7 +130,7 @@ func (c *chaos) liveHeapKiB() int {
 // heapWithin checks the live heap against an earlier reading.
 func (c *chaos) heapWithin(what string, beforeKiB, moreKiB int) error {
 	after := c.liveHeapKiB()
-	c.t.Logf("live heap over %s: %d KiB, then %d KiB", what, beforeKiB, after)
+	c.t.Logf("live heap over %s: %d KiB, then %d KiB; %d more are allowed", what, beforeKiB, after, moreKiB)
 	if after > beforeKiB+moreKiB {
 		return fmt.Errorf("the live heap grew by %d KiB over %s, where %d are allowed", after-beforeKiB, what, moreKiB)
 	}

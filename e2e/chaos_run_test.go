@@ -172,7 +172,7 @@ func TestChaosLeavesEveryScrapeTrueAndNothingBehind(t *testing.T) {
 		c.fail("%v", err)
 	}
 	baseline, heapKiB := c.baseline(), c.liveHeapKiB()
-	first := time.Now()
+	historyKiB, first := c.historyKiB(), time.Now()
 
 	tracks := append(c.gpuTracks(), c.profilerTrack(), c.nvmlTrack(), c.diskTrack(), c.clientTrack(heard))
 	for i, k := range tracks {
@@ -197,7 +197,8 @@ func TestChaosLeavesEveryScrapeTrueAndNothingBehind(t *testing.T) {
 	t.Logf("before: %+v", baseline)
 	c.await("something was left behind", func() error { return c.resources().within(baseline) })
 	t.Logf("after:  %+v", c.resources())
-	if err := c.heapWithin("the faults", heapKiB, keptByFaultsKiB); err != nil {
+	// The samples of greedy watches stay in the history, which has a bound of its own.
+	if err := c.heapWithin("the faults", heapKiB, keptByFaultsKiB+c.historyKiB()-historyKiB); err != nil {
 		c.fail("%v", err)
 	}
 }
