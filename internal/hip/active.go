@@ -24,7 +24,7 @@ type memoryAPI struct {
 }
 
 // testAllocation allocates and frees each kind of memory on one device.
-func (s *runtime) testAllocation(index int32, address device.Address) source.Finding {
+func (s *loaded) testAllocation(index int32, address device.Address) source.Finding {
 	where := fmt.Sprintf("HIP device %d (%s)", index, address)
 	m, err := dl.Bind[memoryAPI](s.library)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *runtime) testAllocation(index int32, address device.Address) source.Fin
 	return source.Finding{Severity: source.Note, Code: "allocation_passed", Text: where + " allocated and freed host, device and shared memory"}
 }
 
-func (s *runtime) allocate(m *memoryAPI, index int32) (failures []string) {
+func (s *loaded) allocate(m *memoryAPI, index int32) (failures []string) {
 	if err := s.check("hipSetDevice", m.SetDevice(index)); err != nil {
 		return []string{err.Error()}
 	}

@@ -1,5 +1,5 @@
 // Package hip asks the HIP runtime of ROCm 5, 6 or 7 for its version and its
-// GPUs. It runs in a worker, whose end is what releases them.
+// GPUs, and runs the test kernels through it. It runs in a worker, whose end is what releases them.
 package hip
 
 import (
@@ -32,7 +32,7 @@ type Config struct {
 	Active bool
 }
 
-type runtime struct {
+type loaded struct {
 	*api
 	probe.Runtime
 	library *dl.Library
@@ -41,19 +41,25 @@ type runtime struct {
 // Open asks HIP once. The kernel's devices tell partitions from PCI functions.
 // Every failure is a state of the report that it returns.
 func Open(c Config, kernel []device.Device) source.Component {
-	// Either would make HIP count fewer compute units than a GPU has.
-	_ = os.Unsetenv("ROC_GLOBAL_CU_MASK")
-	_ = os.Unsetenv("HSA_COOP_CU_COUNT")
-
-	s := new(runtime)
-	s.api, s.library, s.Library = probe.Load[api](dl.ROCm(c.ROCmPath), probe.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
+	s := load(c)
 	if s.api != nil {
 		s.enumerate(c.Active)
 	}
 	return s.Report(kernel)
 }
 
-func (s *runtime) enumerate(active bool) {
+// load opens the library. On failure api is nil, and Library has the cause.
+func load(c Config) *loaded {
+	// Each would make HIP use or count fewer compute units than a GPU has.
+	for _, name := range []string{"ROC_GLOBAL_CU_MASK", "HSA_COOP_CU_COUNT", "HSA_CU_MASK"} {
+		_ = os.Unsetenv(name)
+	}
+	s := new(loaded)
+	s.api, s.library, s.Library = probe.Load[api](dl.ROCm(c.ROCmPath), probe.Wanted{Name: Name, File: soname, IfMissing: install, IfIncomplete: "install ROCm 5 or later"})
+	return s
+}
+
+func (s *loaded) enumerate(active bool) {
 	var count int32
 	call, st := "hipInit", s.Init(0)
 	if st == success {
@@ -90,7 +96,7 @@ func (s *runtime) enumerate(active bool) {
 }
 
 // identify needs only the address. Any other answer that fails is left unknown.
-func (s *runtime) identify(index int32) (device.Device, error) {
+func (s *loaded) identify(index int32) (device.Device, error) {
 	var busID, name [256]byte
 	if err := s.check("hipDeviceGetPCIBusId", s.BusID(&busID[0], int32(len(busID)), index)); err != nil {
 		return device.Device{}, err
@@ -114,7 +120,7 @@ func (s *runtime) identify(index int32) (device.Device, error) {
 	return d, nil
 }
 
-func (s *runtime) chip(index int32) (architecture string, computeUnits uint32) {
+func (s *loaded) chip(index int32) (architecture string, computeUnits uint32) {
 	buffer := new(propertiesBuffer)
 	if s.Properties(buffer, index) != success {
 		return "", 0

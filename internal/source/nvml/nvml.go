@@ -25,6 +25,9 @@ const soname = "libnvidia-ml.so.1"
 // containerDirs are where container platforms put the host's driver.
 var containerDirs = dl.Search{"/usr/local/nvidia/lib64", "/run/nvidia/driver/usr/lib64", "/run/nvidia/driver/usr/lib/x86_64-linux-gnu", "/run/nvidia/driver/usr/lib/aarch64-linux-gnu"}
 
+// DriverDirs is where the libraries of NVIDIA's driver are looked for.
+func DriverDirs() dl.Search { return slices.Concat(dl.System(), containerDirs) }
+
 // Config says where to find the library.
 type Config struct {
 	// Dirs, if any, are the only ones searched.
@@ -55,7 +58,7 @@ type Source struct {
 func Open(c Config, _ []device.Device) source.Component {
 	search := dl.Search(c.Dirs)
 	if len(search) == 0 {
-		search = slices.Concat(dl.System(), containerDirs)
+		search = DriverDirs()
 	}
 	calls, library, report := probe.Load[api](search, probe.Wanted{
 		Name: Name, File: soname, IfMissing: "it comes with NVIDIA's driver", IfIncomplete: "install NVIDIA's driver 450 or later",

@@ -20,7 +20,7 @@ type comgr struct {
 // OpenComgr reports comgr's version and ISAs, with a finding for each
 // architecture among the devices that it has no target of its own for.
 func OpenComgr(c Config, devices []device.Device) source.Component {
-	api, library := loadCompiler[comgr](c, ComgrName, "libamd_comgr.so", "install ROCm's package comgr, or Debian's libamd-comgr2")
+	api, library := loadComgr(c)
 	if api == nil {
 		return probe.Report(library)
 	}
@@ -33,6 +33,10 @@ func OpenComgr(c Config, devices []device.Device) source.Component {
 	}
 	library.Facts = []source.Fact{listFact("isas", isas)}
 	return probe.Report(library, checkArchitectures(library.Version, isas, devices)...)
+}
+
+func loadComgr(c Config) (*comgr, source.Library) {
+	return loadCompiler[comgr](c, ComgrName, "libamd_comgr.so", "install ROCm's package comgr, or Debian's libamd-comgr2")
 }
 
 // isas fails as a whole, since a gap in the list would pass for a GPU without support.
@@ -53,4 +57,14 @@ func (c *comgr) isas() ([]string, error) {
 		isas = appendNew(isas, processor(unix.BytePtrToString(name)))
 	}
 	return isas, nil
+}
+
+// ComgrTargets returns the architectures that comgr compiles for, or nil if it cannot be asked.
+func ComgrTargets(c Config) []string {
+	api, _ := loadComgr(c)
+	if api == nil {
+		return nil
+	}
+	isas, _ := api.isas() // a failure gives nil
+	return isas
 }
