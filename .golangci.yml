@@ -59,7 +59,7 @@ linters:
           deny:
             - {pkg: github.com/rdcd/rdcd/internal/, desc: the engine knows no source by name}
         conclusions:
-          files: ["**/internal/health/**", "**/internal/job/**", "**/internal/topology/**", "**/internal/workload/**", "!**/internal/**/*test/*.go", "!$test"]
+          files: ["**/internal/diag/**", "**/internal/health/**", "**/internal/job/**", "**/internal/topology/**", "**/internal/workload/**", "!**/internal/**/*test/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/rdcd/rdcd/internal/device
@@ -67,6 +67,7 @@ linters:
             - github.com/rdcd/rdcd/internal/limit
             - github.com/rdcd/rdcd/internal/sysfs
             - github.com/rdcd/rdcd/internal/tick
+            - github.com/rdcd/rdcd/internal/diag
             - github.com/rdcd/rdcd/internal/job
             - github.com/rdcd/rdcd/internal/source$
             - github.com/rdcd/rdcd/internal/state

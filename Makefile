@@ -20,9 +20,10 @@ test: ## Run the tests
 lint: ## Run golangci-lint
 	golangci-lint run
 
-generate: ## Regenerate the gRPC code and docs/fields.md
+generate: ## Regenerate the gRPC code, docs/fields.md and the kernels' PTX
 	buf generate
 	go test ./internal/field -run TestTheFieldReferenceIsCurrent -update
+	go test ./internal/source/kernels -run TestThePTXIsCurrent -update
 
 record: ## Add new fields, metrics, flags and protos to the lists that guard them
 	go test ./e2e -run Released -compat.record

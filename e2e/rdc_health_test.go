@@ -92,7 +92,7 @@ func TestDiagnosticsFailWhatIsWrongAndSkipWhatTheyCannotCheck(t *testing.T) {
 		{[]uint32{0, 2}, rdc.DiagnosticTestCaseRunRequest_GPU_PARAMETERS, 1, "no temperature with a limit"},
 		{[]uint32{0, 2}, rdc.DiagnosticTestCaseRunRequest_NODE_TOPOLOGY, 3, "no known link to 0000:20:00.0"},
 		{[]uint32{2}, rdc.DiagnosticTestCaseRunRequest_COMPUTE_PROCESS, 1, "cannot be counted"},
-		{[]uint32{0}, rdc.DiagnosticTestCaseRunRequest_RVS_GST, 1, "runs a kernel"},
+		{[]uint32{0}, rdc.DiagnosticTestCaseRunRequest_RVS_GST, 1, "libamdhip64.so is not installed"},
 	} {
 		stream, err := c.DiagnosticTestCaseRun(t.Context(), &rdc.DiagnosticTestCaseRunRequest{GroupId: c.group("g", test.gpus...), TestCase: test.test})
 		if err != nil {

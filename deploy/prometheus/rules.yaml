@@ -143,10 +143,11 @@ groups:
   - name: rdcd-work
     rules:
       - record: rdcd:gpu_loaded
-        # 1 for each GPU that has been busy for five minutes, with the name of its model.
+        # 1 for each GPU that has been busy for five minutes, other than with a test, with the name of its model.
         expr: |-
           max without (namespace, pod, container, job_id, job_partition, user) (rdcd_gpu_info{partition=""})
           and on (instance, pci) avg by (instance, pci) (avg_over_time(rdcd_gpu_utilization_ratio{partition=""}[5m])) > 0.8
+          unless on (instance, pci) max_over_time(rdcd_gpu_diag_running[5m])
       - record: rdcd:gpu_loaded_power_watts:avg5m
         expr: |-
           avg without (namespace, pod, container, job_id, job_partition, user) (avg_over_time(rdcd_gpu_power_watts{partition=""}[5m]))

@@ -67,9 +67,7 @@ func healthCommand() *cobra.Command {
 		}
 		return ExitError{exitUnknown, err}
 	}
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return ExitError{exitUnknown, fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())}
-	})
+	cmd.SetFlagErrorFunc(unknownVerdict)
 	cmd.AddCommand(ackCommand())
 	return cmd
 }

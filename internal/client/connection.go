@@ -102,9 +102,12 @@ func (c *Conn) PreferSocket(ctx context.Context) {
 	local.Close()
 }
 
+// ErrNoDaemon is why Connect fails if nothing listens.
+var ErrNoDaemon = errors.New("no daemon")
+
 func (c *Conn) explainDial(err error) error {
 	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
-		return oneLine("no daemon at %s; start one with `rdcd`, or name another with --server", c.address)
+		return fmt.Errorf("%w at %s; start one with `rdcd`, or name another with --server", ErrNoDaemon, terminal.Printable(c.address))
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err

@@ -41,6 +41,9 @@ type Target struct {
 	Timeout time.Duration
 }
 
+// IsNamed reports whether a flag or a variable names the daemon.
+func (t Target) IsNamed() bool { return t.Server != "" || os.Getenv("RDCD_SERVER") != "" }
+
 // Connect returns a connection to a daemon that has answered.
 func (t Target) Connect(ctx context.Context) (*Conn, error) {
 	if t.Timeout <= 0 {

@@ -38,6 +38,7 @@ type Config struct {
 	NodeName      string
 
 	HealthThresholds map[string]string
+	DiagThresholds   map[string]string
 	ExpectedGPUs     int
 	AMDHealthSocket  string
 	NodeCondition    bool

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/certs"
 	"github.com/rdcd/rdcd/internal/client"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
@@ -73,6 +74,8 @@ func settings(c *Config) []setting {
 
 		{"health-thresholds", "", bind(&c.HealthThresholds, kindPairs, parseThresholds),
 			"limits of the health rules to change, each NAME=VALUE, such as pcie-replays=20"},
+		{"diag-thresholds", "", bind(&c.DiagThresholds, kindPairs, parseDiagThresholds),
+			"thresholds of rdcd diag to change, each NAME=VALUE, such as same-model=0.9"},
 		{"expected-gpus", "0", scalar(&c.ExpectedGPUs, "count", parseCount),
 			"GPUs that this node should have; fewer is a failure"},
 		{"amd-health-socket", "", path(&c.AMDHealthSocket, "file"),
@@ -165,6 +168,14 @@ func parseThresholds(in input) (map[string]string, error) {
 	given, err := parsePairs(in)
 	if err == nil {
 		_, err = health.ParseThresholds(given)
+	}
+	return given, err
+}
+
+func parseDiagThresholds(in input) (map[string]string, error) {
+	given, err := parsePairs(in)
+	if err == nil {
+		_, err = diag.DefaultThresholds.With(given)
 	}
 	return given, err
 }

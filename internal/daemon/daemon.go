@@ -17,6 +17,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/client"
 	"github.com/rdcd/rdcd/internal/config"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/rdc/group"
@@ -47,6 +48,7 @@ type daemon struct {
 	groups   *group.Registry
 	jobs     *job.Tracker
 	policies *policy.Registry
+	diag     *diag.Runner
 	health   *health.Monitor
 	plugin   *deviceplugin.Server // may be nil
 	page     *web.Page
@@ -108,11 +110,15 @@ func (d *daemon) assemble() (err error) {
 		return err
 	}
 	d.engine = d.node.engine(d.cfg, d.log)
+	d.diag = d.node.diagRunner(d.cfg, d.engine, d.store, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(d.engine, d.store, d.node.uses, d.log)
 	d.control = d.controller()
 	d.policies = policy.New(d.engine, d.groups, d.store, d.log)
-	healthOptions := health.Options{Engine: d.engine, Store: d.store, Workloads: d.node.uses, Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, Log: d.log}
+	healthOptions := health.Options{
+		Engine: d.engine, Store: d.store, Workloads: d.node.uses, TestFailure: d.diag.Failure,
+		Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, Log: d.log,
+	}
 	if !d.cfg.Demo {
 		healthOptions.HostRoot = d.cfg.HostRoot
 	}
@@ -137,7 +143,7 @@ func (d *daemon) metricsOptions(cfg config.Config) metrics.Options {
 	return metrics.Options{
 		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
 		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
-		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Health: d.health.Report, Findings: d.findings,
+		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Health: d.health.Report, Diag: d.diag, Findings: d.findings,
 		Demo: d.cfg.Demo, Version: d.version,
 	}
 }
@@ -148,7 +154,7 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	d.grpc, err = grpcserver.Listen(grpcserver.Options{
-		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
+		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Diag: d.diag, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
 		Extension: d.rdcService(), Findings: d.findings,
 		Version: d.version, Simulated: cfg.Demo, Log: d.log,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -21,11 +22,13 @@ import (
 type node struct {
 	sources []source.Component
 	awaited []string
+	started time.Time
 	uses    func() []workload.Use
 }
 
 func newNode(cfg config.Config, probing probeOptions, log *zap.Logger) (n node, err error) {
-	n.sources, n.awaited = sources(cfg, probing, log)
+	n.started = time.Now()
+	n.sources, n.awaited = sources(cfg, n.started, probing, log)
 	if cfg.Demo {
 		uses := workload.Demo(sim.GPUs())
 		n.uses = func() []workload.Use { return uses }

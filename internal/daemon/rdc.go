@@ -15,7 +15,7 @@ import (
 // rdcService adds AMD's RDC protocol to the gRPC server.
 func (d *daemon) rdcService() *grpcserver.Extension {
 	opts := rdc.Options{
-		Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs,
+		Engine: d.engine, Groups: d.groups, Policies: d.policies, Health: d.health, Jobs: d.jobs, Diag: d.diag,
 		Control: d.control, Version: d.version, Log: d.log,
 	}
 	return &grpcserver.Extension{

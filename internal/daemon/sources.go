@@ -16,6 +16,7 @@ import (
 	"github.com/rdcd/rdcd/internal/module"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu"
+	"github.com/rdcd/rdcd/internal/source/cuda"
 	"github.com/rdcd/rdcd/internal/source/hsa"
 	"github.com/rdcd/rdcd/internal/source/kfd"
 	"github.com/rdcd/rdcd/internal/source/kmsg"
@@ -36,17 +37,20 @@ var openers = map[string]opener{
 	"rocm":      configured(rocm.Open),
 	"module":    configured(module.Open),
 	"sim":       configured(sim.Open),
+
+	hip.TesterName: configured(hip.OpenTester),
+	cuda.Name:      configured(cuda.Open),
+	sim.TesterName: configured(sim.OpenTester),
 }
 
 // sources lists the daemon's sources, the most preferred first, and names those
-// whose devices are numbered together at start.
-func sources(cfg config.Config, probing probeOptions, log *zap.Logger) (all []source.Component, awaited []string) {
+// whose devices are numbered together at start. The demo's node boots at boot.
+func sources(cfg config.Config, boot time.Time, probing probeOptions, log *zap.Logger) (all []source.Component, awaited []string) {
 	add := func(spec worker.Spec) {
 		spec.MemoryLimit = uint64(cfg.WorkerMemory)
 		all = append(all, worker.New(spec, log))
 	}
 	if cfg.Demo {
-		boot := time.Now()
 		add(worker.Spec{Name: "sim", Kind: "sim", Config: encode(sim.Config{Name: "sim", Boot: boot})})
 		add(worker.Spec{Name: "sim-profiler", Kind: "sim", HoldsGPUs: true, Config: encode(sim.Config{Name: "sim-profiler", Boot: boot, Profiler: true})})
 		return all, []string{"sim"}

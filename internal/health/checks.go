@@ -35,6 +35,14 @@ func notAnswering(e *evidence) outcome {
 	return outcome{} // until it is known either way, an earlier failure stands
 }
 
+// diagFailed gets worse with each run that fails, which ends an acknowledgement.
+func diagFailed(e *evidence) outcome {
+	if f := e.testFailure; f != nil {
+		return faulty(float64(f.Time.UnixMilli()), "%s", f.Evidence)
+	}
+	return outcome{known: true}
+}
+
 // askedRemedy returns what the driver says the GPU needs.
 func (e *evidence) askedRemedy() (remedy source.Remedy, known bool) {
 	action, known := e.number(field.RecoveryAction)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/source"
@@ -82,6 +83,8 @@ type evidence struct {
 
 	linksSeenUp         uint64 // a bit for each link
 	linksUp, usualLinks int
+
+	testFailure *diag.Failure
 
 	workloads map[job.Workload]time.Time
 	// restored are the faults that the previous daemon saved.

@@ -44,6 +44,9 @@ func (m *Monitor) judge(e *evidence) GPU {
 	e.lossUnconfirmed = e.Lost && m.bus.began.Before(e.lostAt) && e.now.Sub(e.lostAt) < scanTimeout
 	e.booted = m.bus.isSettled(e.now)
 	e.usualLinks = m.usualLinks(e)
+	if m.opts.TestFailure != nil {
+		e.testFailure = m.opts.TestFailure(e.Slot)
+	}
 	readable := e.answers()
 	subject := e.PCI.String()
 	for i := range gpuRules {

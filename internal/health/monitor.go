@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
@@ -29,6 +30,8 @@ type Options struct {
 	Engine    *telemetry.Engine
 	Store     *state.Store
 	Workloads func() []workload.Use
+	// TestFailure, if set, gives the failure of `rdcd diag` that stands against a GPU, or nil.
+	TestFailure func(*device.Slot) *diag.Failure
 	// HostRoot is where the PCI bus and the boot id are read. If it is empty, no fault is saved.
 	HostRoot     string
 	Thresholds   Thresholds

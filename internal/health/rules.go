@@ -41,6 +41,7 @@ var gpuRules = []rule{
 	{name: "hang", component: Device, severity: Fail, action: drainAndReset},
 	{name: "recovery_required", component: Device, severity: Fail, action: drainAndReset, check: recoveryRequired},
 	{name: "recovery_advised", component: Device, severity: Warn, action: "stop the jobs that use the GPU's links; `nvidia-smi -q` then shows what else the driver asks for", check: recoveryAdvised},
+	{name: "diag_failed", component: Device, severity: Fail, action: "drain the node, reset the GPU and run `rdcd diag` again; replace the GPU if it gives wrong results again", check: diagFailed},
 	{name: "reset", component: Device, severity: Warn, action: "look at `rdcd events` for the cause; jobs on the GPU have died"},
 	{name: "stall", component: Device, severity: Warn, action: checkJobs},
 	{name: "driver_error", component: Device, severity: Warn, action: checkJobs},

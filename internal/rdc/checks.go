@@ -14,7 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/topology"
 )
 
-// The diagnostic checks run nothing on a GPU, and so cannot disturb a job.
+// These diagnostic checks run nothing on a GPU, and so cannot disturb a job.
 
 // checkResult is numbered as in AMD's RDC. A more severe one is greater.
 type checkResult uint32

@@ -22,7 +22,7 @@ var checks = map[testCase]check{
 }
 
 // levels has each level's tests in RDC's order. Level 3 leaves out the long
-// forms of 5 to 8, which would be skipped too: clients of 6.4 have room for nine.
+// forms of 5 to 8, and runs those for longer: clients of 6.4 have room for nine.
 var levels = map[uint32][]testCase{1: {0, 3, 4, 1, 2}, 2: {0, 3, 4, 1, 2, 5, 6, 7, 8}, 3: {0, 3, 4, 1, 2, 5, 6, 7, 8}}
 
 func (s *service) DiagnosticRun(request *rdcpb.DiagnosticRunRequest, stream rdcpb.RdcAPI_DiagnosticRunServer) error {
@@ -42,11 +42,10 @@ func (s *service) DiagnosticRun(request *rdcpb.DiagnosticRunRequest, stream rdcp
 	progress := func(text string) { _ = stream.Send(&rdcpb.DiagnosticRunResponse{Log: &text}) }
 	progress("Diagnostics started")
 	results := &rdcpb.DiagnosticResponse{ResultsCount: uint32(len(tests))}
+	kernels := s.newKernelRun(stream.Context(), devices, request.GetLevel() == 3)
 	for _, test := range tests {
-		if checks[test] != nil {
-			progress("Checking " + test.String())
-		}
-		results.DiagInfo = append(results.DiagInfo, s.runTest(stream.Context(), test, devices))
+		progress("Checking " + test.String())
+		results.DiagInfo = append(results.DiagInfo, s.runTest(stream.Context(), test, devices, kernels))
 	}
 	progress("Diagnostics finished")
 	return stream.Send(&rdcpb.DiagnosticRunResponse{Response: results})
@@ -60,7 +59,9 @@ func (s *service) DiagnosticTestCaseRun(request *rdcpb.DiagnosticTestCaseRunRequ
 	if status != statusOK {
 		return stream.Send(&rdcpb.DiagnosticTestCaseRunResponse{Status: status})
 	}
-	return stream.Send(&rdcpb.DiagnosticTestCaseRunResponse{Result: s.runTest(stream.Context(), testCase(request.GetTestCase()), devices)})
+	test := testCase(request.GetTestCase())
+	kernels := s.newKernelRun(stream.Context(), devices, test >= rdcpb.DiagnosticTestResult_RVS_GST_LONG)
+	return stream.Send(&rdcpb.DiagnosticTestCaseRunResponse{Result: s.runTest(stream.Context(), test, devices, kernels)})
 }
 
 // devicesToTest refuses an empty group, which would pass every test.
@@ -72,15 +73,20 @@ func (s *service) devicesToTest(groupID uint32) ([]device.Slot, uint32) {
 	return devices, s.status(err)
 }
 
-func (s *service) runTest(ctx context.Context, test testCase, devices []device.Slot) *rdcpb.DiagnosticTestResult {
+func (s *service) runTest(ctx context.Context, test testCase, devices []device.Slot, kernels kernelRun) *rdcpb.DiagnosticTestResult {
 	result := &rdcpb.DiagnosticTestResult{TestCase: test, Details: new(rdcpb.DiagnosticDetail)}
-	if checks[test] == nil {
+	var findings []finding
+	switch {
+	case checks[test] != nil:
+		findings = checks[test](s, ctx, devices)
+	case kernelTests[test] != "":
+		findings = kernels.findings(kernelTests[test], devices)
+	default:
 		result.Status = uint32(checkSkipped)
-		result.Info = "Skipped: it runs a kernel on the GPU, which rdcd never does. Use the ROCm Validation Suite."
+		result.Info = "Skipped: rdcd runs no configuration of the ROCm Validation Suite."
 		result.Details.Msg = result.GetInfo()
 		return result
 	}
-	findings := checks[test](s, ctx, devices)
 	// The most severe come first, so that a cut loses none of them.
 	slices.SortStableFunc(findings, func(a, b finding) int { return int(b.Result) - int(a.Result) })
 	var all, bad []string

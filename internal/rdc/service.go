@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	rdcpb "github.com/rdcd/rdcd/api/proto/rdc"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/limit"
@@ -33,6 +34,7 @@ type Options struct {
 	Policies *policy.Registry
 	Health   *health.Monitor
 	Jobs     *job.Tracker
+	Diag     *diag.Runner
 	// Control makes, or refuses, the calls that change a GPU.
 	Control *powercap.Controller
 	Version string

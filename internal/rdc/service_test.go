@@ -101,7 +101,7 @@ func TestADiagnosticTestHasItsWorstResultAndSkipsWhatItCannotRead(t *testing.T) 
 			source.Int(0): checkPassed, source.Int(2): checkFailed, source.Absent(source.Failed, ""): checkSkipped,
 		} {
 			fake.Set(sourcetest.Pair(1, field.ProcessCount), value)
-			got := s.runTest(t.Context(), rdcpb.DiagnosticTestResult_COMPUTE_PROCESS, s.gpus())
+			got := s.runTest(t.Context(), rdcpb.DiagnosticTestResult_COMPUTE_PROCESS, s.gpus(), nil)
 			named := strings.Contains(got.GetDetails().GetMsg(), sourcetest.GPU(1).String())
 			if got.GetStatus() != uint32(want) || named != (want != checkPassed) {
 				t.Errorf("with %v processes: got %v, want result %d", value, got, want)

@@ -10,6 +10,9 @@ import (
 // progress is the name of the test that is running.
 const RunTests Call[TestRequest, []TestedGPU] = "run_tests"
 
+// StartingTests is the Step before the first test.
+const StartingTests = "starting"
+
 // TestRequest is the request of RunTests.
 type TestRequest struct {
 	GPUs []device.Address

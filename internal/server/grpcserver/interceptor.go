@@ -41,6 +41,8 @@ var openMethods = map[string]bool{
 	rdcdv1.HealthService_GetHealth_FullMethodName:     true,
 	rdcdv1.HealthService_ListIncidents_FullMethodName: true,
 
+	rdcdv1.DiagService_ListTestResults_FullMethodName: true,
+
 	// The job tracker lets a user change only their own jobs.
 	rdcdv1.JobService_GetJob_FullMethodName:    true,
 	rdcdv1.JobService_ListJobs_FullMethodName:  true,

@@ -21,6 +21,7 @@ import (
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/client"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/limit"
@@ -73,6 +74,8 @@ type Options struct {
 	Jobs *job.Tracker
 	// Health, if set, adds the health service.
 	Health *health.Monitor
+	// Diag, if set, adds the service that tests GPUs.
+	Diag *diag.Runner
 	// Extension may be nil.
 	Extension *Extension
 
@@ -141,7 +144,7 @@ func Listen(opts Options) (*Server, error) {
 		grpc.KeepaliveEnforcementPolicy(pingPolicy),
 	)
 	node := &service{
-		engine: opts.Engine, workloads: opts.Workloads, findings: opts.Findings,
+		engine: opts.Engine, diag: opts.Diag, workloads: opts.Workloads, findings: opts.Findings,
 		version: opts.Version, simulated: opts.Simulated, socket: s.socket, started: time.Now(), log: opts.Log,
 	}
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, node)
@@ -152,6 +155,9 @@ func Listen(opts Options) (*Server, error) {
 	}
 	if opts.Health != nil {
 		rdcdv1.RegisterHealthServiceServer(s.grpc, &healthService{node: node, monitor: opts.Health})
+	}
+	if opts.Diag != nil {
+		rdcdv1.RegisterDiagServiceServer(s.grpc, &diagService{node: node, runner: opts.Diag})
 	}
 	if opts.Extension != nil {
 		opts.Extension.Register(s.grpc)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
@@ -21,6 +22,7 @@ import (
 type service struct {
 	rdcdv1.UnimplementedTelemetryServiceServer
 	engine    *telemetry.Engine
+	diag      *diag.Runner // may be nil
 	workloads func() []workload.Use
 	findings  func() []source.Finding
 	version   string
@@ -97,7 +99,11 @@ func (s *service) Pause(ctx context.Context, request *rdcdv1.PauseRequest) (*rdc
 		return nil, err
 	}
 	s.log.Info("asked to pause", zap.String("by", callerOf(ctx).Name), zap.Duration("for", length))
-	switch err := s.engine.Pause(ctx, length); {
+	err = s.engine.Pause(ctx, length)
+	if err == nil && s.diag != nil {
+		err = s.diag.AwaitIdle(ctx)
+	}
+	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case err != nil:

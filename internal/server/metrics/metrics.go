@@ -17,6 +17,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/source"
@@ -42,6 +43,8 @@ type Options struct {
 	Version string
 	// Health, if set, gives the latest verdicts. It must not block.
 	Health func() *health.Report
+	// Diag, if set, has the results of tests.
+	Diag *diag.Runner
 	// Findings, if set, gives the daemon's own findings. It must not block.
 	Findings func() []source.Finding
 	// Workloads, if set, says who uses the devices. It must not block.
@@ -148,6 +151,9 @@ func (x *Exporter) gather() ([]*dto.MetricFamily, error) {
 	}
 	if x.opts.Health != nil {
 		x.addHealth(p, x.opts.Health())
+	}
+	if x.opts.Diag != nil {
+		x.addDiag(p, x.opts.Diag)
 	}
 	x.addDaemon(p)
 	x.process.add(p)

@@ -82,7 +82,7 @@ func Run(ctx context.Context, rt Runtime, request source.TestRequest) []source.T
 
 // open blames no GPU: whatever goes wrong here may be the runtime's fault.
 func (r *run) open(ctx context.Context) {
-	for g, a := range r.each(ctx, "starting", 0, openTimeout, func(g *gpu) (result, error) { g.open(); return result{}, g.err }) {
+	for g, a := range r.each(ctx, source.StartingTests, 0, openTimeout, func(g *gpu) (result, error) { g.open(); return result{}, g.err }) {
 		if a.err != nil {
 			r.stopped[g] = errors.New(a.err.Error())
 			continue

@@ -84,6 +84,7 @@ func (s *Source) Capabilities() source.Capabilities {
 	calls := source.Handlers{}
 	if len(s.description.Devices) > 0 {
 		source.GetTopology.Handle(calls, topology)
+		source.ListProcesses.Handle(calls, listProcesses)
 	}
 	return source.Capabilities{Source: s, Calls: calls, SendEventsTo: s.SendEventsTo, Run: s.Run}
 }

@@ -11,7 +11,8 @@
  *   xids    how many Xid 31 GPU 0 has had in all
  *   spike   the milliwatts of one sample in each reading of the ring
  *   energy  millijoules
- *   extra   how many more desktop GPUs there are, from bus 7 on; up to 6
+ *   extra   how many more desktop GPUs there are, from bus 7 on; up to 7
+ *   desktop_processes  how many processes each desktop GPU has
  *   no_server  1 leaves GPU 0 out
  *   hang    the bus of a GPU whose temperature is never answered; -1 for every GPU
  *   hang_handle  1 if getting that GPU's handle hangs too
@@ -31,7 +32,7 @@
 #define GIB (1ULL << 30)
 
 struct unit { int server, slot, bus; };
-static struct unit gpus[] = {{1, -1, 0x3b}, {0, -1, 6}, {0, -1, 7}, {0, -1, 8}, {0, -1, 9}, {0, -1, 10}, {0, -1, 11}, {0, -1, 12}};
+static struct unit gpus[] = {{1, -1, 0x3b}, {0, -1, 6}, {0, -1, 7}, {0, -1, 8}, {0, -1, 9}, {0, -1, 10}, {0, -1, 11}, {0, -1, 12}, {0, -1, 13}};
 static struct unit migs[] = {{1, 0}, {1, 1}, {1, 2}, {1, 3}, {1, 4}, {1, 5}, {1, 6}};
 
 static struct unit *unit(nvmlDevice_t d) { return *(struct unit **)&d; }
@@ -269,7 +270,7 @@ nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t d, nvmlSamplingType_t type, unsig
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t d, unsigned *n, nvmlProcessInfo_t *list) {
 	ANY;
 	unsigned room = *n;
-	*n = u->server ? 1 : 70;
+	*n = u->server ? 1 : control("desktop_processes", 70);
 	if (room < *n) return NVML_ERROR_INSUFFICIENT_SIZE;
 	for (unsigned i = 0; i < *n; i++)
 		list[i] = (nvmlProcessInfo_t){.pid = u->server ? 102 + u->slot : 1000 + i, .usedGpuMemory = u->server ? GIB : (unsigned long long)NVML_VALUE_NOT_AVAILABLE};
