@@ -8,9 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
 
+	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
@@ -112,6 +115,9 @@ func TestAlertsNameOnlyMetricsAndRulesThatExist(t *testing.T) {
 	// The demo has eight GPUs, and so lacks one: a fault of the node.
 	d := start(t, "--demo", "--expected-gpus", "9", "--health-thresholds", "silence=1s")
 	d.awaitMetric(1, "rdcd_node_fault", "rule", "missing_gpus", "severity", "fail", "acknowledged", "false")
+	if _, err := rdcdv1.NewDiagServiceClient(d.dial()).RunTests(t.Context(), &rdcdv1.RunTestsRequest{Duration: durationpb.New(time.Hour)}); err != nil {
+		t.Fatal(err)
+	}
 	d.eventually(func() error {
 		s := d.scrape()
 		for _, name := range regexp.MustCompile(`rdcd_\w+`).FindAllString(expressions.String(), -1) {
