@@ -367,16 +367,16 @@ func TestTheLoadFailsOnNewErrors(t *testing.T) {
 }
 
 func TestDiagRunsWithoutADaemon(t *testing.T) {
-	testenv.Slow(t)
-	t.Parallel()
-	n := amdTestNode(t, 2)
-	n.Set(firstBus+1, "wrong", 1)
-	cmd := exec.CommandContext(t.Context(), binary, "diag", "--standalone", "--duration", "1ms")
-	cmd.Env = slices.Concat(cleanEnviron(), n.env, []string{"RDCD_DISABLED_SOURCES=" + systemSources})
-	out, _ := cmd.Output()
-	if first, _, _ := strings.Cut(string(out), "\n"); cmd.ProcessState.ExitCode() != 1 || first != "FAIL: 0000:07:00.0 compute,load" {
-		t.Errorf("%v, with:\n%s", cmd.ProcessState, out)
-	}
+	onBothRuntimes(t, func(t *testing.T, newNode func(*testing.T, int) *testNode) {
+		n := newNode(t, 2)
+		n.Set(firstBus+1, "wrong", 1)
+		cmd := exec.CommandContext(t.Context(), binary, "diag", "--standalone", "--duration", "1ms")
+		cmd.Env = slices.Concat(cleanEnviron(), []string{"RDCD_DISABLED_SOURCES=" + systemSources, "RDCD_HOST_ROOT=" + t.TempDir()}, n.env)
+		out, _ := cmd.Output()
+		if first, _, _ := strings.Cut(string(out), "\n"); cmd.ProcessState.ExitCode() != 1 || first != "FAIL: 0000:07:00.0 compute,load" {
+			t.Errorf("%v, with:\n%s", cmd.ProcessState, out)
+		}
+	})
 }
 
 func TestAMDsClientRunsTheTests(t *testing.T) {

@@ -163,7 +163,7 @@ func (g *gpuDiagReport) text(withTime bool) string {
 		}
 	}
 	if g.Shared {
-		tests.row("  Other processes may have used it, so its speeds are not judged.")
+		tests.row("   Other processes may have used it, so its speeds are not judged.")
 	}
 	if len(figures.rows) == 1 {
 		return tests.String()

@@ -9,7 +9,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
 const (
@@ -51,6 +53,11 @@ func (r *Runner) listProcesses(ctx context.Context, vendor device.Vendor) (proce
 
 // awaitFree returns the GPUs that are in use, or may be, each with the reason.
 func (r *Runner) awaitFree(ctx context.Context, subjects []*subject, force bool) map[*subject]string {
+	if len(subjects) == 0 {
+		return nil
+	}
+	stop := r.keepSourcesRunning(ctx, subjects)
+	defer stop()
 	inUse := r.findInUse(ctx, subjects)
 	if len(inUse) == 0 || force {
 		return inUse
@@ -60,6 +67,23 @@ func (r *Runner) awaitFree(ctx context.Context, subjects []*subject, force bool)
 	case <-ctx.Done():
 	}
 	return r.findInUse(ctx, subjects)
+}
+
+// keepSourcesRunning watches the GPUs until its result is called. A vendor's worker runs
+// only while something is watched, and without a daemon nothing else is.
+func (r *Runner) keepSourcesRunning(ctx context.Context, subjects []*subject) (stop func()) {
+	spec := telemetry.Spec{Fields: []field.ID{field.Power}}
+	for _, s := range subjects {
+		spec.Devices = append(spec.Devices, s.Key)
+	}
+	watch, err := r.opts.Engine.Watch(spec)
+	if err != nil {
+		return func() {} // listing the processes then fails, with the cause
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	_ = watch.Wait(ctx) // likewise
+	return watch.Close
 }
 
 func (r *Runner) findInUse(ctx context.Context, subjects []*subject) map[*subject]string {
