@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,37 +29,6 @@ func jobCommand() *cobra.Command {
 }
 
 func jobService(c *client.Conn) rdcdv1.JobServiceClient { return rdcdv1.NewJobServiceClient(c.GRPC) }
-
-func listJobs(ctx context.Context, c *client.Conn) (jobs []*rdcdv1.Job, _ error) {
-	request := new(rdcdv1.ListJobsRequest)
-	for {
-		reply, err := jobService(c).ListJobs(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		jobs = append(jobs, reply.GetJobs()...)
-		request.PageToken = reply.GetNextPageToken()
-		if request.PageToken == "" {
-			return jobs, nil
-		}
-	}
-}
-
-func jobListCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
-		Use:     "list [PREFIX]",
-		Short:   "List the jobs, or those whose id begins with a prefix",
-		Example: "  rdcd job list\n  rdcd job list pod/ml/ --output csv",
-		Args:    cobra.MaximumNArgs(1),
-	}, allFormats, func(ctx context.Context, in invocation) error {
-		jobs, err := listJobs(ctx, in.Conn)
-		if err != nil {
-			return err
-		}
-		jobs = slices.DeleteFunc(jobs, func(j *rdcdv1.Job) bool { return !strings.HasPrefix(j.GetId(), strings.Join(in.args, "")) })
-		return writeJobs(in.cmd.OutOrStdout(), in.format, jobs, in.Status.GetSimulated())
-	})
-}
 
 func jobGetCommand() *cobra.Command {
 	return clientCommand(&cobra.Command{

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
@@ -28,18 +29,30 @@ var statistics = []struct {
 type jobReport struct {
 	ID string `json:"id"`
 	workloadReport
-	OwnerUID     *uint32            `json:"owner_uid,omitempty"`
-	State        string             `json:"state"`
-	Start        time.Time          `json:"start"`
-	End          time.Time          `json:"end,omitzero"`
-	Seconds      float64            `json:"seconds"`
-	Gaps         uint32             `json:"gaps,omitempty"`
-	GapSeconds   float64            `json:"gap_seconds,omitempty"`
-	EnergyJoules *float64           `json:"energy_joules,omitempty"`
-	IdleSeconds  *float64           `json:"idle_gpu_seconds,omitempty"`
-	Devices      []usageReport      `json:"devices"`
-	Processes    []jobProcessReport `json:"processes,omitempty"`
-	Simulated    bool               `json:"simulated,omitempty"`
+	Scheduler        string             `json:"scheduler,omitempty"`
+	Account          string             `json:"account,omitempty"`
+	Node             string             `json:"node,omitempty"`
+	ArrayID          string             `json:"array_id,omitempty"`
+	Restarts         uint32             `json:"restarts,omitempty"`
+	PodUID           string             `json:"pod_uid,omitempty"`
+	Labels           map[string]string  `json:"labels,omitempty"`
+	Within           string             `json:"within,omitempty"`
+	OwnerUID         *uint32            `json:"owner_uid,omitempty"`
+	State            string             `json:"state"`
+	Start            time.Time          `json:"start"`
+	End              time.Time          `json:"end,omitzero"`
+	Seconds          float64            `json:"seconds"`
+	Gaps             uint32             `json:"gaps,omitempty"`
+	GapSeconds       float64            `json:"gap_seconds,omitempty"`
+	EnergyJoules     *float64           `json:"energy_joules,omitempty"`
+	IdleSeconds      *float64           `json:"idle_gpu_seconds,omitempty"`
+	AttributedJoules *float64           `json:"attributed_energy_joules,omitempty"`
+	HeldSeconds      float64            `json:"held_gpu_seconds"`
+	Findings         []jobFindingReport `json:"findings"`
+	Events           []jobEventReport   `json:"events,omitempty"`
+	Devices          []usageReport      `json:"devices"`
+	Processes        []jobProcessReport `json:"processes,omitempty"`
+	Simulated        bool               `json:"simulated,omitempty"`
 }
 
 type usageReport struct {
@@ -54,6 +67,30 @@ type usageReport struct {
 	Correctable      *uint64                    `json:"correctable_errors,omitempty"`
 	Uncorrectable    *uint64                    `json:"uncorrectable_errors,omitempty"`
 	Statistics       map[string]statisticReport `json:"statistics"`
+
+	AttributedJoules  *float64         `json:"attributed_energy_joules,omitempty"`
+	AttributionMethod string           `json:"attribution_method,omitempty"`
+	HeldSeconds       float64          `json:"held_seconds"`
+	ObservedSeconds   float64          `json:"observed_seconds"`
+	OwnUtilization    *statisticReport `json:"own_utilization_ratio,omitempty"`
+	Timeline          *timelineReport  `json:"timeline,omitempty"`
+}
+
+type jobFindingReport struct {
+	Kind     string `json:"kind"`
+	Evidence string `json:"evidence"`
+	Advice   string `json:"advice"`
+}
+
+type jobEventReport struct {
+	GPU     *uint32   `json:"gpu,omitempty"`
+	PCI     string    `json:"pci"`
+	Kind    string    `json:"kind"`
+	Code    uint64    `json:"code,omitempty"`
+	Count   uint64    `json:"count"`
+	Time    time.Time `json:"time"`
+	Message string    `json:"message,omitempty"`
+	Impact  string    `json:"impact,omitempty"`
 }
 
 type statisticReport struct {
@@ -75,6 +112,8 @@ func newJobReport(j *rdcdv1.Job) jobReport {
 	r := jobReport{
 		ID: j.GetId(), workloadReport: newWorkloadReport(j.GetWorkload()), OwnerUID: j.OwnerUid, State: "running",
 		Start: j.GetStartTime().AsTime(), Seconds: j.GetSeconds(), Gaps: j.GetGaps(), GapSeconds: j.GetGapSeconds(), Simulated: j.GetSimulated(),
+		Scheduler: j.GetScheduler(), Account: j.GetAccount(), Node: j.GetNode(), ArrayID: j.GetArrayId(), Restarts: j.GetRestarts(),
+		PodUID: j.GetPodUid(), Labels: j.GetLabels(), Within: j.GetWithin(), Findings: []jobFindingReport{},
 	}
 	if j.GetEndTime() != nil {
 		r.State = "ended"
@@ -85,7 +124,18 @@ func newJobReport(j *rdcdv1.Job) jobReport {
 	}
 	for _, u := range j.GetDevices() {
 		r.Devices = append(r.Devices, newUsageReport(u))
-		r.EnergyJoules, r.IdleSeconds = addKnown(r.EnergyJoules, u.EnergyJoules), addKnown(r.IdleSeconds, u.IdleSeconds)
+		r.EnergyJoules = addKnown(r.EnergyJoules, u.EnergyJoules)
+		r.IdleSeconds = addKnown(r.IdleSeconds, u.IdleSeconds)
+		r.AttributedJoules = addKnown(r.AttributedJoules, u.AttributedEnergyJoules)
+		r.HeldSeconds += u.GetHeldSeconds()
+	}
+	for _, f := range j.GetFindings() {
+		r.Findings = append(r.Findings, jobFindingReport{f.GetKind(), f.GetEvidence(), f.GetAdvice()})
+	}
+	for _, e := range j.GetEvents() {
+		r.Events = append(r.Events, jobEventReport{
+			indexOf(e.GetDevice()), e.GetDevice().GetPci(), e.GetKind(), e.GetCode(), e.GetCount(), e.GetTime().AsTime(), e.GetMessage(), e.GetImpact(),
+		})
 	}
 	for _, p := range j.GetProcesses() {
 		r.Processes = append(r.Processes, jobProcessReport{p.GetPid(), p.GetName(), p.GetFirstSeen().AsTime(), p.GetLastSeen().AsTime()})
@@ -110,16 +160,28 @@ func newUsageReport(u *rdcdv1.JobUsage) usageReport {
 		EnergyJoules: u.EnergyJoules, EnergyMethod: "none", UnmeteredSeconds: u.GetUnmeteredSeconds(),
 		IdleSeconds: u.IdleSeconds, ThrottledSeconds: u.ThrottledSeconds,
 		Correctable: u.CorrectableErrors, Uncorrectable: u.UncorrectableErrors, Statistics: map[string]statisticReport{},
+		AttributedJoules: u.AttributedEnergyJoules, HeldSeconds: u.GetHeldSeconds(), ObservedSeconds: u.GetObservedSeconds(),
+		Timeline: newTimelineReport(u.GetTimeline()),
+	}
+	if u.AttributedEnergyJoules != nil {
+		r.AttributionMethod = enumWord(u.GetAttributionMethod(), "ATTRIBUTION_METHOD_")
+	}
+	if own := u.GetOwnUtilizationRatio(); own != nil {
+		r.OwnUtilization = new(newStatisticReport(own))
 	}
 	if u.EnergyJoules != nil {
 		r.EnergyMethod = enumWord(u.GetEnergyMethod(), "ENERGY_METHOD_")
 	}
 	for _, statistic := range statistics {
 		if s := statistic.of(u); s != nil {
-			r.Statistics[statistic.name] = statisticReport{s.GetSamples(), s.GetMean(), s.GetMin(), s.GetMax(), s.GetDeviation()}
+			r.Statistics[statistic.name] = newStatisticReport(s)
 		}
 	}
 	return r
+}
+
+func newStatisticReport(s *rdcdv1.Statistic) statisticReport {
+	return statisticReport{s.GetSamples(), s.GetMean(), s.GetMin(), s.GetMax(), s.GetDeviation()}
 }
 
 func writeJob(w io.Writer, f format, j *rdcdv1.Job) error {
@@ -157,6 +219,8 @@ func writeJobCSV(w io.Writer, jobs []jobReport) error {
 	for _, s := range statistics {
 		header = append(header, s.name+"_mean", s.name+"_min", s.name+"_max", s.name+"_deviation")
 	}
+	header = append(header, "attributed_energy_joules", "attribution_method", "held_seconds", "within",
+		"job_partition", "account", "node", "array_id", "restarts", "pod_uid", "findings")
 	rows := [][]string{header}
 	for i := range jobs {
 		for _, u := range jobs[i].Devices {
@@ -184,7 +248,12 @@ func csvRow(j *jobReport, u usageReport) []string {
 			row = append(row, "", "", "", "")
 		}
 	}
-	return row
+	var kinds []string
+	for _, f := range j.Findings {
+		kinds = append(kinds, f.Kind)
+	}
+	return append(row, formatNumber(u.AttributedJoules), u.AttributionMethod, formatNumber(&u.HeldSeconds), csvText(j.Within),
+		csvText(j.JobPartition), csvText(j.Account), csvText(j.Node), csvText(j.ArrayID), formatNumber(&j.Restarts), csvText(j.PodUID), csvText(strings.Join(kinds, " ")))
 }
 
 func formatNumber[T uint32 | uint64 | float64](n *T) string {

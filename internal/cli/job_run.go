@@ -131,8 +131,18 @@ func (r *jobRun) begin(ctx context.Context) (*client.Conn, error) {
 	conn.PreferSocket(ctx)
 	warnIfUnsaved(os.Stderr, conn.Status)
 	r.id = cmp.Or(r.id, "run-"+strings.ToLower(rand.Text()[:10]))
-	_, err = jobService(conn).StartJob(ctx, &rdcdv1.StartJobRequest{Id: r.id, Devices: r.gpus, Lease: durationpb.New(runLease)})
+	_, err = jobService(conn).StartJob(ctx, &rdcdv1.StartJobRequest{
+		Id: r.id, Devices: r.gpus, Lease: durationpb.New(runLease), OwnProcesses: true, Within: enclosingJob(),
+	})
 	return conn, err
+}
+
+// enclosingJob returns the id of the Slurm job that this process runs in, if any.
+func enclosingJob() string {
+	if id := os.Getenv("SLURM_JOB_ID"); id != "" {
+		return "slurm/" + id
+	}
+	return ""
 }
 
 // end waits for a daemon that is restarting, up to the timeout.

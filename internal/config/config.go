@@ -70,6 +70,9 @@ type Config struct {
 
 	// StateDir is empty to keep state in memory.
 	StateDir string
+	// JobRetention and JobStorage, in bytes, bound the ended jobs that are kept there.
+	JobRetention time.Duration
+	JobStorage   int64
 
 	LogLevel  zapcore.Level
 	LogFormat LogFormat

@@ -60,7 +60,7 @@ func TestDefaultsNeedNoInput(t *testing.T) {
 	want := Config{
 		HostRoot: "/", ProfilerRateUnit: RateAuto, WorkerMemory: 1 << 30, PauseFile: "/run/rdcd/pause", KubeCredentials: "/var/run/secrets/kubernetes.io/serviceaccount",
 		ROCmLibraries: []string{"hip", "hsa", "roctx", "rccl", "rocdecode", "rocjpeg"}, ROCmOpenMode: "local,lazy",
-		Fields: fields, Interval: time.Second, Window: time.Minute, HistoryMemory: 64 << 20, NameProfiles: []string{"rdcd"},
+		Fields: fields, Interval: time.Second, Window: time.Minute, HistoryMemory: 64 << 20, JobRetention: 90 * 24 * time.Hour, JobStorage: 1 << 30, NameProfiles: []string{"rdcd"},
 		MetricsAddress: ":5000", GRPCAddress: "127.0.0.1:50051", LogFormat: LogConsole,
 	}
 	hideSystemState(t)

@@ -64,6 +64,10 @@ func settings(c *Config) []setting {
 			"memory for past samples, over all watches"},
 		{"state-dir", "", path(&c.StateDir, "dir"),
 			"where groups and jobs are saved; by default $STATE_DIRECTORY, else /var/lib/rdcd if it is writable, else nowhere"},
+		{"job-retention", "90d", age(&c.JobRetention, time.Hour),
+			"how long an ended job's report is kept"},
+		{"job-storage", "1GiB", size(&c.JobStorage, 16*mebibyte),
+			"disk space for ended jobs' reports; past it the oldest go"},
 
 		{"name-profiles", "rdcd", list(&c.NameProfiles, parseNames),
 			"whose metric names to serve: any of rdcd, amd, amd-prefixed, rdc and dcgm"},

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/prometheus/common/model"
 )
 
 // input is a setting's value as it was written.
@@ -122,6 +123,20 @@ func duration(member *time.Duration, lowest, highest time.Duration) binding {
 			return 0, fmt.Errorf("%q is out of range; use %v to %v", s, lowest, highest)
 		}
 		return d, nil
+	})
+}
+
+// age is a duration that may be in days, weeks or years.
+func age(member *time.Duration, lowest time.Duration) binding {
+	return scalar(member, "duration", func(s string) (time.Duration, error) {
+		d, err := model.ParseDuration(strings.Join(strings.Fields(s), ""))
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf("%q is not a whole number with a unit, such as 36h, 90d or 1y", s)
+		case time.Duration(d) < lowest:
+			return 0, fmt.Errorf("%q is too short; use %v or more", s, model.Duration(lowest))
+		}
+		return time.Duration(d), nil
 	})
 }
 

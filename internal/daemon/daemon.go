@@ -112,7 +112,10 @@ func (d *daemon) assemble() (err error) {
 	d.engine = d.node.engine(d.cfg, d.log)
 	d.diag = d.node.diagRunner(d.cfg, d.engine, d.store, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
-	d.jobs = job.New(d.engine, d.store, d.node.uses, d.log)
+	d.jobs = job.New(job.Options{
+		Engine: d.engine, Store: d.store, Log: d.log, Uses: d.node.uses, UnderTest: d.diag.UnderTest,
+		Retention: d.cfg.JobRetention, StorageBytes: d.cfg.JobStorage, Exported: d.cfg.Fields, Interval: d.cfg.Interval,
+	})
 	d.control = d.controller()
 	d.policies = policy.New(d.engine, d.groups, d.store, d.log)
 	healthOptions := health.Options{
@@ -143,7 +146,7 @@ func (d *daemon) metricsOptions(cfg config.Config) metrics.Options {
 	return metrics.Options{
 		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
 		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
-		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Health: d.health.Report, Diag: d.diag, Findings: d.findings,
+		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Jobs: d.jobs.Scrape, Health: d.health.Report, Diag: d.diag, Findings: d.findings,
 		Demo: d.cfg.Demo, Version: d.version,
 	}
 }

@@ -10,116 +10,231 @@ import (
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
-// The ids of automatic jobs begin with these.
 const (
-	podPrefix   = "pod/"
-	slurmPrefix = "slurm/"
+	podPrefix = "pod/"
+	// idLifetime is how long after its last process a batch job's id still means that job.
+	idLifetime = 7 * 24 * time.Hour
 )
 
-// How long a vanished workload is waited for. A Slurm job that is known only by
-// its processes vanishes between its steps, while it still holds its GPUs.
-const (
-	podGracePeriod   = 20 * time.Second
-	slurmGracePeriod = 10 * time.Minute
-)
+// automaticPrefixes are what the ids of automatic jobs begin with.
+var automaticPrefixes = func() []string {
+	prefixes := []string{podPrefix}
+	for _, scheduler := range workload.Schedulers {
+		prefixes = append(prefixes, batchID(scheduler, ""))
+	}
+	return prefixes
+}()
 
-func automaticID(w workload.Workload) string {
+func batchID(scheduler workload.Scheduler, id string) string {
+	return string(cmp.Or(scheduler, workload.Slurm)) + "/" + id
+}
+
+func automaticID(use *workload.Use) string {
 	switch {
-	case w.Pod != "":
-		return podPrefix + w.Namespace + "/" + w.Pod
-	case w.JobID != "":
-		return slurmPrefix + w.JobID
+	case use.Pod != "":
+		return podPrefix + use.Namespace + "/" + use.Pod
+	case use.JobID != "":
+		return batchID(use.Details.Scheduler, use.JobID)
 	default:
 		return ""
 	}
 }
 
-// automaticJobs groups uses by the job that they belong to.
-func automaticJobs(uses []workload.Use) map[string][]workload.Use {
-	jobs := map[string][]workload.Use{}
-	for _, use := range uses {
-		if id := automaticID(use.Workload); id != "" {
-			jobs[id] = append(jobs[id], use)
-		}
+// alias is an array task's other id. Only its latest attempt has one.
+func (j *Job) alias() string {
+	if j.Details.ArrayID == "" || j.ID != batchID(j.Details.Scheduler, j.Workload.JobID) {
+		return ""
 	}
-	return jobs
+	return batchID(j.Details.Scheduler, j.Details.ArrayID)
 }
 
-// follow keeps an automatic job in step with its workload, and reports whether
-// that has vanished or returned.
-func (e *entry) follow(uses []workload.Use, slots []device.Slot, now time.Time) (changed bool) {
-	gone := len(uses) == 0
-	wasGone := e.vanished != nil
+// earlierID is the id of a job once a later one has taken its own.
+func (j *Job) earlierID() string { return datedID(j.ID, cmp.Or(j.Allocated, j.Start)) }
+
+func datedID(id string, start time.Time) string { return fmt.Sprintf("%s@%d", id, start.Unix()) }
+
+// moveAside keeps a job under its earlier id.
+func (t *Tracker) moveAside(e *entry) {
+	delete(t.entries, e.job.ID)
+	e.job.ID = e.job.earlierID()
+	e.unsaved = true
+	t.entries[e.job.ID] = e
+}
+
+// isOf reports whether a use with the job's id is the job's. It is not if it is of
+// a later attempt, or of another pod of the same name.
+func (j *Job) isOf(use *workload.Use) bool {
 	switch {
-	case gone && !wasGone:
-		e.vanish(now)
-	case !gone:
-		e.vanished = nil
+	case use.Pod != "" && use.Details.PodUID != "" && j.Details.PodUID != "":
+		return use.Details.PodUID == j.Details.PodUID
+	case use.Pod != "":
+		return j.Running()
+	case use.Start.IsZero():
+		return j.Running() || time.Since(j.End) < idLifetime
+	case !j.Allocated.IsZero():
+		return use.Start.Equal(j.Allocated)
+	default:
+		return j.Sampled.After(use.Start) && j.Start.After(use.Start.Add(-maxStep))
 	}
-	for _, use := range uses {
-		w := &e.job.Workload
-		w.Namespace = use.Namespace
-		w.Pod = use.Pod
-		w.JobID = use.JobID
-		w.User = cmp.Or(w.User, use.User)
-		w.JobPartition = cmp.Or(w.JobPartition, use.JobPartition)
+}
+
+// describe adds what a use says of the job.
+func (j *Job) describe(use *workload.Use) {
+	w := &j.Workload
+	w.Namespace = use.Namespace
+	w.Pod = use.Pod
+	w.JobID = use.JobID
+	w.User = cmp.Or(w.User, use.User)
+	w.JobPartition = cmp.Or(w.JobPartition, use.JobPartition)
+	d := &j.Details
+	d.Scheduler = cmp.Or(d.Scheduler, use.Details.Scheduler)
+	d.Account = cmp.Or(d.Account, use.Details.Account)
+	d.Node = cmp.Or(d.Node, use.Details.Node)
+	d.ArrayID = cmp.Or(d.ArrayID, use.Details.ArrayID)
+	d.Restarts = max(d.Restarts, use.Details.Restarts)
+	d.PodUID = cmp.Or(d.PodUID, use.Details.PodUID)
+	if len(use.Details.Labels) > 0 {
+		d.Labels = use.Details.Labels
+	}
+	j.Allocated = cmp.Or(j.Allocated, use.Start)
+}
+
+// follow keeps an automatic job's devices in step with its workload's.
+func (t *Tracker) follow(e *entry, uses []workload.Use) {
+	var held []device.Key
+	for i := range uses {
+		e.job.describe(&uses[i])
+		key := uses[i].Device
+		if whole := device.GPU(key.PCI); e.job.covers(whole) {
+			key = whole
+		}
+		at := slices.IndexFunc(e.holds, func(h hold) bool { return h.key == key })
 		switch {
-		case e.job.covers(use.Device):
-		case len(e.job.Devices) < MaxDevices:
-			e.job.addDevice(use.Device, slots)
-		default:
+		case at < 0 && len(e.holds) >= MaxDevices:
 			e.omitted.devices = true
+		case at < 0 || e.job.Devices[at].Released:
+			t.take(e, key)
 		}
+		held = append(held, key)
 	}
-	return gone != wasGone
-}
-
-// vanish freezes the job's report, and starts the wait for its workload to return.
-func (e *entry) vanish(now time.Time) {
-	ended := e.job.clone()
-	ended.End = ended.Sampled
-	e.vanished = &ended
-	e.expires = now.Add(podGracePeriod)
-	if ended.Workload.Pod == "" {
-		e.expires = now.Add(slurmGracePeriod)
+	e.wait(t.last, func(key device.Key) bool { return slices.Contains(held, key) })
+	for i := range e.holds {
+		if h := &e.holds[i]; h.kept != nil && !t.last.Before(h.expires) {
+			t.release(e, i)
+		}
 	}
 }
 
-// beginAutomatic starts a job for each workload that has none, and returns the
-// entries that it changed. They are in memory even if the disk then refuses them.
-func (t *Tracker) beginAutomatic(seen map[string][]workload.Use, now time.Time) (changed []*entry) {
-	running := t.count(func(j *Job) bool { return j.Automatic && j.Running() })
-	slots := t.engine.Devices()
-	for id, uses := range seen {
-		old := t.entries[id]
-		if old != nil && old.job.Running() {
+// followAutomatic follows each running automatic job, and notes the uses that are of none.
+func (t *Tracker) followAutomatic(byJob map[string][]workload.Use) {
+	for id, e := range t.entries {
+		if !e.job.Running() || !e.job.Automatic {
 			continue
 		}
-		if running >= MaxAutomatic {
-			t.engine.Limits().Reached(automaticLimit, "%d automatic jobs are running, so %q has no report", running, id)
-			continue
+		if uses := byJob[id]; len(uses) > 0 && e.job.isOf(&uses[0]) {
+			t.follow(e, uses)
+			delete(byJob, id)
+		} else {
+			t.follow(e, nil)
 		}
-		e := &entry{job: Job{ID: id, Automatic: true, Start: now, Sampled: now, Boot: currentBoot()}, sampler: sampler{last: now}}
-		if old != nil && old.job.Workload.Pod == "" {
-			// Slurm does not give an id twice, so this is the same job again.
-			e.job = old.job
-			e.job.End = time.Time{}
-			e.job.markGap(now)
-		} else if old != nil {
-			// Kubernetes does give a name twice, and the earlier pod keeps its report.
-			old.job.ID = fmt.Sprintf("%s@%d", id, old.job.Start.Unix())
-			old.unsaved = true
-			t.entries[old.job.ID] = old
-			changed = append(changed, old)
-		}
-		e.follow(uses, slots, now)
-		slices.SortFunc(e.job.Devices, func(a, b Usage) int { return a.Key().Compare(b.Key()) })
-		t.syncWatch(e, slots)
-		t.entries[id] = e
-		changed = append(changed, e)
-		running++
 	}
-	return changed
+	t.unrecorded = byJob
+}
+
+func (t *Tracker) followUsers(byUser map[string][]workload.Use) {
+	for name := range byUser {
+		if t.users[name] == nil && len(t.users) < MaxAutomatic {
+			t.users[name] = newEntry(Job{Automatic: true}, t.last)
+		}
+	}
+	for name, e := range t.users {
+		t.follow(e, byUser[name])
+		if e.isOver(t.last) {
+			delete(t.users, name)
+		}
+	}
+}
+
+// beginAutomatic starts a job for each workload that has none. The job is in memory
+// even if the disk then refuses it. The caller holds writing.
+func (t *Tracker) beginAutomatic() {
+	t.mu.Lock()
+	unrecorded := t.unrecorded
+	t.unrecorded = nil
+	t.mu.Unlock()
+	for id, uses := range unrecorded {
+		old := t.lookUp(id)
+		t.mu.Lock()
+		t.beginOne(id, uses, old)
+		t.mu.Unlock()
+	}
+}
+
+func (t *Tracker) beginOne(id string, uses []workload.Use, old *entry) {
+	same := old != nil && old.job.isOf(&uses[0])
+	if same && (old.job.Running() || old.job.Final) {
+		return
+	}
+	running := 0
+	for _, e := range t.entries {
+		if e.job.Automatic && e.job.Running() && e.vanished == nil {
+			running++
+		}
+	}
+	if running >= MaxAutomatic {
+		t.engine.Limits().Reached(automaticLimit, "%d automatic jobs are running, so %q has no report", running, id)
+		return
+	}
+	e := newEntry(Job{ID: id, Automatic: true}, t.last)
+	if same {
+		e = old
+		e.resume(t.last)
+	} else if old != nil {
+		t.retire(old)
+	}
+	t.follow(e, uses)
+	if !same {
+		e.backdate(uses[0].Start)
+	}
+	e.unsaved = true
+	t.entries[id] = e
+}
+
+// retire ends a job if it still runs, and makes room for the next of its id.
+func (t *Tracker) retire(e *entry) {
+	if e.job.Running() {
+		t.finish(e)
+	}
+	t.moveAside(e)
+}
+
+// resume lets an ended job run again, with no device yet.
+func (e *entry) resume(now time.Time) {
+	e.job.End = time.Time{}
+	e.job.Sampled = now
+	e.last = now
+	e.eventsFrom = now
+	for i := range e.job.Devices {
+		e.job.Devices[i].Released = true
+	}
+}
+
+// backdate moves a new job's start back to its allocation's, if that is known.
+func (e *entry) backdate(start time.Time) {
+	j := &e.job
+	if start.IsZero() || !start.Before(j.Start) {
+		return
+	}
+	missed := j.Start.Sub(start)
+	j.Start = start
+	if missed > maxStep {
+		j.Gaps++
+		j.GapSeconds += missed.Seconds()
+	}
+	for i := range j.Devices {
+		j.Devices[i].HeldSeconds += missed.Seconds()
+		j.Devices[i].Energy.Unmetered += missed.Seconds()
+	}
 }
 
 func (t *Tracker) count(matches func(*Job) bool) (n int) {

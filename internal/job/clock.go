@@ -59,15 +59,22 @@ func (j *Job) shift(step time.Duration) {
 	}
 }
 
-// markGap records the time since the last sample as a gap. Only the energy
-// counter can still cover it.
-func (j *Job) markGap(now time.Time) {
-	j.followClock()
-	seconds := max(0, now.Sub(j.Sampled).Seconds())
+// markGap records the time from the last sample until a later time as a gap.
+// Only the energy counter can still cover it.
+func (j *Job) markGap(until time.Time) {
 	j.Gaps++
-	j.GapSeconds += seconds
-	j.Sampled = now
-	for u := range j.measured {
-		u.Energy.pass(seconds, 0, false)
+	j.GapSeconds += max(0, until.Sub(j.Sampled).Seconds())
+	j.skipTo(until)
+}
+
+// skipTo adds time in which the job held its devices and nothing was read.
+func (j *Job) skipTo(until time.Time) {
+	seconds := max(0, until.Sub(j.Sampled).Seconds())
+	j.Sampled = until
+	for i := range j.Devices {
+		if u := &j.Devices[i]; !u.Released {
+			u.HeldSeconds += seconds
+			u.Energy.pass(seconds, 0, false)
+		}
 	}
 }

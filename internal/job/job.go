@@ -1,6 +1,7 @@
 // Package job accounts for what jobs consume: those that a caller starts and
-// stops, and the pods and Slurm jobs that attribution sees. A job takes the same
-// memory however long it runs, and survives a restart.
+// stops, and the pods and batch jobs that attribution sees. It splits each GPU's
+// energy among them, and says why one was slow. A job takes the same memory
+// however long it runs, and survives a restart.
 package job
 
 import (
@@ -16,9 +17,19 @@ import (
 // state's format.
 type Job struct {
 	ID string `json:"id"`
-	// Automatic is set for a pod or Slurm job, which Workload then names.
-	Automatic bool     `json:"automatic,omitempty"`
-	Workload  Workload `json:"workload,omitzero"`
+	// Automatic is set for a pod or batch job, which Workload then names.
+	Automatic bool             `json:"automatic,omitempty"`
+	Workload  Workload         `json:"workload,omitzero"`
+	Details   workload.Details `json:"details,omitzero"`
+	// Allocated is the start of a batch job's allocation, as the scheduler wrote it.
+	// It tells one attempt from the next.
+	Allocated time.Time `json:"allocated,omitzero"`
+	// Final is set once the scheduler has said when the job ended.
+	Final bool `json:"final,omitempty"`
+	// Root, if not zero, is the process whose descendants do a started job's work.
+	Root int `json:"root,omitempty"`
+	// Within names the automatic job that those processes also belong to.
+	Within string `json:"within,omitempty"`
 	// Owner is the user id of whoever started it, unless an operator did.
 	Owner *uint32 `json:"owner,omitempty"`
 	// Lease, if not zero, is how long it runs on without being renewed.
@@ -39,6 +50,7 @@ type Job struct {
 
 	Devices   []Usage   `json:"devices"`
 	Processes []Process `json:"processes,omitempty"`
+	Events    []Event   `json:"events,omitempty"`
 }
 
 // Workload is workload.Workload, with the names that it is stored under.
@@ -68,6 +80,7 @@ func (j *Job) clone() Job {
 	c := *j
 	c.Devices = slices.Clone(j.Devices)
 	c.Processes = slices.Clone(j.Processes)
+	c.Events = slices.Clone(j.Events)
 	return c
 }
 
@@ -95,6 +108,17 @@ type Usage struct {
 	UncorrectableErrors Rise `json:"ecc_uncorrectable,omitzero"`
 	Throttled           Span `json:"throttled,omitzero"`
 	Idle                Span `json:"idle,omitzero"`
+
+	// HeldSeconds is how long the job had the device, gaps included. Released is set
+	// while it does not, and the figures stand still.
+	HeldSeconds float64 `json:"held_seconds,omitempty"`
+	Released    bool    `json:"released,omitempty"`
+
+	Attributed Attribution `json:"attributed,omitzero"`
+	// OwnUtilization is that of the job's own processes.
+	OwnUtilization Stat     `json:"own_utilization_ratio,omitzero"`
+	Activity       Activity `json:"activity,omitzero"`
+	Timeline       Timeline `json:"timeline,omitzero"`
 }
 
 // Key returns the device's identity.
@@ -142,16 +166,20 @@ type Rise struct {
 }
 
 func (r *Rise) add(n int64, source string) {
-	switch {
-	case !r.Known:
-	case r.Source != "" && r.Source != source: // two sources' counters cannot be compared
-	case n >= r.Last:
+	// Two sources' counters cannot be compared. A total of several blocks falls when one
+	// of them is reset, and what is left of it is no news.
+	if r.Known && (r.Source == "" || r.Source == source) && n > r.Last {
 		r.Total += n - r.Last
-	default:
-		r.Total += n // it began again from zero
 	}
 	r.Known = true
 	r.Last, r.Source = n, source
+}
+
+// pause makes the next reading a new starting point.
+func (r *Rise) pause() {
+	if r.Known {
+		r.Last = math.MaxInt64
+	}
 }
 
 // Span is the time for which something held, out of the time for which that was known.

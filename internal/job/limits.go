@@ -21,6 +21,10 @@ var (
 	runningLimit   = limit.Limit{Name: "running_jobs", Fix: "stop the forgotten ones in `rdcd job list`"}
 	automaticLimit = limit.Limit{Name: "automatic_jobs", Fix: "let fewer workloads share the node's GPUs"}
 	devicesLimit   = limit.Limit{Name: "job_devices", Fix: "give a job whole GPUs rather than all their partitions"}
+	eventsLimit    = limit.Limit{Name: "job_events", Fix: "see the rest in `rdcd events`"}
+	seriesLimit    = limit.Limit{Name: "workload_counters", Fix: "take the figures of so many short jobs from `rdcd job list`"}
+	storageLimit   = limit.Limit{Name: "job_storage", Fix: "raise --job-storage, or shorten --job-retention"}
+	endedLimit     = limit.Limit{Name: "ended_jobs", Fix: "give the daemon a --state-dir with free space"}
 	processesLimit = limit.Limit{Name: "job_processes", Fix: "nothing, unless the list matters: the job's figures do not depend on it"}
 )
 
@@ -47,7 +51,7 @@ func (t *Tracker) checkRoom(who Caller) error {
 }
 
 // omissions are the things that a job had no room to record.
-type omissions struct{ devices, processes bool }
+type omissions struct{ devices, processes, events bool }
 
 // reportOmissions reports each kind once for a job.
 func (t *Tracker) reportOmissions(e *entry) {
@@ -56,6 +60,9 @@ func (t *Tracker) reportOmissions(e *entry) {
 	}
 	if e.omitted.processes && !e.reported.processes {
 		t.engine.Limits().Reached(processesLimit, "the report of job %q lists only its first %d processes", e.job.ID, maxProcesses)
+	}
+	if e.omitted.events && !e.reported.events {
+		t.engine.Limits().Reached(eventsLimit, "the report of job %q lists only %d kinds of event", e.job.ID, maxEvents)
 	}
 	e.reported = e.omitted
 }

@@ -112,6 +112,17 @@ func (m *Meter) moveAnchor(later CounterReading) {
 	m.Anchor = later
 }
 
+// pause forgets the counter, so that what it gains until the next reading is not billed.
+func (m *Meter) pause() {
+	m.moveAnchor(CounterReading{})
+	m.Suspect = CounterReading{}
+}
+
+// inGap reports whether the counter's next reading covers time that was not sampled.
+func (m *Meter) inGap() bool {
+	return m.Anchor.Known && m.Anchor.Seconds-m.Anchor.Power.Seconds > maxStep.Seconds()
+}
+
 // Joules returns the device's energy so far, and how it was measured.
 func (m Meter) Joules() (float64, Method) {
 	joules := m.Counted.Joules + m.Summed.Joules + m.Anchor.Power.Joules

@@ -17,7 +17,8 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// Limits on jobs. Past those on ended jobs the oldest are removed.
+// Limits on jobs. Those on ended jobs hold for the ones in memory, and so matter
+// only without an archive. Past them the oldest are removed.
 const (
 	MaxIDBytes      = 63
 	MaxDevices      = 128
@@ -51,155 +52,223 @@ type Request struct {
 	Devices []device.Key
 	// Lease, if not zero, ends the job unless Renew is called that often.
 	Lease time.Duration
+	// Root, if not zero, is the process whose descendants do the job's work.
+	Root int
 }
 
 // Start starts a job, in place of an ended one of the same id. After an error
 // nothing has changed.
 func (t *Tracker) Start(ctx context.Context, who Caller, r Request) (Job, error) {
-	e, err := t.prepare(who, r)
+	keys, err := t.prepare(r)
 	if err == nil {
-		err = t.admit(who, r.ID)
+		_, err = t.admit(who, r.ID)
 	}
 	if err != nil {
 		return Job{}, err
 	}
-	t.syncWatch(e, t.engine.Devices())
-	if e.watch == nil {
-		return Job{}, fmt.Errorf("%w: the job's devices cannot be watched; end some watches", telemetry.ErrLimit)
+	watch, err := t.watchNow(ctx, keys)
+	if err != nil {
+		return Job{}, err
 	}
-	refreshCounters(ctx, e.watch)
-	now := time.Now()
-	e.job.Start = now
-	e.last = now
-	e.expires = now.Add(r.Lease)
-	e.take(&e.job, now, t.uses())
-	started := e.report()
+	defer watch.Close()
 
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	if err = cmp.Or(ctx.Err(), t.admit(who, r.ID)); err == nil {
-		err = t.commit(map[string]Job{r.ID: started}, nil, func() { t.entries[r.ID] = e })
+	displaced, err := t.admit(who, r.ID)
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return Job{}, err
 	}
+	t.sample(watch)
+	t.mu.Lock()
+	e := newEntry(Job{ID: r.ID, Owner: who.User, Lease: r.Lease, Root: r.Root}, t.last)
+	for _, key := range keys {
+		t.take(e, key)
+	}
+	started := e.report()
+	put := map[string]Job{r.ID: started}
+	if displaced != nil {
+		moved := displaced.report()
+		moved.ID = moved.earlierID()
+		put[moved.ID] = moved
+	}
+	t.mu.Unlock()
+	err = t.commit(put, nil, func() {
+		if displaced != nil {
+			t.moveAside(displaced)
+		}
+		t.entries[r.ID] = e
+	})
 	if err != nil {
-		e.release()
 		return Job{}, err
 	}
 	return started, nil
 }
 
-func (t *Tracker) prepare(who Caller, r Request) (*entry, error) {
+// prepare checks a request, and returns the job's devices.
+func (t *Tracker) prepare(r Request) (keys []device.Key, _ error) {
 	switch {
 	case r.ID == "" || len(r.ID) > MaxIDBytes || !utf8.ValidString(r.ID) || strings.ContainsFunc(r.ID, unicode.IsControl):
 		return nil, fmt.Errorf("%w: a job id is 1 to %d bytes of text without control characters", telemetry.ErrInvalid, MaxIDBytes)
-	case strings.HasPrefix(r.ID, podPrefix) || strings.HasPrefix(r.ID, slurmPrefix):
-		return nil, fmt.Errorf("%w: ids that begin with %s or %s are those of automatic jobs; choose another", telemetry.ErrInvalid, podPrefix, slurmPrefix)
+	case slices.ContainsFunc(automaticPrefixes, func(prefix string) bool { return strings.HasPrefix(r.ID, prefix) }):
+		return nil, fmt.Errorf("%w: ids that begin with %s are those of automatic jobs; choose another", telemetry.ErrInvalid, strings.Join(automaticPrefixes, ", "))
 	case r.Lease != 0 && (r.Lease < interval || r.Lease > telemetry.MaxLease):
 		return nil, fmt.Errorf("%w: the lease is %v; it must be from %v to %v", telemetry.ErrInvalid, r.Lease, interval, telemetry.MaxLease)
 	case len(r.Devices) == 0:
 		return nil, fmt.Errorf("%w: there is no GPU for the job; `rdcd devices` lists them", telemetry.ErrNotFound)
 	}
-	e := &entry{job: Job{ID: r.ID, Owner: who.User, Lease: r.Lease}}
 	slots := t.engine.Devices()
 	for _, key := range r.Devices {
 		if !slices.ContainsFunc(slots, func(s device.Slot) bool { return s.Key == key }) {
 			return nil, fmt.Errorf("%w: no device %s; `rdcd devices` lists them", telemetry.ErrNotFound, key)
 		}
-		if !e.job.covers(key) && (!key.IsPartition() || !slices.Contains(r.Devices, device.GPU(key.PCI))) {
-			e.job.addDevice(key, slots)
+		if !slices.Contains(keys, key) && (!key.IsPartition() || !slices.Contains(r.Devices, device.GPU(key.PCI))) {
+			keys = append(keys, key)
 		}
-		if len(e.job.Devices) > MaxDevices {
+		if len(keys) > MaxDevices {
 			t.engine.Limits().Reached(devicesLimit, "a job with more than %d devices was refused", MaxDevices)
 			return nil, fmt.Errorf("%w: a job has %d devices at most", telemetry.ErrLimit, MaxDevices)
 		}
 	}
-	return e, nil
+	return keys, nil
 }
 
-func (t *Tracker) admit(who Caller, id string) error {
+// admit checks that a caller may start a job. A user cannot keep an id from an
+// operator, whose job displaces theirs.
+func (t *Tracker) admit(who Caller, id string) (displaced *entry, _ error) {
+	old := t.lookUp(id)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch old := t.entries[id]; {
-	case old != nil && old.job.Running():
-		return fmt.Errorf("%w: %q; stop it or choose another id", ErrRunning, id)
-	case old != nil && !who.owns(&old.job):
-		return fmt.Errorf("%w: %q is someone else's job; choose another id", ErrNotYours, id)
+	switch {
+	case old == nil:
+	case who.User == nil && old.job.Owner != nil:
+		displaced = old
+	case old.job.Running():
+		return nil, fmt.Errorf("%w: %q; stop it or choose another id", ErrRunning, id)
+	case !who.owns(&old.job):
+		return nil, fmt.Errorf("%w: %q is someone else's job; choose another id", ErrNotYours, id)
 	}
-	return t.checkRoom(who)
+	return displaced, t.checkRoom(who)
 }
 
-// refreshCounters has a job's counters read now, so that its figures begin and end where it does.
-func refreshCounters(ctx context.Context, watch *telemetry.Watch) {
-	if watch == nil {
-		return
+// watchNow has some devices' counters read now, so that a job's figures begin
+// and end where it does. The caller closes the watch.
+func (t *Tracker) watchNow(ctx context.Context, keys []device.Key) (*telemetry.Watch, error) {
+	watch, err := t.engine.Watch(jobSpec(withGPUs(keys, t.engine.Devices())))
+	if err != nil {
+		return nil, fmt.Errorf("watching the job's devices: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	_ = watch.Refresh(ctx, 0, append([]field.ID{field.Power, field.Utilization}, counters...)...) // the latest samples will do
+	return watch, nil
 }
 
-// find returns a job that the caller may change. The caller holds a lock.
-func (t *Tracker) find(who Caller, id string) (*entry, error) {
-	e := t.entries[id]
-	switch {
-	case e == nil:
-		return nil, fmt.Errorf("%w: no job %.300q; `rdcd job list` lists them", telemetry.ErrNotFound, id)
-	case !who.owns(&e.job):
-		return nil, fmt.Errorf("%w: %q is not your job", ErrNotYours, id)
-	}
-	return e, nil
+func notFound(id string) error {
+	return fmt.Errorf("%w: no job %.300q; `rdcd job list` lists them", telemetry.ErrNotFound, id)
 }
 
-// stoppable is find for a job that can be stopped, and its watch.
-func (t *Tracker) stoppable(who Caller, id string) (*entry, *telemetry.Watch, error) {
+// changeable returns a job that the caller may change. The check, if any, runs under mu.
+func (t *Tracker) changeable(who Caller, id string, check func(*entry) error) (*entry, error) {
+	e := t.lookUp(id)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e, err := t.find(who, id)
 	switch {
-	case err != nil:
-		return nil, nil, err
-	case !e.job.Running() || e.vanished != nil:
-		return nil, nil, fmt.Errorf("%w: %q", ErrEnded, id)
-	case e.job.Automatic:
-		return nil, nil, fmt.Errorf("%w: %q ends with its workload", telemetry.ErrInvalid, id)
+	case e == nil:
+		return nil, notFound(id)
+	case !who.owns(&e.job):
+		return nil, fmt.Errorf("%w: %q is not your job", ErrNotYours, id)
+	case check == nil:
+		return e, nil
 	}
-	return e, e.watch, nil
+	return e, check(e)
 }
 
 // Stop ends a job, and returns its report.
 func (t *Tracker) Stop(ctx context.Context, who Caller, id string) (Job, error) {
-	_, watch, err := t.stoppable(who, id)
-	if err != nil {
+	var keys []device.Key
+	stoppable := func(e *entry) error {
+		keys = e.heldKeys(nil)
+		switch {
+		case !e.job.Running() || e.vanished != nil:
+			return fmt.Errorf("%w: %q", ErrEnded, id)
+		case e.job.Automatic:
+			return fmt.Errorf("%w: %q ends with its workload", telemetry.ErrInvalid, id)
+		}
+		return nil
+	}
+	if _, err := t.changeable(who, id, stoppable); err != nil {
 		return Job{}, err
 	}
-	refreshCounters(ctx, watch)
+	if watch, err := t.watchNow(ctx, keys); err == nil {
+		watch.Close()
+	}
 
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	e, _, err := t.stoppable(who, id)
+	e, err := t.changeable(who, id, stoppable)
 	if err != nil {
 		return Job{}, err
 	}
-	uses := t.uses()
+	t.sample(nil)
 	t.mu.Lock()
-	e.take(&e.job, time.Now(), uses)
 	ended := e.job.clone()
 	t.mu.Unlock()
 	ended.End = ended.Sampled
 	return ended, t.commit(map[string]Job{id: ended}, nil, func() {
-		e.release()
 		e.job = ended.clone()
-		e.values = nil
+		e.endedAt = time.Now()
+		t.wake()
 	})
+}
+
+// Sync follows the scheduler's allocations now, with fresh counters, and returns a
+// job's report. A prolog and an epilog call it once they have written an allocation.
+func (t *Tracker) Sync(ctx context.Context, id string) (Job, error) {
+	t.opts.Refresh(ctx)
+	watch, err := t.watchNow(ctx, t.devicesOf(id))
+	if err != nil {
+		return Job{}, err
+	}
+	defer watch.Close()
+	t.writing.Lock()
+	t.sample(watch)
+	err = t.checkpoint(false)
+	t.writing.Unlock()
+	if err != nil {
+		return Job{}, err
+	}
+	return t.Get(id)
+}
+
+// devicesOf returns the devices that an automatic job has or is about to get.
+func (t *Tracker) devicesOf(id string) []device.Key {
+	keys := t.Allocation(id)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e := t.entries[id]; e != nil {
+		keys = e.heldKeys(keys)
+	}
+	return keys
+}
+
+// Allocation returns the devices that a scheduler has given to an automatic job, if it has told of any.
+func (t *Tracker) Allocation(id string) (keys []device.Key) {
+	for _, use := range t.opts.Uses() {
+		if use.Allocated && id != "" && automaticID(&use) == id {
+			keys = append(keys, use.Device)
+		}
+	}
+	return keys
 }
 
 // Renew starts a job's lease afresh.
 func (t *Tracker) Renew(who Caller, id string) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	e, err := t.find(who, id)
-	if err == nil && e.job.Lease > 0 {
-		e.expires = time.Now().Add(e.job.Lease)
-	}
+	_, err := t.changeable(who, id, func(e *entry) error {
+		if e.job.Lease > 0 {
+			e.expires = time.Now().Add(e.job.Lease)
+		}
+		return nil
+	})
 	return err
 }
 
@@ -207,49 +276,31 @@ func (t *Tracker) Renew(who Caller, id string) error {
 func (t *Tracker) Remove(who Caller, id string) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	t.mu.Lock()
-	_, err := t.find(who, id)
-	t.mu.Unlock()
-	if err != nil {
+	if _, err := t.changeable(who, id, nil); err != nil {
+		return err
+	}
+	if err := t.history.delete(id); err != nil {
 		return err
 	}
 	return t.commit(nil, []string{id}, func() {})
 }
 
 // RemoveStarted forgets every job that an operator started.
-func (t *Tracker) RemoveStarted() error {
+func (t *Tracker) RemoveStarted(ctx context.Context) error {
+	if err := t.history.deleteTag(ctx, operatorTag); err != nil {
+		return err
+	}
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	var ids []string
-	for _, job := range t.List() {
-		if !job.Automatic && job.Owner == nil {
-			ids = append(ids, job.ID)
+	t.mu.Lock()
+	for id, e := range t.entries {
+		if e.job.tag() == operatorTag {
+			ids = append(ids, id)
 		}
 	}
+	t.mu.Unlock()
 	return t.commit(nil, ids, func() {})
-}
-
-// Get returns a job's report.
-func (t *Tracker) Get(id string) (Job, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	e, err := t.find(Caller{}, id)
-	if err != nil {
-		return Job{}, err
-	}
-	return e.report(), nil
-}
-
-// List returns every job's report, in the order of their starts.
-func (t *Tracker) List() []Job {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	jobs := make([]Job, 0, len(t.entries))
-	for _, e := range t.entries {
-		jobs = append(jobs, e.report())
-	}
-	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID)) })
-	return jobs
 }
 
 // Samples reports whether a running job that somebody started has a pair sampled.
@@ -257,7 +308,7 @@ func (t *Tracker) Samples(pair source.Pair) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, e := range t.entries {
-		if !e.job.Automatic && slices.Contains(e.watched, pair.Device) {
+		if !e.job.Automatic && slices.Contains(withGPUs(e.heldKeys(nil), t.slots), pair.Device) {
 			return slices.Contains(sampledFields(), pair.Field)
 		}
 	}

@@ -46,20 +46,22 @@ var (
 )
 
 func sampledFields() []field.ID {
-	ids := slices.Concat(counters, throttling[0], throttling[1], []field.ID{field.Power, field.PowerCapMax, field.MemoryUsed, field.MemoryTotal})
+	ids := slices.Concat(counters, throttling[0], throttling[1], []field.ID{
+		field.Power, field.PowerCap, field.PowerCapDefault, field.PowerCapMax, field.ThrottledBrake,
+		field.MemoryUsed, field.MemoryTotal, field.MemoryActivity,
+	})
 	for _, s := range statistics {
 		ids = append(ids, s.field)
 	}
 	return ids
 }
 
-// sampler feeds one job from a watch.
+// sampler has the latest readings of the tracker's watches.
 type sampler struct {
-	watch    *telemetry.Watch
-	last     time.Time
-	readings []telemetry.Reading
-	values   map[source.Pair]value
-	omitted  omissions
+	readings         []telemetry.Reading
+	values, previous map[source.Pair]value
+	// allFresh is set for a device's first sample, to which every reading is new.
+	allFresh bool
 }
 
 // value is a present reading in base units. It is fresh if no earlier sample has counted it.
@@ -70,39 +72,29 @@ type value struct {
 	fresh  bool
 }
 
-// take brings a job up to now.
-func (s *sampler) take(j *Job, now time.Time, uses []workload.Use) {
-	s.refresh()
-	j.followClock()
-	seconds := now.Sub(s.last).Seconds()
-	for u := range j.measured {
-		s.account(u, seconds)
-	}
-	if j.Automatic || now.Sub(j.Start) > processLag {
-		complete := j.recordProcesses(uses, now)
-		s.omitted.processes = s.omitted.processes || !complete
-	}
-	s.last = now
-	j.Sampled = now
-}
-
-func (s *sampler) refresh() {
-	if s.watch == nil {
-		s.values = nil
-		return
-	}
-	if s.values == nil {
-		s.values = map[source.Pair]value{}
-	}
-	s.readings = s.watch.Latest(s.readings[:0])
-	for _, r := range s.readings {
-		pair := source.Pair{Device: r.Device.Key, Field: r.Field.ID}
-		if n, ok := r.Value.Number(); ok {
-			s.values[pair] = value{number: r.Field.Unit.Base(n), time: r.Time, source: r.Source, fresh: !r.Time.Equal(s.values[pair].time)}
-		} else {
-			delete(s.values, pair)
+func (s *sampler) refresh(watches ...*telemetry.Watch) {
+	s.readings = s.readings[:0]
+	for _, watch := range watches {
+		if watch != nil {
+			s.readings = watch.Latest(s.readings)
 		}
 	}
+	s.values, s.previous = s.previous, s.values
+	clear(s.values)
+	for i := range s.readings {
+		r := &s.readings[i]
+		pair := source.Pair{Device: r.Device.Key, Field: r.Field.ID}
+		if n, ok := r.Value.Number(); ok {
+			s.values[pair] = value{number: r.Field.Unit.Base(n), time: r.Time, source: r.Source, fresh: !r.Time.Equal(s.previous[pair].time)}
+		}
+	}
+}
+
+// begin takes a device's first sample, which sets where its counters start.
+func (s sampler) begin(u *Usage) {
+	s.allFresh = true
+	s.account(u, 0)
+	s.meter(&u.Energy, &u.PowerWatts, u.Key(), 0)
 }
 
 // get reads a field of a device or, if only whole GPUs have it, of its GPU.
@@ -111,9 +103,11 @@ func (s *sampler) get(key device.Key, id field.ID) (value, bool) {
 		key = device.GPU(key.PCI)
 	}
 	v, ok := s.values[source.Pair{Device: key, Field: id}]
+	v.fresh = v.fresh || ok && s.allFresh
 	return v, ok
 }
 
+// account adds a sample to all of a usage's statistics but its power.
 func (s *sampler) account(u *Usage, seconds float64) {
 	key := u.Key()
 	for _, stat := range statistics {
@@ -141,7 +135,6 @@ func (s *sampler) account(u *Usage, seconds float64) {
 	if share, ok := s.throttled(key); ok {
 		u.Throttled.add(share, seconds)
 	}
-	s.meter(u, key, seconds)
 }
 
 func (s *sampler) throttled(key device.Key) (share float64, known bool) {
@@ -158,23 +151,27 @@ func (s *sampler) throttled(key device.Key) (share float64, known bool) {
 	return share, known
 }
 
-func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
+// meter adds a sample to a meter and a statistic of power. It reports whether the
+// counter has just covered a gap.
+func (s *sampler) meter(m *Meter, watts *Stat, key device.Key, seconds float64) (coveredGap bool) {
 	highestCap, _ := s.get(key, field.PowerCapMax)
 	limit := cmp.Or(2*highestCap.number, maxWatts)
 	power, known := s.get(key, field.Power)
 	if power.number > limit {
 		// The mean stands in for a wild reading, so that its second is still billed.
-		power = value{number: u.PowerWatts.Mean}
-		known = u.PowerWatts.Samples > 0
+		power = value{number: watts.Mean}
+		known = watts.Samples > 0
 	}
 	if power.fresh {
-		u.PowerWatts.add(power.number)
+		watts.add(power.number)
 	}
-	u.Energy.pass(seconds, power.number, known)
+	m.pass(seconds, power.number, known)
+	wasInGap := m.inGap()
 	if counter, _ := s.get(key, field.Energy); counter.fresh {
-		u.Energy.setSource(counter.source)
-		u.Energy.read(counter.number, limit)
+		m.setSource(counter.source)
+		m.read(counter.number, limit)
 	}
+	return wasInGap && !m.inGap()
 }
 
 // recordProcesses records the first processes that are seen on the job's devices.
@@ -182,7 +179,7 @@ func (s *sampler) meter(u *Usage, key device.Key, seconds float64) {
 func (j *Job) recordProcesses(uses []workload.Use, now time.Time) (complete bool) {
 	complete = true
 	for _, use := range uses {
-		if len(use.Processes) == 0 || j.Automatic && automaticID(use.Workload) != j.ID || !j.covers(use.Device) {
+		if len(use.Processes) == 0 || j.Automatic && automaticID(&use) != j.ID || !j.covers(use.Device) {
 			continue
 		}
 		for _, p := range use.Processes {
@@ -206,20 +203,9 @@ func (j *Job) covers(key device.Key) bool {
 	})
 }
 
-// measured yields the devices that are still accounted. Once a job has a whole
-// GPU, its partitions keep their figures so far, so that nothing counts twice.
-func (j *Job) measured(yield func(*Usage) bool) {
-	for i := range j.Devices {
-		u := &j.Devices[i]
-		if (u.Partition == device.Whole || !j.covers(device.GPU(u.Key().PCI))) && !yield(u) {
-			return
-		}
-	}
-}
-
 // addDevice gives a partition an equal share of its GPU's energy.
 func (j *Job) addDevice(key device.Key, slots []device.Slot) {
-	u := Usage{PCI: key.PCI.String(), Partition: key.Partition, Energy: Meter{Share: 1}}
+	u := Usage{PCI: key.PCI.String(), Partition: key.Partition, Energy: Meter{Share: 1}, Attributed: Attribution{Known: true}}
 	if key.IsPartition() {
 		partitions := 0
 		for _, slot := range slots {

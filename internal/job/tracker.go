@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -10,6 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
@@ -18,63 +19,87 @@ import (
 
 const (
 	interval = time.Second
-	// checkpointInterval is the most that a crash costs a running job's figures.
-	checkpointInterval = 15 * time.Second
+	// maxStep is the longest time that one sample stands for. A longer one is a gap.
+	maxStep = 5 * time.Second
 )
 
-var table = state.Table[Job]{Name: "jobs"}
+// Options are a tracker's parts and settings. The first four are required.
+type Options struct {
+	Engine *telemetry.Engine
+	Store  *state.Store
+	Log    *zap.Logger
+	// Uses says who holds or uses each device. Neither it nor Ended may block.
+	Uses func() []workload.Use
+	// Ended lists the allocations that a scheduler has ended of late.
+	Ended func() []workload.Use
+	// Refresh brings Uses and Ended up to date with the scheduler.
+	Refresh func(context.Context)
+	// UnderTest is true while a diagnostic loads a GPU. That is billed to no job.
+	UnderTest func(device.Address) bool
+	// Retention and StorageBytes bound the ended jobs that are kept. Zero is no bound.
+	Retention    time.Duration
+	StorageBytes int64
+	// Exported and Interval say what is sampled anyway. GPUs that no job holds are
+	// metered from that, and cause no sampling of their own.
+	Exported []field.ID
+	Interval time.Duration
+}
 
 // Tracker holds the jobs. Its methods are safe for concurrent use.
+//
+// Each second, sample reads the devices, splits each GPU's energy among those who
+// hold it, and follows the workloads. It touches memory only. Whatever needs the
+// disk, such as a job's beginning and end, happens in a checkpoint.
 type Tracker struct {
-	engine *telemetry.Engine
-	store  *state.Store
-	uses   func() []workload.Use
-	log    *zap.Logger
+	opts    Options
+	engine  *telemetry.Engine
+	history *history
+	changed chan struct{}
 
 	// writing orders changes, and is held while the disk is written. Readers and
 	// sampling need only mu.
 	writing sync.Mutex
 	mu      sync.Mutex
 	entries map[string]*entry
-}
+	// users has an entry for each user with processes outside any job. These
+	// take their part of a GPU and have counters, but no record.
+	users map[string]*entry
+	gpus  map[device.Address]*gpuAccount
 
-// entry is a job, with what keeps it up to date while it runs.
-type entry struct {
-	job Job
+	// last is the time of the latest sample, and slots the devices then.
+	last  time.Time
+	slots []device.Slot
+	// unrecorded has the uses of that sample that need a new automatic job, by its id.
+	unrecorded  map[string][]workload.Use
+	allocations endedAllocations
+	lastEvent   uint64
+	series      map[seriesKey]*series
+	seriesMade  uint64
+
 	sampler
-	watched []device.Key
-	expires time.Time // of its lease, or of the wait for a vanished workload
-	unsaved bool      // it ended on its own, and that is not stored yet
-	// vanished is an automatic job as it was when its workload was last seen. It
-	// is what readers get, while the job itself goes on in case the workload returns.
-	vanished *Job
-	reported omissions
-}
-
-func (e *entry) report() Job {
-	if e.vanished != nil {
-		return e.vanished.clone()
-	}
-	return e.job.clone()
+	watch, exportedWatch *telemetry.Watch
+	watched              []device.Key
 }
 
 // New returns a tracker with the stored jobs. Those that were running go on once Run runs.
-func New(engine *telemetry.Engine, store *state.Store, uses func() []workload.Use, log *zap.Logger) *Tracker {
-	t := &Tracker{engine: engine, store: store, uses: uses, log: log, entries: map[string]*entry{}}
-	stored, err := table.All(store)
-	if err != nil {
-		log.Error("some stored jobs cannot be read, and are left as they are", zap.Error(err))
+func New(opts Options) *Tracker {
+	if opts.Ended == nil {
+		opts.Ended = func() []workload.Use { return nil }
 	}
-	now := time.Now()
+	if opts.Refresh == nil {
+		opts.Refresh = func(context.Context) {}
+	}
+	t := &Tracker{
+		opts: opts, engine: opts.Engine, history: newHistory(opts), changed: make(chan struct{}, 1),
+		entries: map[string]*entry{}, users: map[string]*entry{}, gpus: map[device.Address]*gpuAccount{}, series: map[seriesKey]*series{},
+		sampler: sampler{values: map[source.Pair]value{}, previous: map[source.Pair]value{}},
+	}
+	stored, err := table.All(opts.Store)
+	if err != nil {
+		opts.Log.Error("some stored jobs cannot be read, and are left as they are", zap.Error(err))
+	}
 	for id, job := range stored {
-		e := &entry{job: job, sampler: sampler{last: now}, expires: now.Add(job.Lease)}
-		if job.Running() && job.Automatic {
-			e.vanish(now)
-		}
-		if job.Running() {
-			e.job.markGap(now)
-		}
-		t.entries[id] = e
+		t.entries[id] = storedEntry(job)
 	}
 	return t
 }
@@ -84,21 +109,18 @@ func (t *Tracker) Run(ctx context.Context) {
 	if t.engine.WaitReady(ctx) != nil {
 		return
 	}
-	var saver sync.WaitGroup
-	defer saver.Wait()
-	changed := make(chan struct{}, 1)
-	saver.Go(func() { t.checkpointLoop(ctx, changed) })
-
-	for ctx.Err() == nil {
-		if t.sample(time.Now()) {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		}
+	t.watchExported()
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	t.sample(nil)
+	tasks.Go(func() { t.checkpointLoop(ctx) })
+	tasks.Go(func() { t.history.pruneLoop(ctx) })
+	for {
 		select {
 		case <-time.After(t.untilSample()):
+			t.sample(nil)
 		case <-ctx.Done():
+			return
 		}
 	}
 }
@@ -109,193 +131,179 @@ func (t *Tracker) untilSample() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	wait := tick.Until(interval)
+	if t.watch == nil {
+		return wait
+	}
+	return (wait+interval/2-1)%interval + 1
+}
+
+// sample brings every running job up to now. A watch, if given, has the devices of a job that is about to begin.
+func (t *Tracker) sample(extra *telemetry.Watch) {
+	slots := t.engine.Devices()
+	tested := t.underTest(slots)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	t.slots = slots
+	seconds := now.Sub(t.last).Seconds()
+	if now.Sub(t.last) > maxStep {
+		t.interrupt(now)
+		seconds = 0
+	}
+	t.last = now
+	t.refresh(t.watch, t.exportedWatch, extra)
+	t.allocations.update(t.opts.Ended())
+	uses := t.allocations.disown(t.opts.Uses())
+
+	// The time since the last sample is billed to those who held a device then.
+	running := t.running()
+	byJob, byUser := assignProcesses(running, uses)
+	t.splitGPUs(running, tested, seconds)
+	events := t.newEvents()
+	for _, e := range running {
+		t.account(e, uses, tested)
+		e.recordEvents(events, tested)
+	}
+
+	t.followUsers(byUser)
+	t.followAutomatic(byJob)
+	t.syncWatch()
+	over := false
+	for _, e := range running {
+		t.updateCounters(e)
+		t.reportOmissions(e)
+		over = over || e.isOver(now)
+	}
+	t.expireCounters()
+	if over || len(t.unrecorded)+len(t.allocations.pending) > 0 {
+		t.wake()
+	}
+}
+
+// running lists the entries that are sampled, those of users included.
+func (t *Tracker) running() (running []*entry) {
 	for _, e := range t.entries {
 		if e.job.Running() {
-			return (wait+interval/2-1)%interval + 1
+			running = append(running, e)
 		}
 	}
-	return wait
+	for _, e := range t.users {
+		running = append(running, e)
+	}
+	return running
 }
 
-// sample touches memory only, so that a slow disk costs no sample. It reports
-// whether a job has to begin or end.
-func (t *Tracker) sample(now time.Time) (changed bool) {
-	uses := t.uses()
-	slots := t.engine.Devices()
-	seen := automaticJobs(uses)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for id, e := range t.entries {
-		if !e.job.Running() {
+func (t *Tracker) underTest(slots []device.Slot) (tested []device.Address) {
+	for i := range slots {
+		if t.opts.UnderTest != nil && !slots[i].IsPartition() && t.opts.UnderTest(slots[i].PCI) {
+			tested = append(tested, slots[i].PCI)
+		}
+	}
+	return tested
+}
+
+// interrupt marks a gap up to now, after a restart or after the daemon was stopped
+// by a signal. An automatic job is billed for it only if its workload is still there.
+func (t *Tracker) interrupt(now time.Time) {
+	for _, e := range t.running() {
+		e.job.followClock()
+		if e.job.Automatic {
+			e.wait(now, func(device.Key) bool { return false })
+		}
+		e.job.markGap(now)
+		e.last = now
+	}
+	for _, gpu := range t.gpus {
+		gpu.meter.pass(now.Sub(t.last).Seconds(), 0, false)
+	}
+}
+
+// account adds the latest sample to a job.
+func (t *Tracker) account(e *entry, uses []workload.Use, tested []device.Address) {
+	j := &e.job
+	j.followClock()
+	seconds := t.last.Sub(e.last).Seconds()
+	for i := range j.Devices {
+		u := &j.Devices[i]
+		h := &e.holds[i]
+		if u.Released {
 			continue
 		}
-		if e.job.Automatic {
-			changed = e.follow(seen[id], slots, now) || changed
-			delete(seen, id)
+		u.HeldSeconds += seconds
+		if slices.Contains(tested, h.key.PCI) {
+			u.Energy.pause()
+			continue
 		}
-		t.syncWatch(e, slots)
-		e.take(&e.job, now, uses)
-		t.reportOmissions(e)
-		changed = changed || e.isOver(now)
+		t.sampler.account(u, seconds)
+		coveredGap := t.meter(&u.Energy, &u.PowerWatts, h.key, seconds)
+		u.Attributed.bill(&u.Energy, h.share, coveredGap)
+		u.Attributed.note(h.method, seconds)
+		if busy, method := h.utilization(); method.isByProcess() && len(h.processes) > 0 {
+			u.OwnUtilization.add(min(1, busy))
+		}
+		u.Activity.add(&t.sampler, h.key, seconds)
+		u.Activity.Lost = u.Activity.Lost || t.gpu(h.key.PCI).lost
+		u.Timeline.add(&t.sampler, h.key, t.last.Sub(j.Start).Seconds())
 	}
-	return changed || len(seen) > 0
+	if j.Automatic || t.last.Sub(j.Start) > processLag {
+		complete := j.recordProcesses(uses, t.last)
+		e.omitted.processes = e.omitted.processes || !complete
+	}
+	e.last = t.last
+	j.Sampled = t.last
 }
 
-func (e *entry) isOver(now time.Time) bool {
-	return (e.vanished != nil || e.job.Lease > 0) && now.After(e.expires)
+func jobSpec(keys []device.Key) telemetry.Spec {
+	return telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true}
 }
 
-// syncWatch watches those of a job's devices that are listed, and their GPUs. One
-// that is missing, as after a restart, is taken up when it appears.
-func (t *Tracker) syncWatch(e *entry, slots []device.Slot) {
+// withGPUs returns those of the devices that are listed, and their GPUs.
+func withGPUs(keys []device.Key, slots []device.Slot) (listed []device.Key) {
+	for i := range slots {
+		slot := slots[i].Key
+		if slices.ContainsFunc(keys, func(key device.Key) bool { return slot == key || slot == device.GPU(key.PCI) }) {
+			listed = append(listed, slot)
+		}
+	}
+	return listed
+}
+
+// syncWatch watches the devices that jobs hold. One that is missing, as after a
+// restart, is taken up when it appears.
+func (t *Tracker) syncWatch() {
 	var keys []device.Key
-	for i := range e.job.Devices {
-		key := e.job.Devices[i].Key()
-		for _, slot := range slots {
-			if (slot.Key == key || slot.Key == device.GPU(key.PCI)) && !slices.Contains(keys, slot.Key) {
-				keys = append(keys, slot.Key)
-			}
-		}
+	for _, e := range t.entries {
+		keys = e.heldKeys(keys)
 	}
-	if len(keys) == 0 || slices.Equal(keys, e.watched) {
+	keys = withGPUs(keys, t.slots)
+	if slices.Equal(keys, t.watched) {
 		return
 	}
-	// A refused watch is tried again at the next sample, and meanwhile shows as unmetered time.
-	if watch, err := t.engine.Watch(telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true}); err == nil {
-		e.release()
-		e.watch = watch
-		e.watched = keys
+	var watch *telemetry.Watch
+	if len(keys) > 0 {
+		var err error
+		if watch, err = t.engine.Watch(jobSpec(keys)); err != nil {
+			return // the next sample tries again, and meanwhile the time is unmetered
+		}
 	}
+	if t.watch != nil {
+		t.watch.Close()
+	}
+	t.watch = watch
+	t.watched = keys
 }
 
-func (e *entry) release() {
-	if e.watch != nil {
-		e.watch.Close()
+func (t *Tracker) watchExported() {
+	fields := slices.DeleteFunc([]field.ID{field.Energy, field.Power, field.Utilization}, func(id field.ID) bool { return !slices.Contains(t.opts.Exported, id) })
+	if len(fields) == 0 {
+		return
 	}
-	e.watch = nil
-	e.watched = nil
-	e.readings = nil
-}
-
-func (t *Tracker) checkpointLoop(ctx context.Context, changed <-chan struct{}) {
-	for failing := false; ctx.Err() == nil; {
-		select {
-		case <-time.After(tick.Until(checkpointInterval)):
-		case <-changed:
-		case <-ctx.Done():
-		}
-		err := t.checkpoint(time.Now())
-		if err != nil && !failing {
-			t.log.Error("running jobs cannot be saved; they go on in memory", zap.Error(err))
-		}
-		failing = err != nil
-	}
-}
-
-// checkpoint begins and ends the jobs that nobody starts or stops, and saves what has changed.
-func (t *Tracker) checkpoint(now time.Time) error {
-	t.writing.Lock()
-	defer t.writing.Unlock()
-	seen := automaticJobs(t.uses())
-
-	t.mu.Lock()
-	saved := map[string]Job{}
-	for id, e := range t.entries {
-		if e.job.Running() && e.isOver(now) {
-			e.finish(now)
-			e.unsaved = true
-		}
-		if e.job.Running() || e.unsaved {
-			saved[id] = e.report()
-		}
-	}
-	for _, e := range t.beginAutomatic(seen, now) {
-		saved[e.job.ID] = e.report()
-	}
-	overLimit := t.overLimit()
-	t.mu.Unlock()
-
-	if len(saved)+len(overLimit) == 0 {
-		return nil
-	}
-	err := t.commit(saved, overLimit, func() {
-		for id := range saved {
-			t.entries[id].unsaved = false
-		}
-	})
+	watch, err := t.engine.Watch(telemetry.Spec{Fields: fields, Interval: max(interval, t.opts.Interval), Relaxed: true})
 	if err != nil {
-		// Memory stays bounded while the disk refuses. The next start removes them there.
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.forget(overLimit)
+		t.opts.Log.Error("GPUs that no job holds are not metered", zap.Error(err))
+		return
 	}
-	return err
-}
-
-// finish ends a job whose lease ran out or whose workload stayed away.
-func (e *entry) finish(now time.Time) {
-	if e.vanished != nil {
-		e.job = *e.vanished
-		e.vanished = nil
-	} else {
-		e.job.End = now
-		e.job.Abandoned = true
-	}
-	e.release()
-	e.values = nil
-}
-
-// commit writes to the disk and then, only if that worked, changes memory. The caller holds writing.
-func (t *Tracker) commit(put map[string]Job, remove []string, apply func()) error {
-	err := t.store.Update(func(tx *state.Tx) error {
-		for id, job := range put {
-			table.Put(tx, id, job)
-		}
-		for _, id := range remove {
-			table.Delete(tx, id)
-		}
-		return nil
-	})
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	apply()
-	t.forget(remove)
-	return nil
-}
-
-func (t *Tracker) forget(ids []string) {
-	for _, id := range ids {
-		if e := t.entries[id]; e != nil {
-			e.release()
-			delete(t.entries, id)
-		}
-	}
-}
-
-// overLimit names the ended jobs that pass the limits, the oldest first. A user's
-// jobs have a limit of their own, so that nobody can push out those of others.
-func (t *Tracker) overLimit() (ids []string) {
-	var ended []*Job
-	for _, e := range t.entries {
-		if !e.job.Running() {
-			ended = append(ended, &e.job)
-		}
-	}
-	slices.SortFunc(ended, func(a, b *Job) int { return cmp.Or(b.End.Compare(a.End), cmp.Compare(a.ID, b.ID)) })
-	kept := 0
-	byUser := map[uint32]int{}
-	for _, job := range ended {
-		if job.Owner != nil {
-			byUser[*job.Owner]++
-		}
-		if kept >= MaxEnded || job.Owner != nil && byUser[*job.Owner] > MaxEndedPerUser {
-			ids = append(ids, job.ID)
-		} else {
-			kept++
-		}
-	}
-	return ids
+	t.exportedWatch = watch
 }

@@ -38,6 +38,10 @@ type node struct {
 
 	usesMu sync.Mutex
 	used   []workload.Use
+	ended  []workload.Use
+
+	settings Options
+	testing  atomic.Bool
 }
 
 var (
@@ -79,16 +83,56 @@ func (n *node) set(gpu int, id field.ID, value int64) {
 func (n *node) run() {
 	ctx, cancel := context.WithCancel(n.t.Context())
 	engine := telemetry.New(telemetry.Options{WallClock: n.wallClock}, n.src, n.standby)
-	tracker := New(engine, n.store, func() []workload.Use {
-		n.usesMu.Lock()
-		defer n.usesMu.Unlock()
-		return n.used
-	}, zap.NewNop())
+	tracker := New(n.options(engine))
 	var parts sync.WaitGroup
 	parts.Go(func() { engine.Run(ctx) })
 	parts.Go(func() { tracker.Run(ctx) })
 	n.Tracker, n.stop = tracker, func() { cancel(); parts.Wait() }
 	pass(0.5) // out of step with the samples
+}
+
+func (n *node) options(engine *telemetry.Engine) Options {
+	locked := func(uses *[]workload.Use) func() []workload.Use {
+		return func() []workload.Use {
+			n.usesMu.Lock()
+			defer n.usesMu.Unlock()
+			return *uses
+		}
+	}
+	opts := n.settings
+	opts.Engine = engine
+	opts.Store = n.store
+	opts.Log = zap.NewNop()
+	opts.Uses = locked(&n.used)
+	opts.Ended = locked(&n.ended)
+	opts.UnderTest = func(device.Address) bool { return n.testing.Load() }
+	return opts
+}
+
+// restartWith restarts the node with other settings and, if dir is not empty, a store there.
+func (n *node) restartWith(settings Options, dir string) {
+	n.stop()
+	if dir != "" {
+		n.store.Close()
+		n.store = state.Open(dir, nil)
+		n.t.Cleanup(n.store.Close)
+	}
+	n.settings = settings
+	n.run()
+}
+
+// list returns all the pages.
+func (n *node) list(f Filter) (all []Job) {
+	for token := ""; ; {
+		page, next, err := n.List(f, token)
+		if err != nil {
+			n.t.Fatal(err)
+		}
+		all = append(all, page...)
+		if token = next; token == "" {
+			return all
+		}
+	}
 }
 
 func (n *node) use(uses ...workload.Use) {
@@ -230,8 +274,8 @@ func TestExactlyOneStartWinsAndAFailedOneLeavesNothing(t *testing.T) {
 		if _, err := n.Start(n.t.Context(), operator, Request{ID: "b", Devices: []device.Key{gpu(1)}}); err == nil {
 			n.t.Error("a job that was not saved was acknowledged")
 		}
-		if refused != 7 || len(n.List()) != 1 || n.engine.Stats().Watches != 1 {
-			n.t.Errorf("%d refused, %d jobs, %d watches", refused, len(n.List()), n.engine.Stats().Watches)
+		if refused != 7 || len(n.list(Filter{})) != 1 || n.engine.Stats().Watches != 1 {
+			n.t.Errorf("%d refused, %d jobs, %d watches", refused, len(n.list(Filter{})), n.engine.Stats().Watches)
 		}
 	})
 }
@@ -255,8 +299,8 @@ func TestAUserChangesOnlyTheirOwnJobsAndPushesOutNoOthers(t *testing.T) {
 		}
 		pass(checkpointInterval.Seconds())
 		n.must(n.Get("theirs"))
-		if len(n.List()) != MaxEndedPerUser+1 {
-			n.t.Errorf("%d jobs are kept", len(n.List()))
+		if len(n.list(Filter{})) != MaxEndedPerUser+1 {
+			n.t.Errorf("%d jobs are kept", len(n.list(Filter{})))
 		}
 	})
 }
@@ -324,8 +368,8 @@ func TestPodsAndSlurmJobsGetReportsOnTheirOwn(t *testing.T) {
 		pass(100)
 		n.wantEnergy(n.must(n.Get("pod/ml/p")).Devices[0], 10_000, 200, FromCounter)
 		job = n.must(n.Get("slurm/7"))
-		if len(n.List()) != 3 || !job.Running() || job.Gaps != 1 {
-			n.t.Errorf("%d jobs; %+v", len(n.List()), job)
+		if len(n.list(Filter{})) != 3 || !job.Running() || job.Gaps != 1 {
+			n.t.Errorf("%d jobs; %+v", len(n.list(Filter{})), job)
 		}
 	})
 }

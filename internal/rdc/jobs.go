@@ -39,8 +39,8 @@ func (s *service) RemoveJob(_ context.Context, request *rdcpb.RemoveJobRequest) 
 	return &rdcpb.RemoveJobResponse{Status: s.status(err)}, nil
 }
 
-func (s *service) RemoveAllJob(context.Context, *rdcpb.Empty) (*rdcpb.RemoveAllJobResponse, error) {
-	return &rdcpb.RemoveAllJobResponse{Status: s.status(s.Jobs.RemoveStarted())}, nil
+func (s *service) RemoveAllJob(ctx context.Context, _ *rdcpb.Empty) (*rdcpb.RemoveAllJobResponse, error) {
+	return &rdcpb.RemoveAllJobResponse{Status: s.status(s.Jobs.RemoveStarted(ctx))}, nil
 }
 
 func (s *service) GetJobStats(_ context.Context, request *rdcpb.GetJobStatsRequest) (*rdcpb.GetJobStatsResponse, error) {

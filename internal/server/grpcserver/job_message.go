@@ -1,6 +1,8 @@
 package grpcserver
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
@@ -15,10 +17,35 @@ var energyMethods = map[job.Method]rdcdv1.EnergyMethod{
 	job.Mixed:       rdcdv1.EnergyMethod_ENERGY_METHOD_MIXED,
 }
 
+var attributionMethods = map[job.SplitMethod]rdcdv1.AttributionMethod{
+	job.Exclusive:     rdcdv1.AttributionMethod_ATTRIBUTION_METHOD_EXCLUSIVE,
+	job.ByUtilization: rdcdv1.AttributionMethod_ATTRIBUTION_METHOD_UTILIZATION,
+	job.ByOccupancy:   rdcdv1.AttributionMethod_ATTRIBUTION_METHOD_OCCUPANCY,
+	job.Equally:       rdcdv1.AttributionMethod_ATTRIBUTION_METHOD_EQUAL,
+}
+
 func (s *jobService) message(j *job.Job) *rdcdv1.Job {
+	m := s.summary(j)
+	for i, usage := range m.GetDevices() {
+		timeline := &j.Devices[i].Timeline
+		for name, means := range timeline.Series() {
+			usage.Timeline = cmp.Or(usage.Timeline, &rdcdv1.Timeline{StepSeconds: timeline.StepSeconds})
+			usage.Timeline.Series = append(usage.Timeline.Series, &rdcdv1.TimelineSeries{Name: name, Means: means})
+		}
+	}
+	return m
+}
+
+// summary is a job's report without its timelines.
+func (s *jobService) summary(j *job.Job) *rdcdv1.Job {
 	m := &rdcdv1.Job{
 		Id: j.ID, OwnerUid: j.Owner, StartTime: timestamppb.New(j.Start), Seconds: max(0, j.Sampled.Sub(j.Start).Seconds()),
 		Abandoned: j.Abandoned, Gaps: uint32(j.Gaps), GapSeconds: j.GapSeconds, Simulated: s.node.simulated,
+		Account: j.Details.Account, Node: j.Details.Node, ArrayId: j.Details.ArrayID, Restarts: uint32(j.Details.Restarts),
+		PodUid: j.Details.PodUID, Labels: j.Details.Labels, Within: j.Within,
+	}
+	if j.Workload.JobID != "" {
+		m.Scheduler = string(cmp.Or(j.Details.Scheduler, workload.Slurm))
 	}
 	if j.Automatic {
 		m.Workload = workloadMessage(workload.Workload(j.Workload))
@@ -28,7 +55,16 @@ func (s *jobService) message(j *job.Job) *rdcdv1.Job {
 	}
 	slots := s.node.engine.Devices()
 	for i := range j.Devices {
-		m.Devices = append(m.Devices, usageMessage(&j.Devices[i], slots))
+		m.Devices = append(m.Devices, usageMessage(j, &j.Devices[i], slots))
+	}
+	for _, e := range j.Events {
+		m.Events = append(m.Events, &rdcdv1.JobEvent{
+			Device: storedID(device.GPU(e.PCI), slots), Kind: string(e.Kind), Code: e.Code, Count: e.Count,
+			Time: timestamppb.New(e.Time), Message: e.Message, Impact: string(e.Impact),
+		})
+	}
+	for _, f := range j.Findings(slots) {
+		m.Findings = append(m.Findings, &rdcdv1.JobFinding{Kind: f.Kind, Evidence: f.Evidence, Advice: f.Advice})
 	}
 	for _, p := range j.Processes {
 		m.Processes = append(m.Processes, &rdcdv1.JobProcess{Pid: uint32(p.PID), Name: p.Name, FirstSeen: timestamppb.New(p.First), LastSeen: timestamppb.New(p.Last)})
@@ -48,9 +84,9 @@ func storedID(key device.Key, slots []device.Slot) *rdcdv1.DeviceId {
 	return id
 }
 
-func usageMessage(u *job.Usage, slots []device.Slot) *rdcdv1.JobUsage {
+func usageMessage(j *job.Job, u *job.Usage, slots []device.Slot) *rdcdv1.JobUsage {
 	joules, method := u.Energy.Joules()
-	return &rdcdv1.JobUsage{
+	m := &rdcdv1.JobUsage{
 		Device: storedID(u.Key(), slots), EnergyJoules: ifKnown(joules, method != job.None),
 		EnergyMethod: energyMethods[method], UnmeteredSeconds: u.Energy.UnmeteredSeconds(),
 		IdleSeconds:         ifKnown(u.Idle.Seconds, u.Idle.Observed > 0),
@@ -62,7 +98,13 @@ func usageMessage(u *job.Usage, slots []device.Slot) *rdcdv1.JobUsage {
 		TemperatureCelsius: statistic(u.TemperatureCelsius), UtilizationRatio: statistic(u.UtilizationRatio),
 		MemoryUsedBytes: statistic(u.MemoryUsedBytes), PcieBandwidthRaw: statistic(u.PCIeBandwidthRaw),
 		PcieSentBytesPerSecond: statistic(u.PCIeSentRate), PcieReceivedBytesPerSecond: statistic(u.PCIeReceivedRate),
+		HeldSeconds: j.Held(u), ObservedSeconds: u.Idle.Observed, OwnUtilizationRatio: statistic(u.OwnUtilization),
 	}
+	if u.Attributed.Known && method != job.None {
+		m.AttributedEnergyJoules = new(max(0, u.Attributed.Joules))
+		m.AttributionMethod = attributionMethods[u.Attributed.Method()]
+	}
+	return m
 }
 
 func ifKnown[T float64 | uint64](value T, known bool) *T {

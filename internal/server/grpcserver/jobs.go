@@ -1,12 +1,7 @@
 package grpcserver
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -14,9 +9,6 @@ import (
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/job"
 )
-
-// devicesPerPage keeps a page of jobs well under a client's default 4 MiB.
-const devicesPerPage = 256
 
 // jobService is rdcd.v1.JobService.
 type jobService struct {
@@ -52,6 +44,12 @@ func (s *jobService) StartJob(ctx context.Context, request *rdcdv1.StartJobReque
 	}
 	for _, slot := range slots {
 		r.Devices = append(r.Devices, slot.Key)
+	}
+	if allocated := s.tracker.Allocation(request.GetWithin()); len(allocated) > 0 && len(request.GetDevices()) == 0 {
+		r.Devices = allocated
+	}
+	if request.GetOwnProcesses() {
+		r.Root = callerOf(ctx).PID
 	}
 	started, err := s.tracker.Start(ctx, who, r)
 	if err != nil {
@@ -96,26 +94,29 @@ func (s *jobService) GetJob(_ context.Context, request *rdcdv1.GetJobRequest) (*
 	return &rdcdv1.GetJobResponse{Job: s.message(&report)}, nil
 }
 
-// ListJobs pages by start and id, so that jobs which come and go shift nothing.
-func (s *jobService) ListJobs(_ context.Context, request *rdcdv1.ListJobsRequest) (*rdcdv1.ListJobsResponse, error) {
-	jobs := s.tracker.List()
-	if token := request.GetPageToken(); token != "" {
-		nanoseconds, id, _ := strings.Cut(token, " ")
-		start, err := strconv.ParseInt(nanoseconds, 10, 64)
-		if err != nil {
-			return nil, invalid("the page token is not one that ListJobs gave")
-		}
-		jobs = slices.DeleteFunc(jobs, func(j job.Job) bool { return cmp.Or(cmp.Compare(j.Start.UnixNano(), start), cmp.Compare(j.ID, id)) < 0 })
+func (s *jobService) SyncJob(ctx context.Context, request *rdcdv1.SyncJobRequest) (*rdcdv1.SyncJobResponse, error) {
+	report, err := s.tracker.Sync(ctx, request.GetId())
+	if err != nil {
+		return nil, err
 	}
-	reply := new(rdcdv1.ListJobsResponse)
-	free := devicesPerPage
+	return &rdcdv1.SyncJobResponse{Job: s.message(&report)}, nil
+}
+
+func (s *jobService) ListJobs(_ context.Context, request *rdcdv1.ListJobsRequest) (*rdcdv1.ListJobsResponse, error) {
+	filter := job.Filter{IDPrefix: request.GetIdPrefix(), User: request.GetUser(), State: request.GetState()}
+	if request.GetSince() != nil {
+		filter.Since = request.GetSince().AsTime()
+	}
+	if request.GetUntil() != nil {
+		filter.Until = request.GetUntil().AsTime()
+	}
+	jobs, next, err := s.tracker.List(filter, request.GetPageToken())
+	if err != nil {
+		return nil, err
+	}
+	reply := &rdcdv1.ListJobsResponse{NextPageToken: next}
 	for i := range jobs {
-		if free <= 0 {
-			reply.NextPageToken = fmt.Sprint(jobs[i].Start.UnixNano(), " ", jobs[i].ID)
-			break
-		}
-		reply.Jobs = append(reply.Jobs, s.message(&jobs[i]))
-		free -= len(jobs[i].Devices)
+		reply.Jobs = append(reply.Jobs, s.summary(&jobs[i]))
 	}
 	return reply, nil
 }

@@ -36,6 +36,8 @@ type Peer struct {
 	Name string
 	// UID is valid if OnSocket is set.
 	UID uint32
+	// PID is the process that connected to the Unix socket, or 0 if the daemon cannot see it.
+	PID int
 	// Local is set for loopback and for the Unix socket.
 	Local, OnSocket bool
 	// Caller is whose quotas the peer uses. Root and the daemon's user on the Unix socket are operators.
@@ -121,7 +123,7 @@ func identify(conn net.Conn) (Peer, error) {
 	}
 	uid := int(peer.Uid)
 	caller := limit.Caller{Name: "uid " + strconv.Itoa(uid), Operator: uid == 0 || uid == os.Geteuid()}
-	return Peer{Name: caller.Name, UID: peer.Uid, Local: true, OnSocket: true, Caller: caller}, nil
+	return Peer{Name: caller.Name, UID: peer.Uid, PID: int(peer.Pid), Local: true, OnSocket: true, Caller: caller}, nil
 }
 
 // Host returns the caller at a remote IP:PORT. All of loopback is one caller, since

@@ -14,7 +14,7 @@ var (
 	workloadInfo   = gauge("rdcd_gpu_workload_info", "A workload that holds or uses a device; always 1.")
 	workloadShare  = gauge("rdcd_gpu_workload_share_ratio", "A workload's equal part of a whole GPU. The parts of one GPU add up to 1 at most.")
 	workloadMemory = gauge("rdcd_gpu_workload_memory_bytes", "Device memory that a workload's processes use.")
-	workloadBusy = gauge("rdcd_gpu_workload_utilization_ratio", "Share of the device's time that a workload's processes used. The label method is measured or estimated.")
+	workloadBusy   = gauge("rdcd_gpu_workload_utilization_ratio", "Share of the device's time that a workload's processes used. The label method is measured or estimated.")
 )
 
 func (x *Exporter) addDevices(p *page, views []*deviceView) {

@@ -20,6 +20,7 @@ import (
 	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
@@ -49,6 +50,8 @@ type Options struct {
 	Findings func() []source.Finding
 	// Workloads, if set, says who uses the devices. It must not block.
 	Workloads func() []workload.Use
+	// Jobs, if set, gives the workloads' counters. It must not block.
+	Jobs func() job.Metrics
 }
 
 // Exporter keeps its fields watched, and makes scrapes of them.
@@ -145,6 +148,9 @@ func (x *Exporter) gather() ([]*dto.MetricFamily, error) {
 	if x.own != nil {
 		x.addDevices(p, views)
 		x.addEvents(p, views)
+		if x.opts.Jobs != nil {
+			x.addJobs(p, views, x.opts.Jobs())
+		}
 	}
 	for _, other := range x.foreign {
 		other.add(p, x.plan, views)

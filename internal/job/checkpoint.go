@@ -1,0 +1,144 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/tick"
+)
+
+// checkpointInterval is the most that a crash costs a running job's figures.
+const checkpointInterval = 15 * time.Second
+
+// table has the running jobs, and the ended ones until they are archived.
+var table = state.Table[Job]{Name: "jobs"}
+
+// wake has a checkpoint made soon.
+func (t *Tracker) wake() {
+	select {
+	case t.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (t *Tracker) checkpointLoop(ctx context.Context) {
+	for failing := false; ctx.Err() == nil; {
+		running := true
+		select {
+		case <-time.After(tick.Until(checkpointInterval)):
+		case <-t.changed:
+			running = false
+		case <-ctx.Done():
+		}
+		t.writing.Lock()
+		err := t.checkpoint(running || ctx.Err() != nil)
+		if err == nil {
+			err = t.archiveEnded()
+		}
+		t.trimEnded()
+		t.writing.Unlock()
+		if err != nil && !failing {
+			t.opts.Log.Error("jobs cannot be saved; they go on in memory", zap.Error(err))
+		}
+		failing = err != nil
+	}
+}
+
+// checkpoint begins and ends the jobs that nobody starts or stops, and saves them.
+// It saves the other running ones if asked to. The caller holds writing.
+func (t *Tracker) checkpoint(running bool) error {
+	t.endAllocations()
+	t.beginAutomatic()
+
+	t.mu.Lock()
+	saved := map[string]Job{}
+	for id, e := range t.entries {
+		if e.job.Running() && e.isOver(t.last) {
+			t.finish(e)
+		}
+		if running && e.job.Running() || e.unsaved {
+			saved[id] = e.report()
+		}
+	}
+	t.syncWatch()
+	t.mu.Unlock()
+
+	if len(saved) == 0 {
+		return nil
+	}
+	return t.commit(saved, nil, func() {
+		for id := range saved {
+			t.entries[id].unsaved = false
+		}
+	})
+}
+
+// commit writes to the disk and then, only if that worked, changes memory. The caller holds writing.
+func (t *Tracker) commit(put map[string]Job, remove []string, apply func()) error {
+	err := t.opts.Store.Update(func(tx *state.Tx) error {
+		for id, job := range put {
+			table.Put(tx, id, job)
+		}
+		for _, id := range remove {
+			table.Delete(tx, id)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	apply()
+	t.forget(remove)
+	return nil
+}
+
+func (t *Tracker) forget(ids []string) {
+	for _, id := range ids {
+		delete(t.entries, id)
+	}
+	t.syncWatch()
+}
+
+// trimEnded bounds the ended jobs that could not be archived. The caller holds writing.
+func (t *Tracker) trimEnded() {
+	t.mu.Lock()
+	ids := t.overLimit()
+	t.forget(ids)
+	t.mu.Unlock()
+	if len(ids) > 0 {
+		t.engine.Limits().Reached(endedLimit, "%d ended jobs were dropped, since they cannot be kept on the disk", len(ids))
+		_ = t.commit(nil, ids, func() {}) // if the disk refuses, the next start finds them
+	}
+}
+
+// overLimit names the ended jobs that pass the limits, the oldest first. A user's
+// jobs have a limit of their own, so that nobody can push out those of others.
+func (t *Tracker) overLimit() (ids []string) {
+	var ended []*Job
+	for _, e := range t.entries {
+		if !e.job.Running() {
+			ended = append(ended, &e.job)
+		}
+	}
+	slices.SortFunc(ended, func(a, b *Job) int { return cmp.Or(b.End.Compare(a.End), cmp.Compare(a.ID, b.ID)) })
+	kept := 0
+	byUser := map[uint32]int{}
+	for _, job := range ended {
+		if job.Owner != nil {
+			byUser[*job.Owner]++
+		}
+		if kept >= MaxEnded || job.Owner != nil && byUser[*job.Owner] > MaxEndedPerUser {
+			ids = append(ids, job.ID)
+		} else {
+			kept++
+		}
+	}
+	return ids
+}
