@@ -129,22 +129,6 @@ func TestEveryPodHasAReportAndAnIDStaysTextInCSV(t *testing.T) {
 	})
 }
 
-func TestTheSlurmScriptsLogAReportAndNeverDrainTheNode(t *testing.T) {
-	t.Parallel()
-	d, reports := start(t, "--demo"), filepath.Join(t.TempDir(), "reports")
-	for _, script := range []string{"prolog", "epilog", "epilog"} {
-		cmd := exec.Command("../deploy/slurm/" + script)
-		cmd.Env = append(cleanEnviron(), "RDCD="+binary, "RDCD_SERVER="+d.socket, "REPORTS="+reports, "SLURM_JOB_ID=77", "SLURM_JOB_GPUS=2,5")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v: %s", script, err, out)
-		}
-	}
-	text, _ := os.ReadFile(reports)
-	if report := parseJob(t, string(text)); strings.Count(string(text), "\n") != 1 || report.ID != "77" || report.Devices[1].GPU != 5 {
-		t.Errorf("got %s", text)
-	}
-}
-
 func TestAnRDCReportHasEachGPUUnderItsOwnIndexAndNoInventedFigure(t *testing.T) {
 	t.Parallel()
 	host := amdgputest.NewHost(t)

@@ -45,6 +45,8 @@ func check(c Config, given origins) error {
 		{unreal && c.NodeTaint, "node-taint", notReal},
 		{c.Demo && c.KubeletSocket != "", "kubelet-socket", notInDemo},
 		{c.Demo && len(c.JobMappingDirs) > 0, "job-mapping-dirs", notInDemo},
+		{c.Demo && c.PodUID, "pod-uid", notInDemo},
+		{c.Demo && len(c.PodLabels) > 0, "pod-labels", notInDemo},
 		{c.Demo && len(c.Modules) > 0, "modules", notInDemo},
 		{c.Demo && c.ProfilerRateUnit != RateAuto, "profiler-rate-unit", notInDemo},
 

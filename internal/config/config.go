@@ -48,6 +48,9 @@ type Config struct {
 	KubeletSocket  string
 	JobMappingDirs []string
 	WorkloadLabels bool
+	PodUID         bool
+	PodLabels      []string
+	AccountLabel   bool
 
 	MetricsAddress string
 	WebConfigFile  string

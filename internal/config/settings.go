@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,7 +71,7 @@ func settings(c *Config) []setting {
 			"disk space for ended jobs' reports; past it the oldest go"},
 
 		{"name-profiles", "rdcd", list(&c.NameProfiles, parseNames),
-			"whose metric names to serve: any of rdcd, amd, amd-prefixed, rdc and dcgm"},
+			"whose metric names to serve: any of rdcd, amd, amd-prefixed, rdc, dcgm and jobstats"},
 		{"labels", "", bind(&c.Labels, kindPairs, parsePairs),
 			"fixed labels for every series, each NAME=VALUE"},
 		{"node-name", "", scalar(&c.NodeName, "name", func(s string) (string, error) { return s, nil }),
@@ -97,6 +98,12 @@ func settings(c *Config) []setting {
 			"directories in which a Slurm prolog names the job of each GPU; by default /run/exporter under host-root"},
 		{"workload-labels", "false", boolean(&c.WorkloadLabels),
 			"put a GPU's pod or job on each of its series, and not only on rdcd_gpu_workload_info"},
+		{"pod-uid", "false", boolean(&c.PodUID),
+			"add a pod's UID to its workload series and its record"},
+		{"pod-labels", "", list(&c.PodLabels, parsePodLabels),
+			"keys of the pod labels to add to a pod's workload series and its record"},
+		{"account-label", "false", boolean(&c.AccountLabel),
+			"add a Slurm job's account to its workload series"},
 
 		{"metrics-address", ":5000", address(&c.MetricsAddress),
 			"where /metrics, /healthz and /readyz are served"},
@@ -147,6 +154,18 @@ func parseFields(in input) ([]field.ID, error) {
 
 func parseNames(in input) ([]string, error) {
 	return splitList(strings.ToLower(strings.Join(in.items, ","))), nil
+}
+
+var podLabelKey = regexp.MustCompile(`^([a-z0-9.-]{1,253}/)?[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+func parsePodLabels(in input) ([]string, error) {
+	keys := splitList(in.items...)
+	for _, key := range keys {
+		if !podLabelKey.MatchString(key) {
+			return nil, fmt.Errorf("%q is not the key of a label, such as team or app.kubernetes.io/name", key)
+		}
+	}
+	return keys, nil
 }
 
 func parseROCmLibraries(in input) ([]string, error) {

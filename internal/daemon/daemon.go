@@ -113,7 +113,7 @@ func (d *daemon) assemble() (err error) {
 	d.diag = d.node.diagRunner(d.cfg, d.engine, d.store, d.log)
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(job.Options{
-		Engine: d.engine, Store: d.store, Log: d.log, Uses: d.node.uses, UnderTest: d.diag.UnderTest,
+		Engine: d.engine, Store: d.store, Log: d.log, Uses: d.node.uses, Ended: d.node.ended, Refresh: d.node.refresh, UnderTest: d.diag.UnderTest,
 		Retention: d.cfg.JobRetention, StorageBytes: d.cfg.JobStorage, Exported: d.cfg.Fields, Interval: d.cfg.Interval,
 	})
 	d.control = d.controller()
@@ -147,7 +147,8 @@ func (d *daemon) metricsOptions(cfg config.Config) metrics.Options {
 		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
 		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
 		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Jobs: d.jobs.Scrape, Health: d.health.Report, Diag: d.diag, Findings: d.findings,
-		Demo: d.cfg.Demo, Version: d.version,
+		Details: metrics.DetailOptions{PodUID: d.cfg.PodUID, Account: d.cfg.AccountLabel, PodLabels: d.cfg.PodLabels},
+		Demo:    d.cfg.Demo, Version: d.version,
 	}
 }
 

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/rdcd/rdcd/internal/config"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/server/kube"
+	"github.com/rdcd/rdcd/internal/workload"
 )
 
 // addKubernetes adds the component that tells the cluster of the node's health, if that is asked for.
@@ -35,4 +37,19 @@ func (d *daemon) addKubernetes() error {
 		Log:    d.log,
 	}))
 	return nil
+}
+
+// podOptions falls back on the API server if there are credentials for it. Without them,
+// the source pods says what it lacks.
+func podOptions(cfg config.Config) workload.PodOptions {
+	options := workload.PodOptions{UID: cfg.PodUID, Labels: cfg.PodLabels}
+	if !cfg.PodUID && len(cfg.PodLabels) == 0 {
+		return options
+	}
+	if client, err := kube.NewClient(cfg.KubeCredentials, "pods"); err == nil {
+		options.Get = func(ctx context.Context, namespace, name string) (workload.PodMetadata, error) {
+			return kube.GetPodMetadata(ctx, client, namespace, name)
+		}
+	}
+	return options
 }

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,9 @@ type node struct {
 	awaited []string
 	started time.Time
 	uses    func() []workload.Use
+	// ended and refresh are nil in the demo.
+	ended   func() []workload.Use
+	refresh func(context.Context)
 }
 
 func newNode(cfg config.Config, probing probeOptions, log *zap.Logger) (n node, err error) {
@@ -33,7 +37,7 @@ func newNode(cfg config.Config, probing probeOptions, log *zap.Logger) (n node, 
 		uses := workload.Demo(sim.GPUs())
 		n.uses = func() []workload.Use { return uses }
 	} else {
-		options := workload.Options{HostRoot: cfg.HostRoot, KubeletSocket: cfg.KubeletSocket, MappingDirs: cfg.JobMappingDirs, Log: log}
+		options := workload.Options{HostRoot: cfg.HostRoot, KubeletSocket: cfg.KubeletSocket, MappingDirs: cfg.JobMappingDirs, Pods: podOptions(cfg), Log: log}
 		for _, s := range n.sources {
 			if !slices.Contains(cfg.DisabledSources, s.Describe().Name) {
 				options.Listers = append(options.Listers, s)
@@ -42,6 +46,8 @@ func newNode(cfg config.Config, probing probeOptions, log *zap.Logger) (n node, 
 		tracker := workload.New(options)
 		n.sources = append(n.sources, tracker.Components()...)
 		n.uses = tracker.Uses
+		n.ended = tracker.Ended
+		n.refresh = tracker.Refresh
 	}
 	if err := n.checkNames(cfg.Modules); err != nil {
 		return n, err

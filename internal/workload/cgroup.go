@@ -10,8 +10,12 @@ import (
 
 // placement is what a process's control groups say of it.
 type placement struct {
-	// job is a Slurm job's id or, from Slurm 26.05, its SLUID.
+	// job is a batch job's id or, from Slurm 26.05, its SLUID.
 	job string
+	// scheduler is empty for Slurm.
+	scheduler Scheduler
+	// managerUID is set if the group is one that this user could have named at will.
+	managerUID string
 	// step is the path of the job step's group, for a SLUID.
 	step string
 	// daemon is set for Slurm's own process of that step.
@@ -34,6 +38,11 @@ func placementOf(groups []procfs.Cgroup) (p placement) {
 			p.job = slurm.job
 			p.step = slurm.step
 			p.daemon = slurm.daemon
+		}
+		if other := parseOtherSchedulers(group.Path); other.job != "" && p.job == "" {
+			p.job = other.job
+			p.scheduler = other.scheduler
+			p.managerUID = other.managerUID
 		}
 		for _, part := range parts {
 			if uid := podGroup.FindStringSubmatch(part); uid != nil && p.podUID == "" {

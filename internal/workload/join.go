@@ -14,7 +14,8 @@ const maxName = 253 // the longest name of a pod
 type ownedProcess struct {
 	device device.Key
 	Process
-	owner Workload
+	owner     Workload
+	scheduler Scheduler
 	// podUID is set if it runs in a pod, whose name owner may lack.
 	podUID string
 	// othersOmitted is set if its owner has processes on the device that are not listed.
@@ -33,6 +34,8 @@ func join(f pollResult) []Use {
 	pods := podsByDevice(f.processes)
 	for _, s := range f.processes {
 		s.owner = s.owner.clean()
+		owner := unallocatedUse(s, f.allocations)
+		s.owner = owner.Workload
 		key := s.device
 		at := allocationOf(s, byDevice[s.device], pods)
 		if whole := device.GPU(key.PCI); at < 0 && key.IsPartition() {
@@ -46,7 +49,7 @@ func join(f pollResult) []Use {
 		}
 		if at < 0 {
 			at = len(byDevice[key])
-			byDevice[key] = append(byDevice[key], Use{Device: key, Workload: s.owner})
+			byDevice[key] = append(byDevice[key], owner)
 		}
 		use := &byDevice[key][at]
 		use.Processes = append(use.Processes, s.Process)
@@ -61,6 +64,19 @@ func join(f pollResult) []Use {
 	}
 	slices.SortFunc(uses, compareUses)
 	return slices.CompactFunc(uses, func(a, b Use) bool { return a.Device == b.Device && a.Workload == b.Workload })
+}
+
+// unallocatedUse is the use of a process on a device that its owner was not given.
+// A batch job is described as on the devices that it was given.
+func unallocatedUse(s ownedProcess, allocations []Use) Use {
+	use := Use{Device: s.device, Workload: s.owner, Details: Details{Scheduler: s.scheduler}}
+	at := slices.IndexFunc(allocations, func(a Use) bool { return a.JobID == s.owner.JobID && !a.Start.IsZero() })
+	if at >= 0 && s.scheduler == "" {
+		use.Workload = allocations[at].Workload
+		use.Details = allocations[at].Details
+		use.Start = allocations[at].Start
+	}
+	return use
 }
 
 func compareUses(a, b Use) int { return cmp.Or(a.Device.Compare(b.Device), a.compare(b.Workload)) }

@@ -26,6 +26,7 @@ var kubeletRoots = []string{"var/lib/kubelet", "var/snap/microk8s/common/var/lib
 
 type kubelet struct {
 	root, socket string
+	resolved     resolvedIDs
 }
 
 func (k kubelet) poll(ctx context.Context, devices []device.Device) pollResult {
@@ -42,7 +43,7 @@ func (k kubelet) poll(ctx context.Context, devices []device.Device) pollResult {
 	case err != nil:
 		return pollResult{state: source.InitFailed, detail: fmt.Sprintf("the kubelet at %s does not answer: %s", socket, status.Convert(err).Message())}
 	}
-	return pollResult{state: source.Ready, allocations: allocations(reply, resolver{k.root, devices})}
+	return pollResult{state: source.Ready, allocations: allocations(reply, resolver{k.root, devices, k.resolved})}
 }
 
 func (k kubelet) find() (string, error) {
@@ -58,8 +59,14 @@ func (k kubelet) find() (string, error) {
 	return path(kubeletRoots[0]), fs.ErrNotExist
 }
 
-// list connects anew each time, so a restarted kubelet's socket is found at once.
 func list(ctx context.Context, socket string) (*podresources.ListPodResourcesResponse, error) {
+	return callKubelet(ctx, socket, func(conn *grpc.ClientConn) (*podresources.ListPodResourcesResponse, error) {
+		return podresources.NewPodResourcesListerClient(conn).List(ctx, &podresources.ListPodResourcesRequest{})
+	})
+}
+
+// callKubelet connects anew each time, so a restarted kubelet's socket is found at once.
+func callKubelet[Reply any](ctx context.Context, socket string, call func(*grpc.ClientConn) (*Reply, error)) (*Reply, error) {
 	// Dialling here keeps the cause of a failure, which gRPC would turn into text.
 	raw, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if err != nil {
@@ -74,7 +81,7 @@ func list(ctx context.Context, socket string) (*podresources.ListPodResourcesRes
 		return nil, err
 	}
 	defer conn.Close()
-	return podresources.NewPodResourcesListerClient(conn).List(ctx, &podresources.ListPodResourcesRequest{})
+	return call(conn)
 }
 
 func allocations(reply *podresources.ListPodResourcesResponse, r resolver) (uses []Use) {

@@ -17,11 +17,14 @@ const (
 	maxUses = 4096
 	// maxMappingFiles bounds the files that are read in one prolog directory.
 	maxMappingFiles = device.MaxDevices
+	// maxEndedUses bounds the pairs of an ended job and a device that wait for their records.
+	maxEndedUses = 16384
 )
 
 var (
 	processPairsLimit = limit.Limit{Name: "process_pairs", Fix: "find the workload with the most processes in `rdcd ps`"}
 	usesLimit         = limit.Limit{Name: "workload_pairs", Fix: "let fewer workloads share a GPU"}
+	endedLimit        = limit.Limit{Name: "ended_allocations", Fix: "see in the system log why the epilog cannot report them"}
 	mappingFilesLimit = limit.Limit{Name: "prolog_files", Fix: "remove the files that are not named after a GPU of this node"}
 )
 

@@ -58,7 +58,7 @@ func (m mappings) poll(_ context.Context, devices []device.Device) pollResult {
 			found.findings = []source.Finding{mappingFilesLimit.Finding(text)}
 		}
 		for _, entry := range entries {
-			uses, err := readMapping(filepath.Join(dir, entry.Name()), resolver{m.root, devices})
+			uses, err := readMapping(filepath.Join(dir, entry.Name()), resolver{root: m.root, devices: devices})
 			found.allocations = append(found.allocations, uses...)
 			errs = append(errs, err)
 		}
@@ -126,10 +126,7 @@ func parseMapping(text string) (jobs []Workload, err error) {
 // their GPU; NVIDIA's numbers GPUs, and adds the instance after a dot.
 func (r resolver) mapped(number, instance string, byAMD bool) (device.Key, bool) {
 	if byAMD {
-		return nth(slices.DeleteFunc(slices.Clone(r.devices), func(d device.Device) bool {
-			_, partitioned := r.find(func(p device.Device) bool { return p.PCI == d.PCI && p.IsPartition() })
-			return d.Vendor != device.AMD || partitioned && !d.IsPartition()
-		}), number)
+		return nth(slices.DeleteFunc(r.schedulable(), func(d device.Device) bool { return d.Vendor != device.AMD }), number)
 	}
 	gpus := r.gpus(device.NVIDIA)
 	if len(gpus) == 0 {

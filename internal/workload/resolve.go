@@ -13,9 +13,13 @@ import (
 
 // resolver turns the ids that schedulers use into devices.
 type resolver struct {
-	root    string
-	devices []device.Device // in key order
+	root     string
+	devices  []device.Device // in key order, lost ones included
+	resolved resolvedIDs     // may be nil
 }
+
+// resolvedIDs remembers what ids meant, since a lost GPU takes its sysfs links with it.
+type resolvedIDs map[string]device.Key
 
 // idForm is one way of naming a device. Its function gets the pattern's groups.
 type idForm struct {
@@ -41,7 +45,8 @@ var claimForms = map[string][]idForm{
 		{regexp.MustCompile(`^gpu-(\d+)-[a-z]px-nps\d+$`), func(r resolver, g []string) (device.Key, bool) { return nth(r.gpus(device.AMD), g[0]) }},
 	},
 	"gpu.nvidia.com": {
-		{regexp.MustCompile(`^gpu-(\d+)$`), resolver.byNVIDIANumber},
+		{regexp.MustCompile(`^gpu-(\d+)()$`), resolver.byNVIDIAMinor},
+		{regexp.MustCompile(`^gpu-(\d+)-mig-(.+)-\d+-\d+$`), resolver.byMIGProfile},
 		{regexp.MustCompile(`^(?i)((?:GPU|MIG)-[[:xdigit:]]{8}-.+)$`), resolver.byUUID},
 	},
 	"gpu.intel.com": {
@@ -63,10 +68,25 @@ func (r resolver) claimedDevice(driver, name string) (device.Key, bool) {
 func (r resolver) match(forms []idForm, id string) (device.Key, bool) {
 	for _, form := range forms {
 		if groups := form.pattern.FindStringSubmatch(id); groups != nil {
-			return form.resolve(r, groups[1:])
+			key, ok := form.resolve(r, groups[1:])
+			return r.remember(id, key, ok)
 		}
 	}
 	return device.Key{}, false
+}
+
+func (r resolver) remember(id string, key device.Key, ok bool) (device.Key, bool) {
+	if !ok {
+		key, ok = r.resolved[id]
+		return key, ok && device.Contains(r.devices, key)
+	}
+	if r.resolved != nil {
+		if len(r.resolved) >= maxUses {
+			clear(r.resolved) // the ids in use return at the next poll
+		}
+		r.resolved[id] = key
+	}
+	return key, true
 }
 
 func (r resolver) find(matches func(device.Device) bool) (device.Key, bool) {
@@ -154,14 +174,17 @@ func (r resolver) byNVIDIAMinor(g []string) (device.Key, bool) {
 	return gpu, ok
 }
 
-// byNVIDIANumber resolves a number that is the GPU's index or its minor number,
-// depending on the driver's release, and so only where the two agree.
-func (r resolver) byNVIDIANumber(g []string) (device.Key, bool) {
-	gpus := r.gpus(device.NVIDIA)
-	byIndex, indexed := nth(gpus, g[0])
-	byMinor, isMinor := r.byNVIDIAMinor([]string{g[0], ""})
-	if !indexed {
-		return byMinor, isMinor
+// byMIGProfile resolves a GPU's minor number and a profile such as 1g10gb. The name tells
+// instances of one profile apart by their placement, which NVML shows only to root. So
+// where there are several, it stands for the whole GPU.
+func (r resolver) byMIGProfile(g []string) (device.Key, bool) {
+	gpu, ok := r.byNVIDIAMinor([]string{g[0], ""})
+	spelling := strings.NewReplacer(".", "", "+", "-")
+	instances := slices.DeleteFunc(slices.Clone(r.devices), func(d device.Device) bool {
+		return d.PCI != gpu.PCI || !d.IsPartition() || spelling.Replace(d.ComputePartition) != g[1]
+	})
+	if ok && len(instances) == 1 {
+		return instances[0].Key, true
 	}
-	return byIndex, !isMinor || byIndex == byMinor
+	return gpu, ok
 }

@@ -140,7 +140,11 @@ func (r *scanPass) identify(ctx context.Context, pid int) (s ownedProcess, ours 
 	}
 	s.Ancestors = r.ancestors(p)
 	place := p.placement()
+	if place.managerUID != "" && r.users.name(ctx, place.managerUID) != "flux" {
+		place.job = ""
+	}
 	if place.job != "" && !place.daemon {
+		s.scheduler = place.scheduler
 		s.owner.JobID = r.jobID(place, p)
 	} else if place.podUID != "" {
 		s.podUID = place.podUID

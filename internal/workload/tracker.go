@@ -18,6 +18,7 @@ const (
 	KubeletSource   = "kubelet"
 	ProcessesSource = "processes"
 	PrologSource    = "prolog"
+	PodsSource      = "pods"
 )
 
 // Options say where to look.
@@ -30,6 +31,7 @@ type Options struct {
 	MappingDirs []string
 	// Listers are asked for their processes, if they answer that call.
 	Listers []source.Component
+	Pods    PodOptions
 	Log     *zap.Logger
 }
 
@@ -37,6 +39,9 @@ type Options struct {
 // kubelet delays neither the others nor a reader.
 type Tracker struct {
 	feeds []*feed
+	// These are among the feeds. pods is nil unless pods' details are asked for.
+	prolog, processes, pods *feed
+	podUIDs                 bool
 
 	mu      sync.Mutex
 	devices []device.Device
@@ -44,16 +49,22 @@ type Tracker struct {
 
 // New returns a tracker. It learns nothing until its Components are run.
 func New(opts Options) *Tracker {
-	t := &Tracker{}
-	add := func(name string, interval time.Duration, poll poller) {
+	t := &Tracker{podUIDs: opts.Pods.UID}
+	add := func(name string, interval time.Duration, poll poller) *feed {
 		t.feeds = append(t.feeds, &feed{
 			tracker: t, interval: interval, poll: poll, wake: make(chan struct{}, 1),
 			log: opts.Log.With(zap.String("source", name)), Report: source.Report{Name: name},
 		})
+		return t.feeds[len(t.feeds)-1]
 	}
-	add(KubeletSource, 5*time.Second, kubelet{root: opts.HostRoot, socket: opts.KubeletSocket}.poll)
-	add(PrologSource, 2*time.Second, mappings{root: opts.HostRoot, dirs: opts.MappingDirs}.poll)
-	add(ProcessesSource, 2*time.Second, newProcessScan(opts.HostRoot, opts.Listers).poll)
+	k := kubelet{root: opts.HostRoot, socket: opts.KubeletSocket, resolved: resolvedIDs{}}
+	add(KubeletSource, 5*time.Second, k.poll)
+	t.prolog = add(PrologSource, 2*time.Second, newPrologFiles(opts.HostRoot, opts.MappingDirs).poll)
+	t.processes = add(ProcessesSource, 2*time.Second, newProcessScan(opts.HostRoot, opts.Listers).poll)
+	if opts.Pods.UID || len(opts.Pods.Labels) > 0 {
+		pods := &podFeed{PodOptions: opts.Pods, kubelet: k, uses: t.Uses}
+		t.pods = add(PodsSource, 10*time.Second, pods.poll)
+	}
 	return t
 }
 
@@ -70,7 +81,39 @@ func (t *Tracker) Components() []source.Component {
 func (t *Tracker) Uses() []Use {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return limitUses(join(t.found()))
+	found := t.found()
+	uses := limitUses(join(found))
+	for i := range uses {
+		if pod, ok := found.pods[podName{uses[i].Namespace, uses[i].Pod}]; ok {
+			uses[i].Details.Labels = pod.labels
+			if t.podUIDs {
+				uses[i].Details.PodUID = pod.uid
+			}
+		}
+	}
+	return uses
+}
+
+// Ended returns the allocations whose epilog has run and has not yet reported them,
+// with a use for each device. The caller must not modify them.
+func (t *Tracker) Ended() []Use {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.prolog.found.ended
+}
+
+// Refresh reads the prolog's files, and returns when Uses and Ended show them.
+func (t *Tracker) Refresh(ctx context.Context) {
+	t.mu.Lock()
+	changed := t.prolog.changed
+	t.mu.Unlock()
+	if changed == nil {
+		return // the feed is disabled, or has not started
+	}
+	if t.prolog.pollOnce(ctx) {
+		changed()
+	}
+	t.processes.wakeUp()
 }
 
 // found merges the feeds' current answers. The caller holds mu.
@@ -81,7 +124,30 @@ func (t *Tracker) found() (all pollResult) {
 			all.processes = append(all.processes, f.found.processes...)
 		}
 	}
+	// The processes that were listed before their job's end have ended with it.
+	for _, ended := range t.prolog.found.ended {
+		if ended.End.After(t.processes.updated) {
+			all.processes = slices.DeleteFunc(all.processes, func(p ownedProcess) bool { return p.owner.JobID == ended.JobID })
+		}
+	}
+	if t.pods != nil {
+		all.pods = t.pods.found.pods
+		namePods(all.processes, all.pods)
+	}
 	return all
+}
+
+// namePods names the pods of the processes that have only a UID.
+func namePods(processes []ownedProcess, pods map[podName]podDetails) {
+	names := make(map[string]podName, len(pods))
+	for name, pod := range pods {
+		names[pod.uid] = name
+	}
+	for i, p := range processes {
+		if name, ok := names[p.podUID]; ok && p.podUID != "" {
+			processes[i].owner = Workload{Namespace: name.namespace, Pod: name.name}
+		}
+	}
 }
 
 const (
@@ -95,6 +161,8 @@ const (
 type pollResult struct {
 	allocations []Use
 	processes   []ownedProcess
+	ended       []Use
+	pods        map[podName]podDetails
 	// state is Ready if the answer counts. Detail may explain either.
 	state  source.State
 	detail string
@@ -109,7 +177,10 @@ type feed struct {
 	found         pollResult
 	updated       time.Time
 	findings      []source.Finding
+	changed       func() // set while it runs
 
+	// polling is held through a poll, since Refresh polls too.
+	polling  sync.Mutex
 	tracker  *Tracker
 	interval time.Duration
 	poll     poller
@@ -129,10 +200,22 @@ func (f *feed) Capabilities() source.Capabilities {
 	return source.Capabilities{SetDevices: f.SetDevices, Run: f.Run}
 }
 
-func (f *feed) SetDevices(devices []device.Device) {
+// SetDevices keeps a lost GPU in the list. Its workloads are still there, and schedulers
+// go on counting it when they number the others.
+func (f *feed) SetDevices(present []device.Device) {
 	f.tracker.mu.Lock()
 	defer f.tracker.mu.Unlock()
+	devices := slices.Clone(present)
+	for _, d := range f.tracker.devices {
+		if !device.Contains(present, device.GPU(d.PCI)) && d.Class() != device.ClassNIC {
+			devices = append(devices, d)
+		}
+	}
 	f.tracker.devices = slices.SortedFunc(slices.Values(devices), func(a, b device.Device) int { return a.Compare(b.Key) })
+	f.wakeUp()
+}
+
+func (f *feed) wakeUp() {
 	select {
 	case f.wake <- struct{}{}:
 	default:
@@ -140,6 +223,9 @@ func (f *feed) SetDevices(devices []device.Device) {
 }
 
 func (f *feed) Run(ctx context.Context, changed func()) {
+	f.tracker.mu.Lock()
+	f.changed = changed
+	f.tracker.mu.Unlock()
 	timer := time.NewTimer(f.interval)
 	defer timer.Stop()
 	for {
@@ -157,6 +243,8 @@ func (f *feed) Run(ctx context.Context, changed func()) {
 }
 
 func (f *feed) pollOnce(ctx context.Context) (changed bool) {
+	f.polling.Lock()
+	defer f.polling.Unlock()
 	t := f.tracker
 	t.mu.Lock()
 	devices := t.devices
@@ -172,6 +260,10 @@ func (f *feed) pollOnce(ctx context.Context) (changed bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if found.state == source.Ready {
+		sameWorkload := func(a, b Use) bool { return a.Workload == b.Workload }
+		if t.pods != nil && !slices.EqualFunc(f.found.allocations, found.allocations, sameWorkload) {
+			t.pods.wakeUp()
+		}
 		f.found = found
 		f.updated = time.Now()
 	}

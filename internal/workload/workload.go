@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
@@ -111,4 +112,22 @@ func (u *Use) Utilization() (share float64, method source.UtilizationMethod) {
 		}
 	}
 	return min(share, 1), method
+}
+
+// ByDevice sorts uses by the device under which they are shown. A lost GPU has no
+// partitions, so their workloads are shown on the GPU, each once.
+func ByDevice(uses []Use, isLost func(device.Address) bool) map[device.Key][]*Use {
+	byDevice := map[device.Key][]*Use{}
+	for i := range uses {
+		use := &uses[i]
+		key := use.Device
+		if key.IsPartition() && isLost(key.PCI) {
+			key = device.GPU(key.PCI)
+			if slices.ContainsFunc(byDevice[key], func(u *Use) bool { return u.Workload == use.Workload }) {
+				continue
+			}
+		}
+		byDevice[key] = append(byDevice[key], use)
+	}
+	return byDevice
 }

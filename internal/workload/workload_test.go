@@ -33,7 +33,7 @@ var node = []device.Device{
 	{Key: key(1, 1), Vendor: device.AMD, RenderMinor: device.Some(131)},
 	{Key: key(2, -1), Vendor: device.AMD, RenderMinor: device.Some(136)},
 	{Key: key(3, -1), Vendor: device.NVIDIA, UUID: "GPU-x", NVIDIAMinor: device.Some(1)},
-	{Key: key(3, 2), Vendor: device.NVIDIA, UUID: "MIG-y", MIGInstance: device.Some(7)},
+	{Key: key(3, 2), Vendor: device.NVIDIA, UUID: "MIG-y", MIGInstance: device.Some(7), ComputePartition: "1g.10gb"},
 	{Key: key(4, -1), Vendor: device.NVIDIA, UUID: "GPU-z", NVIDIAMinor: device.Some(0)},
 	{Key: key(5, -1), Vendor: device.NVIDIA, NVIDIAMinor: device.Some(2)},
 	{Key: key(6, -1), Vendor: device.Intel},
@@ -90,16 +90,17 @@ func TestEveryPluginsAndDriversIDsResolve(t *testing.T) {
 		"1/1=p*": {plugin("amdgpu_xcp_30"), claim("amd", "gpu-3-131")},
 		"1=p*":   {claim("amd", "gpu-0-cpx-nps4")},
 		"2=p*":   {plugin("0000:02:00.0"), claim("amd", "gpu-8-136"), claim("amd", "gpu-1-spx-nps1")},
-		"3=p*":   {plugin("GPU-x"), plugin("GPU-x::0", "GPU-x::3"), plugin("nvidia1"), plugin("nvidia1/vgpu1")},
-		"3/2=p*": {plugin("MIG-y"), plugin("MIG-y::7"), plugin("MIG-GPU-x/7/0"), plugin("nvidia1/gi7"), plugin("nvidia1/gi7/vgpu1")},
+		"3=p*":   {plugin("GPU-x"), plugin("GPU-x::0", "GPU-x::3"), plugin("nvidia1"), plugin("nvidia1/vgpu1"), claim("nvidia", "gpu-1-mig-2g20gb-14-0")},
+		"3/2=p*": {plugin("MIG-y"), plugin("MIG-y::7"), plugin("MIG-GPU-x/7/0"), plugin("nvidia1/gi7"), plugin("nvidia1/gi7/vgpu1"), claim("nvidia", "gpu-1-mig-1g10gb-19-4")},
+		"4=p*":   {claim("nvidia", "gpu-0")},
 		"5=p*":   {claim("nvidia", "gpu-2")},
 		"6=p*":   {plugin("card4-0"), claim("intel", "0000-06-00-0-0x56c0")},
-		// Network cards, a monitor, an idle partition stub, and a number that could be either of two GPUs.
-		"": {plugin("0000:09:00.0", "all", "amdgpu_xcp_31", "GPU-q", "nvidia0/gi7", ""), claim("nvidia", "gpu-0"), claim("amd", "gpu-9-cpx-nps1"), claim("other", "gpu-0-128")},
+		// Network cards, a monitor, an idle partition stub, and a minor number that no GPU has.
+		"": {plugin("0000:09:00.0", "all", "amdgpu_xcp_31", "GPU-q", "nvidia0/gi7", ""), claim("nvidia", "gpu-3"), claim("amd", "gpu-9-cpx-nps1"), claim("other", "gpu-0-128")},
 	} {
 		for _, pod := range pods {
 			reply := &podresources.ListPodResourcesResponse{PodResources: []*podresources.PodResources{pod}}
-			if got := summary(allocations(reply, resolver{root, node})); got != want {
+			if got := summary(allocations(reply, resolver{root: root, devices: node})); got != want {
 				t.Errorf("%v: got %q, want %q", pod.GetContainers()[0], got, want)
 			}
 		}

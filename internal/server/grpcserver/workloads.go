@@ -3,6 +3,7 @@ package grpcserver
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/device"
@@ -14,16 +15,16 @@ func (s *service) ListWorkloads(ctx context.Context, request *rdcdv1.ListWorkloa
 	if err != nil {
 		return nil, err
 	}
-	byDevice := map[device.Key][]workload.Use{}
+	var byDevice map[device.Key][]*workload.Use
 	if s.workloads != nil {
-		for _, use := range s.workloads() {
-			byDevice[use.Device] = append(byDevice[use.Device], use)
-		}
+		byDevice = workload.ByDevice(s.workloads(), func(gpu device.Address) bool {
+			return slices.ContainsFunc(slots, func(slot device.Slot) bool { return slot.PCI == gpu && slot.Lost })
+		})
 	}
 	reply := &rdcdv1.ListWorkloadsResponse{Simulated: s.simulated}
 	for i := range slots {
 		for _, use := range byDevice[slots[i].Key] {
-			reply.Uses = append(reply.Uses, useMessage(&slots[i], &use))
+			reply.Uses = append(reply.Uses, useMessage(&slots[i], use))
 		}
 	}
 	return reply, nil

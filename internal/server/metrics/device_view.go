@@ -24,12 +24,16 @@ type deviceView struct {
 
 // views sorts a watch's readings by device.
 func (p *plan) views(readings []telemetry.Reading) []*deviceView {
-	uses := map[device.Key][]*workload.Use{}
+	var uses map[device.Key][]*workload.Use
 	if p.opts.Workloads != nil {
-		all := p.opts.Workloads()
-		for i := range all {
-			uses[all[i].Device] = append(uses[all[i].Device], &all[i])
-		}
+		uses = workload.ByDevice(p.opts.Workloads(), func(gpu device.Address) bool {
+			for row := range slices.Chunk(readings, len(p.spec.Fields)) {
+				if row[0].Device.PCI == gpu {
+					return row[0].Device.Lost
+				}
+			}
+			return false
+		})
 	}
 	var views []*deviceView
 	for row := range slices.Chunk(readings, len(p.spec.Fields)) {

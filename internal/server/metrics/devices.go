@@ -14,13 +14,13 @@ var (
 	workloadInfo   = gauge("rdcd_gpu_workload_info", "A workload that holds or uses a device; always 1.")
 	workloadShare  = gauge("rdcd_gpu_workload_share_ratio", "A workload's equal part of a whole GPU. The parts of one GPU add up to 1 at most.")
 	workloadMemory = gauge("rdcd_gpu_workload_memory_bytes", "Device memory that a workload's processes use.")
-	workloadBusy   = gauge("rdcd_gpu_workload_utilization_ratio", "Share of the device's time that a workload's processes used. The label method is measured or estimated.")
+	workloadBusy   = gauge("rdcd_gpu_workload_utilization_ratio", "Share of the device's time that a workload's processes used. The label utilization_method is measured or estimated.")
 )
 
 func (x *Exporter) addDevices(p *page, views []*deviceView) {
 	for _, s := range views {
 		l := x.deviceLabels(s.Slot)
-		addUses(p, l, s)
+		x.addUses(p, l, s)
 		if x.opts.WorkloadLabels {
 			l = workloadLabels(l, s.mergedWorkload())
 		}
@@ -38,9 +38,9 @@ func (x *Exporter) addDevices(p *page, views []*deviceView) {
 	}
 }
 
-func addUses(p *page, device *labels, s *deviceView) {
+func (x *Exporter) addUses(p *page, device *labels, s *deviceView) {
 	for _, use := range s.uses {
-		l := workloadLabels(device, use.Workload)
+		l := x.useLabels(device, use.Workload, use.Details)
 		p.add(workloadInfo, l, 1)
 		if !use.NeighborsOmitted {
 			p.add(workloadShare, l, s.share())
@@ -49,7 +49,7 @@ func addUses(p *page, device *labels, s *deviceView) {
 			p.add(workloadMemory, l, float64(bytes))
 		}
 		if share, method := use.Utilization(); method != "" {
-			p.add(workloadBusy, l.with("method", string(method)), share)
+			p.add(workloadBusy, l.with("utilization_method", string(method)), share)
 		}
 	}
 }

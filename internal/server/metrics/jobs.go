@@ -31,7 +31,7 @@ func (x *Exporter) addJobs(p *page, views []*deviceView, m job.Metrics) {
 		if slots[c.Device] == nil {
 			continue
 		}
-		l := workloadLabels(x.deviceLabels(slots[c.Device]), c.Workload)
+		l := x.useLabels(x.deviceLabels(slots[c.Device]), c.Workload, c.Details)
 		p.add(workloadHeld, l, c.HeldSeconds)
 		if c.HasEnergy {
 			p.add(workloadEnergy, l, c.Joules)

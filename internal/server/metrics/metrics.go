@@ -37,6 +37,7 @@ type Options struct {
 	Labels map[string]string
 	// WorkloadLabels puts a device's workload on each of its series.
 	WorkloadLabels bool
+	Details        DetailOptions
 	// NodeName is the host name in the profiles that have a label for it.
 	NodeName string
 	// Demo marks every GPU series as simulated.

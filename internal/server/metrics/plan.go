@@ -31,6 +31,8 @@ type plan struct {
 	own     map[field.ID]*fieldMetric // nil without rdcd's own profile
 	foreign []*profile
 	page    page
+	// podLabelNames has the label's name for each of the options' pod labels.
+	podLabelNames []string
 }
 
 func newPlan(opts Options) (*plan, error) {
@@ -44,6 +46,9 @@ func newPlan(opts Options) (*plan, error) {
 		if err := p.addProfile(name); err != nil {
 			return nil, err
 		}
+	}
+	if err := p.nameDetails(); err != nil {
+		return nil, err
 	}
 	return p, p.fixLabels()
 }
@@ -108,10 +113,10 @@ func (p *plan) fixLabels() error {
 // ownLabels are those of rdcd's own series, the rows of fields aside.
 var ownLabels = strings.Fields(`gpu pci partition simulated value source state kind code severity version goversion
 	vendor name architecture uuid serial part_number vbios driver hive compute_partition memory_partition library path
-	component status rule acknowledged namespace pod container job_id job_partition user`)
+	component status rule acknowledged namespace pod container job_id job_partition user utilization_method`)
 
 func (p *plan) labelNames() []string {
-	names := slices.Clone(ownLabels)
+	names := slices.Concat(ownLabels, p.detailLabelNames())
 	for _, f := range field.All() {
 		names = append(names, f.Row.Label)
 	}

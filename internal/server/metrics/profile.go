@@ -13,6 +13,7 @@ var profiles = map[string]func() *profile{
 	"amd":          func() *profile { return amdProfile("") },
 	"amd-prefixed": func() *profile { return amdProfile("amd_") },
 	"dcgm":         dcgmProfile,
+	"jobstats":     jobstatsProfile,
 	"rdc":          rdcProfile,
 }
 
