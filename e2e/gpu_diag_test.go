@@ -59,7 +59,9 @@ func TestTwentyRunsInARowPassAndRaiseNoAlarm(t *testing.T) {
 		t.Logf("%s: %.4g to %.4g", name, slices.Min(values), slices.Max(values))
 	}
 	t.Log(d.cli("diag", "--last"), d.cli("health", "--strict"))
-	if incidents, jobs := d.cli("incidents"), d.cli("job", "list"); !strings.HasPrefix(incidents, "No ") || !strings.HasPrefix(jobs, "No ") {
+	incidents := d.cli("incidents")
+	jobs := d.cli("job", "list")
+	if !strings.HasPrefix(incidents, "No ") || !strings.HasPrefix(jobs, "There is no") {
 		t.Errorf("the load was noticed:\n%s%s", incidents, jobs)
 	}
 }

@@ -104,11 +104,11 @@ func (r *diagReport) print(w io.Writer, f format) error {
 	if f == formatJSON {
 		return writeJSON(w, r, "  ")
 	}
-	text := terminal.Printable(r.summary()) + "\n"
+	parts := []string{terminal.Printable(r.summary()) + "\n"}
 	for _, gpu := range r.GPUs {
-		text += "\n" + gpu.text(r.saved)
+		parts = append(parts, gpu.text(r.saved))
 	}
-	_, err := io.WriteString(w, text)
+	_, err := io.WriteString(w, strings.Join(parts, "\n"))
 	return err
 }
 

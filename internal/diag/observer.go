@@ -15,10 +15,9 @@ import (
 )
 
 const (
-	sampleInterval = 250 * time.Millisecond
+	// sampleInterval is short, since a GPU at its cap swings by a tenth around it.
+	sampleInterval = 100 * time.Millisecond
 	refreshTimeout = 2 * time.Second
-	// keptPowerSamples are the latest minute's.
-	keptPowerSamples = int(time.Minute / sampleInterval)
 )
 
 // errorCounters fail the load if they rise: by more than the threshold if the errors were corrected.
@@ -53,10 +52,9 @@ type observer struct {
 	underLoad map[source.Pair]*samples
 }
 
-type samples struct {
-	first, last, sum, count float64
-	latest                  []float64
-}
+type samples struct{ first, last, sum, count float64 }
+
+func (s *samples) mean() float64 { return s.sum / s.count }
 
 // observe starts to watch. The caller calls end.
 func observe(ctx context.Context, engine *telemetry.Engine, gpus []device.Address) (*observer, error) {
@@ -122,7 +120,6 @@ func (o *observer) add(r telemetry.Reading) {
 	s.last = value
 	s.sum += value
 	s.count++
-	s.latest = append(s.latest[max(0, len(s.latest)-keptPowerSamples):], value)
 }
 
 // judge fails a GPU's load for what the sensors saw, and notes what they say of its limits.
@@ -136,7 +133,7 @@ func (o *observer) judge(s *subject, t Thresholds) {
 		return
 	}
 	if power := o.underLoad[source.Pair{Device: s.Key, Field: field.Power}]; power != nil {
-		figure := Figure{Name: Power, Value: median(power.latest) / 1e6}
+		figure := Figure{Name: Power, Value: power.mean() / 1e6}
 		if s.limits.powerCap > 0 {
 			figure.Expected = s.limits.powerCap
 			figure.Basis = Attributes
@@ -166,7 +163,7 @@ func (o *observer) shareThrottled(gpu device.Key) (share float64) {
 		return share
 	}
 	if flag := o.underLoad[source.Pair{Device: gpu, Field: field.ThrottledThermal}]; flag != nil {
-		return flag.sum / flag.count
+		return flag.mean()
 	}
 	return 0
 }
@@ -199,9 +196,4 @@ func (o *observer) newEvents(s *subject) []string {
 		}
 	}
 	return nil
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -124,3 +124,8 @@ func (c *comparison) sameModel(s *subject, name source.SpeedName) (others []floa
 	delete(byGPU, s.PCI)
 	return slices.Collect(maps.Values(byGPU))
 }
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

@@ -56,7 +56,7 @@ func newPlanter(t *testing.T) *planter {
 		t.Cleanup(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
-			if _, err := p.Runtime.Open(firstGPU(t)); err == nil {
+			if _, err := p.Open(firstGPU(t)); err == nil {
 				memory.Free(allocated)
 			}
 		})
