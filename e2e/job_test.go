@@ -18,13 +18,17 @@ import (
 )
 
 type jobReport struct {
-	ID, State string
-	Seconds   float64
-	Energy    float64 `json:"energy_joules"`
-	Idle      float64 `json:"idle_gpu_seconds"`
-	Devices   []struct {
-		GPU    int
-		Method string `json:"energy_method"`
+	ID, State  string
+	Seconds    float64
+	Energy     float64 `json:"energy_joules"`
+	Idle       float64 `json:"idle_gpu_seconds"`
+	GapSeconds float64 `json:"gap_seconds"`
+	Attributed float64 `json:"attributed_energy_joules"`
+	Findings   []struct{ Kind string }
+	Devices    []struct {
+		GPU         int
+		Method      string `json:"energy_method"`
+		Attribution string `json:"attribution_method"`
 	}
 }
 

@@ -65,8 +65,8 @@ func writeJobPage(w io.Writer, j *jobReport) error {
 	findings := new(page)
 	for _, f := range j.Findings {
 		findings.row()
-		findings.row(f.Kind, f.Evidence)
-		findings.row("", f.Advice)
+		findings.row(f.Kind + ": " + f.Evidence)
+		findings.row(f.Advice)
 	}
 	_, err := io.WriteString(w, head.String()+table.String()+timelinePage(j).String()+findings.String())
 	return err

@@ -55,14 +55,13 @@ func timelinePage(j *jobReport) *page {
 		}
 		p.row()
 		label := "GPU " + u.label()
+		step := formatSeconds(&u.Timeline.StepSeconds)
 		for _, line := range sparklines {
 			if means, ok := u.Timeline.Series[line.name]; ok {
 				drawn, top := sparkline(means, line.top)
-				p.row(label, line.label, drawn, "0 to "+line.text(top))
-				label = ""
+				p.row(label, line.label, drawn, "0 to "+line.text(top)+", "+step+" a mark")
 			}
 		}
-		p.row("", "each mark", formatSeconds(&u.Timeline.StepSeconds))
 	}
 	return p
 }

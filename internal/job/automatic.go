@@ -211,12 +211,15 @@ func (t *Tracker) retire(e *entry) {
 // resume lets an ended job run again, with no device yet.
 func (e *entry) resume(now time.Time) {
 	e.job.End = time.Time{}
+	for i := range e.job.Devices {
+		u := &e.job.Devices[i]
+		u.HeldSeconds = e.job.Held(u)
+		u.Released = true
+		e.holds[i].counted = u.totals()
+	}
 	e.job.Sampled = now
 	e.last = now
 	e.eventsFrom = now
-	for i := range e.job.Devices {
-		e.job.Devices[i].Released = true
-	}
 }
 
 // backdate moves a new job's start back to its allocation's, if that is known.

@@ -47,6 +47,29 @@ func (e *entry) holdOn(key device.Key) *hold {
 	return nil
 }
 
+// dropExited leaves out the processes of the wrapped jobs that have just ended, which
+// the list still shows for a moment.
+func (t *Tracker) dropExited(uses []workload.Use) []workload.Use {
+	var exited []int
+	for _, e := range t.entries {
+		if e.job.Root != 0 && !e.job.Running() && t.last.Sub(e.endedAt) <= processLag+interval {
+			for i := range e.holds {
+				exited = append(exited, e.holds[i].pids...)
+			}
+		}
+	}
+	if len(exited) == 0 {
+		return uses
+	}
+	uses = slices.Clone(uses)
+	for i := range uses {
+		if use := &uses[i]; automaticID(use) == "" {
+			use.Processes = slices.DeleteFunc(slices.Clone(use.Processes), func(p workload.Process) bool { return slices.Contains(exited, p.PID) })
+		}
+	}
+	return uses
+}
+
 // assignProcesses gives each hold its job's processes. It returns the uses of each
 // automatic job by id, and by user those of the processes that are in no job.
 func assignProcesses(running []*entry, uses []workload.Use) (byJob, byUser map[string][]workload.Use) {

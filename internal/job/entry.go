@@ -60,10 +60,10 @@ func storedEntry(job Job) *entry {
 	e := &entry{job: job, last: now, expires: now.Add(job.Lease), endedAt: now, eventsFrom: job.Sampled}
 	for i := range job.Devices {
 		u := &job.Devices[i]
-		if !u.Attributed.Known {
+		if !u.Attributed.Known && job.Running() {
 			// An earlier release began it, and counted each device for the whole job.
 			u.Attributed.Billed, _ = u.Energy.Joules()
-			u.HeldSeconds = max(u.HeldSeconds, job.Held(u))
+			u.HeldSeconds = job.Held(u)
 		}
 		e.holds = append(e.holds, hold{key: u.Key(), counted: u.totals()})
 	}
@@ -178,6 +178,7 @@ func (t *Tracker) take(e *entry, key device.Key) {
 	u.CorrectableErrors.pause()
 	u.UncorrectableErrors.pause()
 	t.begin(u)
+	u.Attributed.Billed, _ = u.Energy.Joules()
 	u.Attributed.GapShare = 0
 	if alone {
 		u.Attributed.GapShare = 1

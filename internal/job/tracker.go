@@ -153,7 +153,7 @@ func (t *Tracker) sample(extra *telemetry.Watch) {
 	t.last = now
 	t.refresh(t.watch, t.exportedWatch, extra)
 	t.allocations.update(t.opts.Ended())
-	uses := t.allocations.disown(t.opts.Uses())
+	uses := t.dropExited(t.allocations.disown(t.opts.Uses()))
 
 	// The time since the last sample is billed to those who held a device then.
 	running := t.running()

@@ -30,9 +30,9 @@ type node struct {
 	t   *testing.T
 	src *sourcetest.Fake
 	// standby takes over what src cannot read. It offers no field at first.
-	standby *sourcetest.Fake
-	store   *state.Store
-	stop    func()
+	standby           *sourcetest.Fake
+	store             *state.Store
+	stop, stopTracker func()
 	// wallStep is how far the engine's wall clock has been set ahead.
 	wallStep atomic.Int64
 
@@ -83,12 +83,26 @@ func (n *node) set(gpu int, id field.ID, value int64) {
 func (n *node) run() {
 	ctx, cancel := context.WithCancel(n.t.Context())
 	engine := telemetry.New(telemetry.Options{WallClock: n.wallClock}, n.src, n.standby)
-	tracker := New(n.options(engine))
-	var parts sync.WaitGroup
-	parts.Go(func() { engine.Run(ctx) })
-	parts.Go(func() { tracker.Run(ctx) })
-	n.Tracker, n.stop = tracker, func() { cancel(); parts.Wait() }
+	n.Tracker = New(n.options(engine))
+	var running sync.WaitGroup
+	running.Go(func() { engine.Run(ctx) })
+	n.runTracker()
+	n.stop = func() {
+		n.stopTracker()
+		cancel()
+		running.Wait()
+	}
 	pass(0.5) // out of step with the samples
+}
+
+func (n *node) runTracker() {
+	ctx, cancel := context.WithCancel(n.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { n.Run(ctx) })
+	n.stopTracker = func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 func (n *node) options(engine *telemetry.Engine) Options {
@@ -394,7 +408,7 @@ func TestAJobThatGoesFromAPartitionToItsGPUIsNotBilledTwice(t *testing.T) {
 }
 
 // Every later release must read this record, which is of format version 1.
-func TestAStoredJobIsReadWhole(t *testing.T) {
+func releasedRecord() string {
 	const stat = `{"samples":2,"min":1,"max":3,"mean":2,"squares":2}`
 	const mark = `{"known":true,"joules":9,"seconds":1,"power":{"joules":2,"seconds":1}}`
 	const when = `"2026-12-25T10:00:00Z"`
@@ -407,8 +421,12 @@ func TestAStoredJobIsReadWhole(t *testing.T) {
 		memory_used_ratio pcie_sent_bytes_per_second pcie_received_bytes_per_second pcie_bandwidth_raw`) {
 		stats.WriteString(`"` + name + `":` + stat + `,`)
 	}
-	stored += stats.String() + `"ecc_correctable":{"known":true,"total":1,"last":2},"ecc_uncorrectable":{"known":true,"total":0,"last":0},` +
+	return stored + stats.String() + `"ecc_correctable":{"known":true,"total":1,"last":2},"ecc_uncorrectable":{"known":true,"total":0,"last":0},` +
 		`"throttled":{"seconds":1,"observed":2},"idle":{"seconds":1,"observed":2}}],"processes":[{"pid":1,"name":"x","first":` + when + `,"last":` + when + `}]}`
+}
+
+func TestAStoredJobIsReadWhole(t *testing.T) {
+	stored := releasedRecord()
 	var job Job
 	if err := json.Unmarshal([]byte(stored), &job); err != nil {
 		t.Fatal(err)
