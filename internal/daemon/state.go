@@ -32,6 +32,9 @@ func (s stateComponent) Describe() source.Description {
 		finding.Text = "changes to groups and jobs are refused: " + status.Cause
 	default:
 		d.State, d.Detail = source.InitFailed, inMemory
+		if status.Abandoned {
+			d.Detail = "changes to groups and jobs are refused"
+		}
 		finding.Text = "groups and jobs will not survive a restart: " + status.Cause
 	}
 	d.Findings = []source.Finding{finding}

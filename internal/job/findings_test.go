@@ -1,6 +1,7 @@
 package job
 
 import (
+	"maps"
 	"math"
 	"strings"
 	"testing"
@@ -22,9 +23,7 @@ func steady(utilization, watts, traffic float64, more ...figures) load {
 		field.PowerCap: 700, field.PowerCapDefault: 700, field.MemoryUsed: 2, field.MemoryTotal: 80,
 	}
 	for _, m := range more {
-		for id, number := range m {
-			f[id] = number
-		}
+		maps.Copy(f, m)
 	}
 	return func(int) figures { return f }
 }

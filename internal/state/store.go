@@ -36,6 +36,8 @@ type Status struct {
 	Path string
 	// Cause and Fix are empty under Saved.
 	Cause, Fix string
+	// Abandoned is set if the file was damaged while in use, after which every change is refused.
+	Abandoned bool
 }
 
 // Persistent reports whether acknowledged changes survive a restart.
@@ -176,6 +178,7 @@ func (s *Store) save(changes []change) error {
 	case errors.Is(err, errDamaged):
 		// After a panic bbolt may hold its own locks, so the file is not even closed.
 		status = statusOf(status.Path, err)
+		status.Abandoned = true
 		s.file = nil
 	default:
 		status.Condition = WriteFailed
