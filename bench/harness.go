@@ -26,6 +26,10 @@ var peerSources embed.FS
 // asks each second for the fields that a GPU lacks.
 const settleTime, daemonSettleTime = 3 * time.Second, 12 * time.Second
 
+// steadyTime is longer still: in its first minute rdcd opens its files again and again,
+// since a driver that is starting may still add some.
+const steadyTime = 75 * time.Second
+
 // harness is the settings and the scratch directory that the benchmarks share.
 type harness struct {
 	rdcd, captures, nodeExporter, rocm string

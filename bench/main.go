@@ -23,7 +23,8 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
-	{"scrape", "CPU and scrape latency beside node_exporter", measureScrapes},
+	{"site", "CPU and memory beside node_exporter, scraped every 15 s", measureSite},
+	{"scrape", "CPU and latency beside node_exporter, scraped every second", measureScrapes},
 	{"memory", "anonymous memory after an hour's worth of samples and scrapes", measureMemory},
 	{"idle", "wake-ups with nothing exported", measureIdle},
 	{"calls", "160 values in one call beside 160 RDC calls", measureCalls},

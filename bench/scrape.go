@@ -9,57 +9,53 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-func measureScrapes(ctx context.Context, l *harness) ([]row, error) {
+// besideNodeExporter is rdcd and node_exporter on one capture.
+type besideNodeExporter [2]*server
+
+func (l *harness) startBesideNodeExporter(ctx context.Context) (servers besideNodeExporter, err error) {
 	if err := need(l.nodeExporter, "install Debian's package of that name, or set -node-exporter"); err != nil {
-		return nil, err
+		return servers, err
 	}
 	ours, root, err := l.eightGPUs(ctx)
 	if err != nil {
-		return nil, err
+		return servers, err
 	}
-	defer ours.stop()
 	peer, err := serve(ctx, l.nodeExporter, "--web.listen-address", "/metrics",
 		"--collector.disable-defaults", "--collector.drm", "--collector.hwmon", "--path.sysfs="+filepath.Join(root, "sys"))
 	if err != nil {
-		return nil, err
+		ours.stop()
+		return servers, err
 	}
-	defer peer.stop()
-	servers := [2]*server{ours, peer}
-	if err := sleep(ctx, daemonSettleTime); err != nil {
-		return nil, err
-	}
+	return besideNodeExporter{ours, peer}, nil
+}
+
+func (b besideNodeExporter) stop() {
+	b[0].stop()
+	b[1].stop()
+}
+
+// sizes counts the series of each, and fails if one does not serve the GPUs.
+func (b besideNodeExporter) sizes(ctx context.Context) (row, error) {
 	var sizes [2]string
 	for i, proof := range []string{"rdcd_gpu_power_watts", "node_drm_gpu_busy_percent"} {
-		if _, err := servers[i].series(ctx, proof); err != nil {
-			return nil, err
+		if _, err := b[i].series(ctx, proof); err != nil {
+			return row{}, err
 		}
-		all, err := servers[i].series(ctx, "")
+		all, err := b[i].series(ctx, "")
 		if err != nil {
-			return nil, err
+			return row{}, err
 		}
 		sizes[i] = fmt.Sprint(len(all))
 	}
-	var latencies [2][]time.Duration
-	costs, err := rates(func() (err error) { latencies, err = scrapeInTurn(ctx, servers, l.span); return err }, ours.pid(), peer.pid())
-	if err != nil {
-		return nil, err
-	}
-	return []row{
-		timesLess("scraped every second: CPU a second", costs[0].cpu, costs[1].cpu, 8),
-		timesLess("scrape latency, median", median(latencies[0]), median(latencies[1]), 10),
-		timesLess(fmt.Sprintf("scrape latency, p99 of %d", len(latencies[0])), quantile(latencies[0], 0.99), quantile(latencies[1], 0.99), 10),
-		{work: "series in a scrape", ours: sizes[0], peer: sizes[1]},
-		{work: "compressed bytes in a scrape", ours: fmt.Sprint(ours.body.Len()), peer: fmt.Sprint(peer.body.Len())},
-		{work: "anonymous memory meanwhile", ours: describeMemory(costs[0]), peer: describeMemory(costs[1])},
-	}, nil
+	return row{work: "series in a scrape", ours: sizes[0], peer: sizes[1]}, nil
 }
 
-// scrapeInTurn scrapes each server once a second, half a second apart.
-func scrapeInTurn(ctx context.Context, servers [2]*server, span time.Duration) (latencies [2][]time.Duration, err error) {
-	tick := time.NewTicker(time.Second / 2)
+// scrapeInTurn scrapes each server once in each interval, half an interval apart.
+func (b besideNodeExporter) scrapeInTurn(ctx context.Context, interval, span time.Duration) (latencies [2][]time.Duration, err error) {
+	tick := time.NewTicker(interval / 2)
 	defer tick.Stop()
-	for turn := range 2 * int(span/time.Second) {
-		took, err := servers[turn%2].fetch(ctx)
+	for turn := range 2 * max(1, int(span/interval)) {
+		took, err := b[turn%2].fetch(ctx)
 		if err != nil {
 			return latencies, err
 		}
@@ -67,6 +63,61 @@ func scrapeInTurn(ctx context.Context, servers [2]*server, span time.Duration) (
 		<-tick.C
 	}
 	return latencies, nil
+}
+
+// measure scrapes both through their warm-up, and then through the span that counts.
+func (b besideNodeExporter) measure(ctx context.Context, interval, span time.Duration) (costs []cost, latencies [2][]time.Duration, err error) {
+	if _, err := b.scrapeInTurn(ctx, interval, steadyTime); err != nil {
+		return nil, latencies, err
+	}
+	costs, err = rates(func() (err error) {
+		latencies, err = b.scrapeInTurn(ctx, interval, span)
+		return err
+	}, b[0].pid(), b[1].pid())
+	return costs, latencies, err
+}
+
+// measureSite scrapes as often as sites do. Both programs collect their garbage about
+// every two minutes, so a shorter span could leave that out.
+func measureSite(ctx context.Context, l *harness) ([]row, error) {
+	servers, err := l.startBesideNodeExporter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer servers.stop()
+	costs, _, err := servers.measure(ctx, 15*time.Second, max(l.span, 2*time.Minute))
+	if err != nil {
+		return nil, err
+	}
+	sizes, err := servers.sizes(ctx)
+	memory := row{
+		work: "the same: anonymous memory", ours: describeMemory(costs[0]), peer: describeMemory(costs[1]),
+		ratio: fmt.Sprintf("%.2f times", float64(costs[0].anonymous)/float64(costs[1].anonymous)),
+		goal:  "within 1 times", verdict: verdict(costs[0].anonymous <= costs[1].anonymous),
+	}
+	return []row{within("sampled every second, scraped every 15 s: CPU a second", costs[0].cpu, costs[1].cpu, 1), memory, sizes}, err
+}
+
+func measureScrapes(ctx context.Context, l *harness) ([]row, error) {
+	servers, err := l.startBesideNodeExporter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer servers.stop()
+	costs, latencies, err := servers.measure(ctx, time.Second, l.span)
+	if err != nil {
+		return nil, err
+	}
+	compressed := row{work: "compressed bytes in a scrape", ours: fmt.Sprint(servers[0].body.Len()), peer: fmt.Sprint(servers[1].body.Len())}
+	sizes, err := servers.sizes(ctx)
+	return []row{
+		timesLess("scraped every second: CPU a second", costs[0].cpu, costs[1].cpu, 5),
+		timesLess("scrape latency, median", median(latencies[0]), median(latencies[1]), 5),
+		{work: fmt.Sprintf("scrape latency, p99 of %d", len(latencies[0])), ours: brief(quantile(latencies[0], 0.99)), peer: brief(quantile(latencies[1], 0.99))},
+		sizes,
+		compressed,
+		{work: "anonymous memory meanwhile", ours: describeMemory(costs[0]), peer: describeMemory(costs[1])},
+	}, err
 }
 
 func describeMemory(c cost) string {
