@@ -38,6 +38,14 @@ nodeCondition:
 nodeTaint:
   enabled: false
 
+# Adds these to each pod's workload series and record.
+podMetadata:
+  uid: false
+  # Keys of pod labels, such as team.
+  labels: []
+  # Grants get on pods. From Kubernetes 1.37 the kubelet tells, and this can be false.
+  apiServer: true
+
 amdDevicePlugin:
   # Tells AMD's device plugin of failed GPUs, in place of device-metrics-exporter.
   # The plugin asks only if it runs with -pulse above 0, which is not its default.

@@ -11,7 +11,7 @@
 {{- if and (get $config "demo") (ne $v.tier "sensors") -}}
 {{- fail "config.demo reads nothing from the node; set tier to sensors" -}}
 {{- end -}}
-{{- if and (get $config "demo") (include "rdcd.usesAPI" .) -}}
+{{- if and (get $config "demo") (include "rdcd.changesNodes" .) -}}
 {{- fail "config.demo would give made-up health to the scheduler; drop nodeCondition and nodeTaint" -}}
 {{- end -}}
 {{- if and (get $config "allow-plaintext") (include "rdcd.grpcTLS" .) -}}
@@ -22,6 +22,9 @@
 {{- end -}}
 {{- if and (get $config "allow-control") (include "rdcd.grpcOpen" .) (not $v.tls.clientCASecretName) -}}
 {{- fail "config.allow-control with gRPC open beyond the pod needs tls.clientCASecretName" -}}
+{{- end -}}
+{{- if and (include "rdcd.podMetadata" .) (eq $v.tier "sensors") -}}
+{{- fail "podMetadata has no effect in a tier that sees no pods; set tier to workloads or devices" -}}
 {{- end -}}
 {{- if $v.serviceMonitor.enabled -}}
 {{- if and $v.metrics.basicAuthUsers (not $v.serviceMonitor.basicAuth) -}}

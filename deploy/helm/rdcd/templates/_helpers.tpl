@@ -34,10 +34,13 @@ labels: {{- include "rdcd.labels" (list $root (last .)) | nindent 2 }}
 {{- define "rdcd.grpcTLS" }}{{ if and .Values.tls.secretName .Values.tls.grpc }}true{{ end }}{{ end }}
 {{- define "rdcd.grpcOpen" }}{{ if or (include "rdcd.grpcTLS" .) (get (default dict .Values.config) "allow-plaintext") }}true{{ end }}{{ end }}
 
-{{/* An upgrade with --reuse-values may lack these two values. */}}
+{{/* An upgrade with --reuse-values may lack these values. */}}
 {{- define "rdcd.nodeCondition" }}{{ if (default dict .Values.nodeCondition).enabled }}true{{ end }}{{ end }}
 {{- define "rdcd.nodeTaint" }}{{ if (default dict .Values.nodeTaint).enabled }}true{{ end }}{{ end }}
-{{- define "rdcd.usesAPI" }}{{ or (include "rdcd.nodeCondition" .) (include "rdcd.nodeTaint" .) }}{{ end }}
+{{- define "rdcd.podMetadata" }}{{ with .Values.podMetadata }}{{ if or .uid .labels }}true{{ end }}{{ end }}{{ end }}
+{{- define "rdcd.getsPods" }}{{ if and (include "rdcd.podMetadata" .) (dig "apiServer" true (default dict .Values.podMetadata)) }}true{{ end }}{{ end }}
+{{- define "rdcd.changesNodes" }}{{ or (include "rdcd.nodeCondition" .) (include "rdcd.nodeTaint" .) }}{{ end }}
+{{- define "rdcd.usesAPI" }}{{ or (include "rdcd.changesNodes" .) (include "rdcd.getsPods" .) }}{{ end }}
 
 {{/* The exporter-toolkit file, or nothing. */}}
 {{- define "rdcd.webConfig" -}}

@@ -56,6 +56,11 @@ host-proc:
 pod-resources:
   at: /host/var/lib/kubelet/pod-resources
   source: {hostPath: {path: {{ print $v.host.kubeletRoot "/pod-resources" | clean | toJson }}, type: DirectoryOrCreate}}
+{{- if include "rdcd.podMetadata" . }}
+pods-api:
+  at: /host/var/lib/kubelet/pods-api
+  source: {hostPath: {path: {{ print $v.host.kubeletRoot "/pods-api" | clean | toJson }}, type: DirectoryOrCreate}}
+{{- end }}
 {{- with $v.host.state }}
 host-state:
   at: /var/lib/rdcd

@@ -62,6 +62,14 @@ spec:
             {{- if include "rdcd.nodeTaint" . }}
             - --node-taint
             {{- end }}
+            {{- with $v.podMetadata }}
+            {{- if .uid }}
+            - --pod-uid
+            {{- end }}
+            {{- with .labels }}
+            - {{ print "--pod-labels=" (join "," .) | toJson }}
+            {{- end }}
+            {{- end }}
             {{- if $volumes.web }}
             - --web-config-file=/etc/rdcd/web/web.yaml
             {{- end }}

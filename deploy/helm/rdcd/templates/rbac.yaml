@@ -14,6 +14,12 @@ metadata:
   name: {{ toJson $clusterName }}
   labels: {{- $labels | nindent 4 }}
 rules:
+  {{- if include "rdcd.getsPods" . }}
+  - apiGroups: [""]
+    verbs: [get]
+    resources: [pods]
+  {{- end }}
+  {{- if include "rdcd.changesNodes" . }}
   - apiGroups: [""]
     verbs: [get, patch]
     resources:
@@ -23,6 +29,7 @@ rules:
       {{- if include "rdcd.nodeTaint" . }}
       - nodes
       {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -32,7 +39,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ toJson $clusterName }}}
 subjects:
   - {kind: ServiceAccount, name: {{ toJson $name }}, namespace: {{ toJson .Release.Namespace }}}
-{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- if and (include "rdcd.changesNodes" .) (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
 ---
 # RBAC cannot limit each pod of a DaemonSet to its own node. This does.
 apiVersion: admissionregistration.k8s.io/v1
