@@ -72,6 +72,7 @@ func LimitProcessors() {
 // Run runs the daemon until ctx ends. It calls load at the start and for each reload.
 // Whatever can fail does so before the first source starts and the first line is logged.
 func Run(ctx context.Context, version string, load func() (config.Config, error)) error {
+	collectSooner()
 	given, err := load()
 	if err != nil {
 		return err

@@ -2,6 +2,8 @@ package daemon
 
 import (
 	"context"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -14,6 +16,17 @@ const (
 	workingMemory = 144 << 20
 	leastMemory   = 32 << 20
 )
+
+// garbagePercent is half of Go's default. The daemon allocates so little that it then
+// collects hardly more often than every two minutes, which Go does anyway.
+const garbagePercent = 50
+
+// collectSooner lowers the garbage that may pile up, unless GOGC is set.
+func collectSooner() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(garbagePercent)
+	}
+}
 
 // limitMemory sets the Go runtime's soft memory limit, unless GOMEMLIMIT does, and has
 // it follow the cgroup's until ctx ends. Near the limit, garbage is collected sooner.

@@ -29,7 +29,7 @@ const (
 	// A Tree's cache lasts minTTL at first, while the driver may still be adding
 	// files, and twice as long after each expiry.
 	minTTL = 2 * time.Second
-	maxTTL = time.Minute
+	maxTTL = 10 * time.Minute
 )
 
 // Tree holds the open files below one directory. It works in passes, and reads

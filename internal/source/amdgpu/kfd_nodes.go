@@ -35,6 +35,10 @@ type topology struct {
 	firstError unix.Errno
 }
 
+func (t topology) equal(o topology) bool {
+	return slices.Equal(t.nodes, o.nodes) && t.unreadable == o.unreadable && t.firstError == o.firstError
+}
+
 // topologyWatcher reads the topology again only when it may have changed.
 type topologyWatcher struct {
 	tree    *sysfs.Tree

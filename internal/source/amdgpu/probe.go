@@ -36,6 +36,9 @@ type identity struct {
 
 var unidentified = identity{revision: unknown, numaNode: unknown, oamID: unknown, renderMinor: unknown, badPageLimit: unknown}
 
+// idleDelayInterval is short beside idleBeforeQuiet, the only use of the delay.
+const idleDelayInterval = 30 * time.Second
+
 // prober polls one GPU's board, and reads its identity again when its directory changes.
 type prober struct {
 	root    string
@@ -45,8 +48,9 @@ type prober struct {
 	retry   bool // a file was busy, or the device id is not known yet
 	// generation is KFD's topology generation, which the scanner stores before a poll.
 	// modesAt is the one at which the partition modes were last read.
-	generation atomic.Pointer[string]
-	modesAt    *string
+	generation  atomic.Pointer[string]
+	modesAt     *string
+	idleDelayAt time.Time
 }
 
 func (p *prober) poll() board {
@@ -55,6 +59,7 @@ func (p *prober) poll() board {
 	if unix.Stat(dir.Path(), &st) == nil && st.Ino != p.known.inode {
 		p.known = board{inode: st.Ino, identity: unidentified}
 		p.modesAt = nil
+		p.idleDelayAt = time.Time{}
 		p.tree.Close()
 	}
 	p.tree.Begin()
@@ -64,7 +69,10 @@ func (p *prober) poll() board {
 	}
 	power := dir.Sub("power")
 	p.known.suspended = isAsleep(power, p.known.suspended)
-	p.known.idleDelay = idleDelay(power)
+	if now := p.tree.Now(); now.Sub(p.idleDelayAt) >= idleDelayInterval {
+		p.known.idleDelay = idleDelay(power)
+		p.idleDelayAt = now
+	}
 	if !p.known.suspended {
 		p.readModes(dir)
 	}

@@ -45,6 +45,9 @@ type scanner struct {
 	*Source
 	topology     *sysfs.AsyncCall[topology]
 	warnedHidden bool
+	// While these and a GPU's board stay the same, so does its gpuInfo.
+	lastTopology  topology
+	lastAddresses []device.Address
 }
 
 // Run scans at once and then every two seconds, until ctx ends. It does not
@@ -95,23 +98,29 @@ func (s *scanner) scan(ctx context.Context) bool {
 // probeAll probes all GPUs concurrently. A GPU that is slow keeps its previous result.
 func (s *scanner) probeAll(ctx context.Context, addresses []device.Address, gpus map[device.Address]*gpu) []device.Device {
 	t := s.currentTopology(ctx)
+	sameHost := t.equal(s.lastTopology) && slices.Equal(addresses, s.lastAddresses)
+	s.lastTopology = t
+	s.lastAddresses = addresses
 	for _, g := range gpus {
 		g.prober.generation.Store(&t.generation)
 		g.probe.Start()
 	}
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
-	var devices []device.Device
+	devices := make([]device.Device, 0, len(s.found.Load().devices))
 	for _, a := range addresses {
 		b, answered := gpus[a].probe.Wait(ctx)
 		if !answered {
 			b.identity = unidentified
 		}
-		f := newGPUInfo(a, b, t.nodesOf(a, addresses), t)
-		if !answered {
-			f.parts[0].Problem = "its files do not answer"
+		f := gpus[a].info.Load()
+		if !sameHost || f == nil || f.board != b || !answered {
+			f = newGPUInfo(a, b, t.nodesOf(a, addresses), t)
+			if !answered {
+				f.parts[0].Problem = "its files do not answer"
+			}
+			gpus[a].info.Store(f)
 		}
-		gpus[a].info.Store(f)
 		for _, p := range f.parts {
 			devices = append(devices, p.Device)
 		}
