@@ -32,10 +32,11 @@ PartitionName=batch Nodes=n1 Default=YES
 `
 
 // Slurm's GPU 0 is the second by address, and its GPUs 1 and 2 are the halves of the first.
+// Only the last has shards.
 const gresConf = `Name=gpu File=/run/dri/renderD131 Flags=amd_gpu_env
 Name=gpu File=/run/dri/renderD132 Flags=amd_gpu_env
 Name=gpu File=/run/dri/renderD133 Flags=amd_gpu_env
-Name=shard Count=6
+Name=shard Count=6 File=/run/dri/renderD133
 `
 
 type slurmNode struct {
@@ -70,7 +71,7 @@ for name in slurmd slurmctld; do mv /usr/sbin/$name-wlm /opt/slurm/sbin/$name; d
 ln -s slurmstepd-wlm /usr/sbin/slurmstepd
 for minor in 131 132 133; do mknod /run/dri/renderD$minor c 226 $minor; done`)
 	n.sh(`cd "$1"`+"\n"+docBlock(t, "slurm.md", "install "), filepath.Clean(testenv.Root()))
-	n.write("/etc/default/rdcd-slurm", "RDCD_SERVER="+n.socket+"\n")
+	n.write("/etc/default/rdcd-slurm", "\ufeffRDCD_SERVER="+n.socket+"\r\nARRAY_IDS=Yes\r\n") // as Notepad saves it
 	n.write("/etc/slurm/slurm.conf", slurmConf+docBlock(t, "slurm.md", "PrologFlags"))
 	n.write("/etc/slurm/gres.conf", gresConf)
 	n.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
@@ -105,7 +106,7 @@ func (n *slurmNode) finish() {
 type slurmRecord struct {
 	ID, State, Account, Node string
 	Seconds                  float64
-	Gaps                     int
+	Gaps, Restarts           int
 	User                     string
 	Partition                string `json:"job_partition"`
 	Devices                  []struct{ GPU int }
@@ -134,6 +135,7 @@ func TestUnderARealSlurm(t *testing.T) {
 	n.partitionsAndShardsAreThoseThatSlurmGave()
 	n.jobRunTakesTheAllocation()
 	n.arrayTasksAndAUsersJobKeepTheirRecords()
+	n.requeuedJobKeepsBothAttempts()
 	n.jobsOutlastTheDaemon()
 	n.failedGPURefusesAJobAndDrains()
 }
@@ -194,6 +196,20 @@ func (n *slurmNode) arrayTasksAndAUsersJobKeepTheirRecords() {
 	}
 	if got := n.reports(array); len(got) != 1 || got[0].User != "root" || len(got[0].Devices) != 1 {
 		n.t.Errorf("with a user's job of the same name, the epilog reports %+v", got)
+	}
+}
+
+func (n *slurmNode) requeuedJobKeepsBothAttempts() {
+	id := n.submit("--gres=gpu:1", "")
+	n.awaitStart(id)
+	n.sh("scontrol requeue " + id)
+	n.await("PENDING", "squeue -h -o %T -j "+id)
+	n.sh("rm started-$1; scontrol update JobId=$1 StartTime=now", id)
+	n.awaitStart(id)
+	n.finish()
+	listed := decodeOutput[[]slurmRecord](n.t, n.cli("job", "list", "slurm/"+id, "-o", "json"))
+	if got := n.reports(id); len(listed) != 2 || len(got) != 2 || got[0].Restarts != 0 || got[1].Restarts != 1 {
+		n.t.Errorf("the records are %+v, and the reports %+v", listed, got)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/syslog"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -117,26 +118,54 @@ func healthcheckCommand() *cobra.Command {
 
 func prologCommand() *cobra.Command {
 	h := new(slurmHook)
-	var refuse, arrayIDs bool
+	refuse := switchFlag{name: "refuse-failed"}
+	arrayIDs := switchFlag{name: "array-ids", on: true}
 	h.command("prolog", "Record which GPUs the starting job was given", func(ctx context.Context) error {
 		if os.Getenv("SLURM_JOB_GPUS") == "" {
 			return nil
 		}
 		node := slurm.ThisNode(h.prefix)
-		if refuse {
+		if refuse.on {
 			// A daemon that does not answer refuses nothing. Its error is reported below.
 			if reason, _ := h.failure(ctx); reason != "" {
 				refusal := fmt.Errorf("job %s is refused: %s", os.Getenv("SLURM_JOB_ID"), reason)
 				return ExitError{exitRefused, errors.Join(refusal, node.Drain(ctx, reason, h.cmd.OutOrStdout()))}
 			}
 		}
-		return h.begin(ctx, node, arrayIDs)
+		return errors.Join(refuse.err, arrayIDs.err, h.begin(ctx, node, arrayIDs.on))
 	})
 	h.addDirFlag()
 	h.addPrefixFlag()
-	h.cmd.Flags().BoolVar(&refuse, "refuse-failed", false, "on a node that has failed, drain it and exit with 3, so that the job is requeued")
-	h.cmd.Flags().BoolVar(&arrayIDs, "array-ids", true, "ask the controller for an array task's id, such as 4_0")
+	refuse.addTo(h.cmd, "on a node that has failed, drain it and exit with 3, so that the job is requeued")
+	arrayIDs.addTo(h.cmd, "ask the controller for an array task's id, such as 4_0")
 	return h.cmd
+}
+
+// switchFlag is a boolean that keeps its default and an error after a bad value, since
+// a mistake in an option must not cost every job its record.
+type switchFlag struct {
+	name string
+	on   bool
+	err  error
+}
+
+func (f *switchFlag) addTo(cmd *cobra.Command, usage string) {
+	cmd.Flags().VarPF(f, f.name, "", usage).NoOptDefVal = "true"
+}
+
+func (f *switchFlag) Type() string   { return "bool" }
+func (f *switchFlag) String() string { return strconv.FormatBool(f.on) }
+
+func (f *switchFlag) Set(text string) error {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		f.on = true
+	case "false", "no", "off", "0":
+		f.on = false
+	default:
+		f.err = fmt.Errorf("--%s is %q, and is taken as %t; write true or false", f.name, text, f.on)
+	}
+	return nil
 }
 
 // begin records the allocation with whatever could be learnt, and then reports what could not.

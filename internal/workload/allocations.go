@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -19,11 +20,20 @@ type prologFiles struct {
 	mappings mappings
 	dir      allocation.Dir
 	resolved resolvedIDs
-	// ended holds the files that can no longer change, by name.
-	ended map[string][]Use
+	// files holds what each file meant with these devices, by name.
+	files   map[string]allocationFile
+	devices []device.Device
 	// lastEnded is returned again while it is current, so that a reader can tell by its address.
 	lastEnded []Use
 }
+
+type allocationFile struct {
+	size int64
+	uses []Use
+	err  error
+}
+
+func (f allocationFile) hasEnded() bool { return len(f.uses) > 0 && !f.uses[0].End.IsZero() }
 
 func newPrologFiles(root string, mappingDirs []string) *prologFiles {
 	return &prologFiles{mappings: mappings{root, mappingDirs}, dir: allocation.Dir(filepath.Join(root, allocation.DefaultDir)), resolved: resolvedIDs{}}
@@ -64,27 +74,41 @@ func hasJob(uses []Use, id string) bool {
 
 // read returns what it can, and the first error.
 func (p *prologFiles) read(names []string, r resolver) (held, ended []Use, first error) {
-	known := p.ended
-	p.ended = map[string][]Use{}
+	known := p.files
+	if !slices.Equal(p.devices, r.devices) {
+		known = nil
+	}
+	p.devices = r.devices
+	p.files = map[string]allocationFile{}
 	for _, name := range names {
-		uses := known[name]
-		var err error
-		if uses == nil {
-			uses, err = p.readOne(name, r)
-			first = cmp.Or(first, err)
+		file := known[name]
+		if !file.hasEnded() {
+			file = p.reread(name, file, r)
 		}
-		switch {
-		case len(uses) == 0:
-		case uses[0].End.IsZero():
-			held = append(held, uses...)
-		default:
-			ended = append(ended, uses...)
-			if err == nil && len(ended) <= maxEndedUses {
-				p.ended[name] = uses
-			}
+		if len(ended) <= maxEndedUses {
+			p.files[name] = file
+		}
+		first = cmp.Or(first, file.err)
+		if file.hasEnded() {
+			ended = append(ended, file.uses...)
+		} else {
+			held = append(held, file.uses...)
 		}
 	}
 	return held, ended, first
+}
+
+// reread goes by the file's size, which grows with the only change that it gets.
+func (p *prologFiles) reread(name string, file allocationFile, r resolver) allocationFile {
+	info, err := os.Stat(p.dir.Path(name))
+	if err != nil {
+		return allocationFile{} // it has just been reported
+	}
+	if info.Size() != file.size || file.err != nil || file.uses == nil {
+		file.size = info.Size()
+		file.uses, file.err = p.readOne(name, r)
+	}
+	return file
 }
 
 func (p *prologFiles) readOne(name string, r resolver) (uses []Use, _ error) {
