@@ -83,7 +83,7 @@ func (n *clusterNode) makeCgroups() {
 			continue
 		}
 		parent := filepath.Join("/sys/fs/cgroup", strings.TrimPrefix(strings.Join(group.Controllers, ","), "name="), group.Path)
-		dir, err := os.MkdirTemp(parent, "rdcd-test") //nolint:usetesting // it must be a cgroup
+		dir, err := os.MkdirTemp(parent, "rdcd-test")
 		n.must(errors.Join(err, os.Chmod(dir, 0o755)))
 		n.t.Cleanup(func() { testenv.Eventually(n.t, func() error { return removeCgroup(dir) }) })
 		for _, name := range []string{"cpuset.cpus", "cpuset.mems"} {

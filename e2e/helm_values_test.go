@@ -57,7 +57,7 @@ func TestHelmSchemaKnowsEverySettingThatTheChartDoesNotOwn(t *testing.T) {
 	known := slices.AppendSeq([]string{
 		"config", "help", "version", "host-root", "node-name", "kubelet-socket", "metrics-address", "web-config-file",
 		"grpc-address", "grpc-socket", "tls-cert", "tls-key", "tls-client-ca", "amd-health-socket",
-		"node-condition", "node-taint", "kube-credentials",
+		"node-condition", "node-taint", "kube-credentials", "pod-uid", "pod-labels",
 		// The flags of AMD's rdcd.
 		"address", "port", "unauth-comm", "pinned-cert", "debug", "cert-dir",
 	}, maps.Keys(schema.Properties["config"].Properties))

@@ -16,6 +16,8 @@ const slurmConf = `ClusterName=test
 SlurmctldHost=n1(127.0.0.1)
 AuthType=auth/none
 CredType=cred/none
+# This is also how long a requeued job waits.
+AuthInfo=cred_expire=5
 SlurmUser=root
 StateSaveLocation=/var/spool/slurmctld
 SlurmdSpoolDir=/var/spool/slurmd
@@ -204,7 +206,7 @@ func (n *slurmNode) requeuedJobKeepsBothAttempts() {
 	n.awaitStart(id)
 	n.sh("scontrol requeue " + id)
 	n.await("PENDING", "squeue -h -o %T -j "+id)
-	n.sh("rm started-$1; scontrol update JobId=$1 StartTime=now", id)
+	n.sh("rm started-" + id)
 	n.awaitStart(id)
 	n.finish()
 	listed := decodeOutput[[]slurmRecord](n.t, n.cli("job", "list", "slurm/"+id, "-o", "json"))

@@ -44,7 +44,7 @@ func slurmCommand() *cobra.Command {
 	return cmd
 }
 
-func (h *slurmHook) command(use, short string, run func(context.Context) error) *cobra.Command {
+func (h *slurmHook) command(use, short string, run func(context.Context) error) {
 	h.cmd = &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, SilenceUsage: true}
 	addTargetFlags(h.cmd.Flags(), &h.target)
 	h.cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -54,7 +54,6 @@ func (h *slurmHook) command(use, short string, run func(context.Context) error) 
 		}
 		return err
 	}
-	return h.cmd
 }
 
 func (h *slurmHook) addDirFlag() {

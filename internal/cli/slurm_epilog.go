@@ -29,12 +29,9 @@ const (
 func epilogCommand() *cobra.Command {
 	h := new(slurmHook)
 	h.command("epilog", "End the job's record, and append its report to a file", func(ctx context.Context) error {
-		if os.Getenv("SLURM_JOB_GPUS") == "" {
-			return nil
-		}
 		id := os.Getenv("SLURM_JOB_ID")
 		own, err := h.end(id)
-		if err != nil {
+		if err != nil || own == nil && os.Getenv("SLURM_JOB_GPUS") == "" {
 			return err
 		}
 		ended, listErr := h.unreported()

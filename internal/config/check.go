@@ -27,6 +27,7 @@ func check(c Config, given origins) error {
 	unreal := c.Demo || c.IsReplay()
 	tls := c.TLSCert != ""
 	local := client.IsLoopback(c.GRPCAddress)
+	setInDemo := func(name string) bool { return c.Demo && given[name] != "" }
 	for _, rule := range []struct {
 		broken        bool
 		name, problem string
@@ -38,8 +39,8 @@ func check(c Config, given origins) error {
 
 		{c.Demo && c.HostRoot != "/", "host-root", notInDemo},
 		{c.Demo && c.ROCmPath != "", "rocm-path", notInDemo},
-		{c.Demo && given["rocm-libraries"] != "", "rocm-libraries", notInDemo},
-		{c.Demo && given["rocm-open-mode"] != "", "rocm-open-mode", notInDemo},
+		{setInDemo("rocm-libraries"), "rocm-libraries", notInDemo},
+		{setInDemo("rocm-open-mode"), "rocm-open-mode", notInDemo},
 		{c.Demo && c.AMDHealthSocket != "", "amd-health-socket", "would give made-up health to a real scheduler with demo; drop one of them"},
 		{unreal && c.NodeCondition, "node-condition", notReal},
 		{unreal && c.NodeTaint, "node-taint", notReal},

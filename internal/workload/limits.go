@@ -87,7 +87,7 @@ func limitUses(all []Use) []Use {
 		}
 		seen[use.Workload] = true
 	}
-	ranked := append(first, further...)
+	ranked := slices.Concat(first, further)
 	incomplete := map[device.Address]bool{}
 	for _, use := range ranked[maxUses:] {
 		incomplete[use.Device.PCI] = true
