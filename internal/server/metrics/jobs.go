@@ -42,6 +42,6 @@ func (x *Exporter) addJobs(p *page, views []*deviceView, m job.Metrics) {
 	}
 	for i := range m.Findings {
 		f := &m.Findings[i]
-		p.add(workloadFinding, workloadLabels(x.base(), f.Workload).with("kind", f.Kind), 1)
+		p.add(workloadFinding, x.useLabels(x.base(), f.Workload, f.Details).with("kind", f.Kind), 1)
 	}
 }
