@@ -27,6 +27,7 @@ archives:
       - { src: bin/package/man/*, dst: man }
       - { src: bin/package/completions/*, dst: completions }
       - { src: deploy/systemd, dst: systemd }
+      - { src: deploy/slurm, dst: slurm }
 
 nfpms:
   - formats: [deb, rpm]
@@ -40,6 +41,7 @@ nfpms:
       - { src: bin/package/rdcd.yaml, dst: /etc/rdcd/rdcd.yaml, type: "config|noreplace" }
       - { src: deploy/systemd/rdcd.service, dst: /usr/lib/systemd/system/rdcd.service }
       - { src: deploy/systemd/rdcd.sysusers, dst: /usr/lib/sysusers.d/rdcd.conf }
+      - { src: deploy/slurm/*, dst: /usr/share/rdcd/slurm/ }
       - { src: deploy/systemd/tiers/*, dst: /usr/share/rdcd/tiers/ }
       - { src: bin/package/man/*, dst: /usr/share/man/man1/ }
       - { src: docs/*, dst: /usr/share/doc/rdcd/ }

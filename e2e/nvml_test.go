@@ -84,3 +84,13 @@ func TestActiveDoctorWaitsForActivityCounters(t *testing.T) {
 		t.Errorf("got:\n%s%s", r.stdout, r.stderr)
 	}
 }
+
+func TestTheDCGMProfileHasTheLastXid(t *testing.T) {
+	t.Parallel()
+	double := nvmltest.Build(t)
+	d := startOnNVML(t, double, "--name-profiles", "dcgm")
+	d.awaitMetric(0, "DCGM_FI_DEV_XID_ERRORS", "modelName", "Test Server", "err_code", "0")
+	double.Set("xids", 1)
+	d.awaitMetric(31, "DCGM_FI_DEV_XID_ERRORS", "modelName", "Test Server", "err_code", "31")
+	d.awaitMetric(0, "DCGM_FI_DEV_XID_ERRORS", "modelName", "Test Desktop")
+}

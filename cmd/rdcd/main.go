@@ -63,6 +63,6 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(cli.Commands()...)
-	root.AddCommand(cli.DiagCommand(runTestsStandalone), certsCommand(), doctorCommand(), manualCommand(), versionCommand())
+	root.AddCommand(cli.DiagCommand(runTestsStandalone), certsCommand(), configCommand(), doctorCommand(), manualCommand(), versionCommand())
 	return root
 }

@@ -20,8 +20,8 @@ func (o origins) errorf(name, format string, args ...any) error {
 	return fmt.Errorf("%s: %w", origin, fmt.Errorf(format, args...))
 }
 
-// check refuses settings that cannot take effect, alone or together.
-func check(c Config, given origins) error {
+// checkCombinations refuses settings that cannot take effect, alone or together.
+func checkCombinations(c Config, given origins) (problems []error) {
 	const notInDemo = "has no effect with demo, which reads nothing from this node; drop one of them"
 	const notReal = "would give made-up or recorded health to a real scheduler with demo or a bundle; drop one of them"
 	unreal := c.Demo || c.IsReplay()
@@ -63,14 +63,14 @@ func check(c Config, given origins) error {
 			"cannot go with " + c.GRPCAddress + ", which reaches beyond loopback without client certificates; run `rdcd certs` and serve mutual TLS, or set grpc-address to " + client.DefaultAddress},
 	} {
 		if rule.broken {
-			return given.errorf(rule.name, "%s", rule.problem)
+			problems = append(problems, given.errorf(rule.name, "%s", rule.problem))
 		}
 	}
-	return checkPaths(c, given)
+	return problems
 }
 
 // checkPaths does not check libraries: a missing one shows as its source's state.
-func checkPaths(c Config, given origins) error {
+func checkPaths(c Config, given origins) (problems []error) {
 	for _, p := range []struct {
 		name, path string
 		isDir      bool // a bundle is accepted too
@@ -86,16 +86,16 @@ func checkPaths(c Config, given origins) error {
 		}
 		switch info, err := os.Stat(p.path); {
 		case errors.Is(err, fs.ErrNotExist):
-			return given.errorf(p.name, "%q does not exist", p.path)
+			problems = append(problems, given.errorf(p.name, "%q does not exist", p.path))
 		case err != nil:
-			return given.errorf(p.name, "%w", err)
+			problems = append(problems, given.errorf(p.name, "%w", err))
 		case p.isDir && !info.IsDir() && !mayBeBundle(p.path, info):
-			return given.errorf(p.name, "%q is not a directory, nor a .tar.gz such as rdcd doctor --bundle writes", p.path)
+			problems = append(problems, given.errorf(p.name, "%q is not a directory, nor a .tar.gz such as rdcd doctor --bundle writes", p.path))
 		case !p.isDir && info.IsDir():
-			return given.errorf(p.name, "%q is a directory, not a file", p.path)
+			problems = append(problems, given.errorf(p.name, "%q is a directory, not a file", p.path))
 		}
 	}
-	return nil
+	return problems
 }
 
 // mayBeBundle checks for the gzip magic number. Unpacking reports any other problem.

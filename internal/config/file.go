@@ -15,13 +15,25 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxFileSize = mebibyte
+const (
+	maxFileSize = mebibyte
+	// maxFileErrors ends the reading of a file that is something else altogether.
+	maxFileErrors = 100
+)
 
-// readFile returns the inputs that a YAML file gives, by setting.
-func readFile(name string, known []setting) (map[string][]input, error) {
+// readFile returns the inputs that a YAML file gives, by setting, and all its errors.
+func readFile(name string, known []setting) (map[string][]input, []error) {
 	if name == "" {
 		return nil, nil
 	}
+	text, err := readText(name)
+	if err != nil {
+		return nil, []error{err}
+	}
+	return parseFile(name, text, known)
+}
+
+func readText(name string) ([]byte, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return nil, fmt.Errorf("config file: %w", err)
@@ -34,39 +46,45 @@ func readFile(name string, known []setting) (map[string][]input, error) {
 	if len(text) > maxFileSize {
 		return nil, fmt.Errorf("%s: larger than 1 MiB, the limit for a config file", name)
 	}
-	return parseFile(name, text, known)
+	return text, nil
 }
 
-func parseFile(name string, text []byte, known []setting) (map[string][]input, error) {
+func parseFile(name string, text []byte, known []setting) (inputs map[string][]input, problems []error) {
 	root, err := onlyDocument(name, text)
-	if root == nil {
-		return nil, err
+	switch {
+	case err != nil:
+		return nil, []error{err}
+	case root == nil:
+		return nil, nil
+	case root.Kind != yaml.MappingNode:
+		return nil, []error{fmt.Errorf("%s:%d: expected lines of the form \"key: value\", with a space after the colon", name, root.Line)}
 	}
-	if root.Kind != yaml.MappingNode {
-		return nil, fmt.Errorf("%s:%d: expected lines of the form \"key: value\", with a space after the colon", name, root.Line)
-	}
-	inputs := map[string][]input{}
+	inputs = map[string][]input{}
 	lines := map[string]int{}
 	for pair := range slices.Chunk(root.Content, 2) {
 		key := pair[0]
-		place := fmt.Sprintf("%s:%d", name, pair[0].Line)
+		place := fmt.Sprintf("%s:%d", name, key.Line)
+		if len(problems) == maxFileErrors {
+			return inputs, append(problems, fmt.Errorf("%s: the rest was not read, after %d errors", place, maxFileErrors))
+		}
 		s, err := findSetting(key.Value, known)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", place, err)
+			problems = append(problems, fmt.Errorf("%s: %w", place, err))
+			continue
 		}
 		if first, twice := lines[s.name]; twice {
-			return nil, fmt.Errorf("%s: %s is already set on line %d; keep one", place, s.name, first)
+			problems = append(problems, fmt.Errorf("%s: %s is already set on line %d; keep one", place, s.name, first))
+			continue
 		}
 		lines[s.name] = key.Line
 		in := input{origin: place + ": " + s.name, dir: filepath.Dir(name)}
 		if in.items, err = valueItems(pair[1], s.value); err != nil {
-			return nil, fmt.Errorf("%s: %w", in.origin, err)
-		}
-		if in.items != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", in.origin, err))
+		} else if in.items != nil {
 			inputs[s.name] = append(sequenceInputs(name, s, pair[1]), in)
 		}
 	}
-	return inputs, nil
+	return inputs, problems
 }
 
 // sequenceInputs returns one input for each entry of a sequence. They are parsed

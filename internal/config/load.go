@@ -51,43 +51,72 @@ func (f *rawFlag) Set(text string) error {
 // Load reads and checks the settings. The flags are those given to Register,
 // once parsed; environ is as os.Environ gives it. Each call reads the file anew.
 func Load(flags *pflag.FlagSet, environ []string) (Config, error) {
-	var c Config
-	all := settings(&c)
-	file := setting{name: fileFlag, value: path(&c.File, "file")}
-	if _, err := file.apply(overrides(fileFlag, flags, environ)); err != nil {
-		return Config{}, err
-	}
-	inFile, err := readFile(c.File, all)
-	if err != nil {
-		return Config{}, err
-	}
-	given := origins{}
-	for _, s := range all {
-		inputs := slices.Concat(inFile[s.name], overrides(s.name, flags, environ))
-		if given[s.name], err = s.apply(inputs); err != nil {
-			return Config{}, err
-		}
-	}
-	if err := complete(&c, given, flags, environ); err != nil {
-		return Config{}, err
-	}
-	if err := check(c, given); err != nil {
-		return Config{}, err
+	c, _, problems := load(flags, environ)
+	if len(problems) > 0 {
+		return Config{}, problems[0]
 	}
 	return c, nil
 }
 
+// CheckFile returns every error in a file of settings, each with its line. The errors of
+// checkParts begin with a setting's name and a colon. It is called only if there is no other.
+func CheckFile(name string, checkParts func(Config) []error) []error {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	Register(flags)
+	_ = flags.Set(fileFlag, name) // it only keeps the text
+	c, given, problems := load(flags, nil)
+	if len(problems) > 0 {
+		return problems
+	}
+	for _, err := range checkParts(c) {
+		setting, cause, _ := strings.Cut(err.Error(), ": ")
+		problems = append(problems, given.errorf(setting, "%s", cause))
+	}
+	return problems
+}
+
+// load goes on after an error, with that setting at its default.
+func load(flags *pflag.FlagSet, environ []string) (c Config, given origins, problems []error) {
+	all := settings(&c)
+	file := setting{name: fileFlag, value: path(&c.File, "file")}
+	if _, problems = file.apply(overrides(fileFlag, flags, environ)); len(problems) > 0 {
+		return c, nil, problems
+	}
+	inFile, problems := readFile(c.File, all)
+	given = origins{}
+	for _, s := range all {
+		origin, refused := s.apply(slices.Concat(inFile[s.name], overrides(s.name, flags, environ)))
+		given[s.name] = origin
+		problems = append(problems, refused...)
+	}
+	if err := complete(&c, given, flags, environ); err != nil {
+		return c, given, append(problems, err)
+	}
+	return c, given, slices.Concat(problems, checkCombinations(c, given), checkPaths(c, given))
+}
+
 // apply sets the default and then each input, so that the last one holds and a
 // bad one is reported even if it is overridden. It returns the last origin.
-func (s setting) apply(inputs []input) (origin string, _ error) {
-	if err := s.value.set(input{items: []string{s.defaultValue}}); err != nil {
-		return "", fmt.Errorf("default of %s: %w", s.name, err)
+func (s setting) apply(inputs []input) (origin string, problems []error) {
+	byDefault := input{items: []string{s.defaultValue}}
+	if err := s.value.set(byDefault); err != nil {
+		return "", []error{fmt.Errorf("default of %s: %w", s.name, err)}
 	}
+	// A bad entry of a list fails on its own line, and then again in the whole list.
+	reported := map[string]bool{}
 	for _, in := range inputs {
-		if err := s.value.set(in); err != nil {
-			return "", fmt.Errorf("%s: %w", in.origin, err)
-		}
 		origin = in.origin
+		if len(problems) == maxFileErrors {
+			break
+		}
+		if err := s.value.set(in); err != nil && !reported[err.Error()] {
+			reported[err.Error()] = true
+			problems = append(problems, fmt.Errorf("%s: %w", in.origin, err))
+		}
+	}
+	if len(problems) > 0 {
+		_ = s.value.set(byDefault) // it was taken above
+		return "", problems
 	}
 	return origin, nil
 }

@@ -236,13 +236,12 @@ func FuzzFileErrorsAreOneLineThatNamesTheFile(f *testing.F) {
 	f.Add("a: &x [*x]\n---\n? [b]\n: c")
 	f.Fuzz(func(t *testing.T, text string) {
 		known := settings(new(Config))
-		inputs, err := parseFile("rdcd.yaml", []byte(text), known)
+		inputs, problems := parseFile("rdcd.yaml", []byte(text), known)
 		for _, s := range known {
-			if err == nil {
-				_, err = s.apply(inputs[s.name])
-			}
+			_, refused := s.apply(inputs[s.name])
+			problems = append(problems, refused...)
 		}
-		if err != nil {
+		for _, err := range problems {
 			wantError(t, err, "rdcd.yaml:")
 		}
 	})

@@ -20,6 +20,8 @@ type deviceView struct {
 	partitions []*deviceView
 	// uses are those of exactly this device.
 	uses []*workload.Use
+	// lastXid is set only for the profiles of other exporters.
+	lastXid uint64
 }
 
 // views sorts a watch's readings by device.

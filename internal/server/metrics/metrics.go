@@ -64,6 +64,7 @@ type Exporter struct {
 	*plan
 	watch    *telemetry.Watch
 	readings []telemetry.Reading
+	lastXids lastXids
 	process  process
 }
 
@@ -152,6 +153,9 @@ func (x *Exporter) gather() ([]*dto.MetricFamily, error) {
 		if x.opts.Jobs != nil {
 			x.addJobs(p, views, x.opts.Jobs())
 		}
+	}
+	if len(x.foreign) > 0 {
+		x.lastXids.update(x.engine, views)
 	}
 	for _, other := range x.foreign {
 		other.add(p, x.plan, views)

@@ -35,6 +35,12 @@ type plan struct {
 	podLabelNames []string
 }
 
+// Check returns the error that New would for these options.
+func Check(opts Options) error {
+	_, err := newPlan(opts)
+	return err
+}
+
 func newPlan(opts Options) (*plan, error) {
 	p := &plan{opts: opts, fixed: new(labels), column: map[field.ID]int{}, page: page{families: map[string]*dto.MetricFamily{}}}
 	p.spec = telemetry.Spec{Interval: opts.Interval, Relaxed: true, Window: opts.Window}

@@ -3,6 +3,7 @@ package metrics
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/workload"
@@ -73,6 +74,8 @@ type rule struct {
 	compute func(*entry) (float64, bool)
 	help    string
 	ofNode  bool
+	// valueLabel, if set, names a label that repeats the value.
+	valueLabel string
 
 	metric *metric
 }
@@ -156,6 +159,9 @@ func (p *profile) addEntry(page *page, l *labels, e *entry) {
 			own := l
 			for pair := range slices.Chunk(r.labels, 2) {
 				own = own.with(pair[0], pair[1])
+			}
+			if r.valueLabel != "" {
+				own = own.with(r.valueLabel, strconv.Itoa(int(value)))
 			}
 			page.add(r.metric, own, value)
 		}

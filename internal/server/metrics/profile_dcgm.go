@@ -57,6 +57,7 @@ func dcgmProfile() *profile {
 			{name: "DEV_FB_FREE", field: field.MemoryFree, per: mebibyte, only: notMIGParent},
 			{name: "DEV_FB_RESERVED", field: field.MemoryReserved, per: mebibyte},
 			{name: "DEV_PCIE_REPLAY_COUNTER", field: field.PCIeReplays, counter: true},
+			{name: "DEV_XID_ERRORS", help: "The last Xid since the daemon started, or 0.", compute: lastXid, valueLabel: "err_code"},
 			{name: "DEV_CORRECTABLE_REMAPPED_ROWS", field: field.RemappedRows[0], counter: true},
 			{name: "DEV_UNCORRECTABLE_REMAPPED_ROWS", field: field.RemappedRows[1], counter: true},
 			{name: "DEV_ROW_REMAP_FAILURE", field: field.RemapFailed},

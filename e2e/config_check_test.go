@@ -1,0 +1,33 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestConfigCheckNamesTheLineOfEveryError(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		"interval: 2s\nfields: [default]\n": "",
+		"intervall: 2s\nwindow: soon\nfields:\n  - gpu_temp\n  - nonsense\n  - rubbish\nwindow: 1m\nweb-config-file: missing.yml\ntls-client-ca: rdcd.yaml\n": "1 2 5 6 7 8 9",
+		"\nname-profiles: [amd, rdc]\ndisabled-sources: [nonsense]\n":                                                                                         "2 3",
+	} {
+		file := filepath.Join(t.TempDir(), "rdcd.yaml")
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		r := run(t, "config", "check", file)
+		var lines []string
+		for _, found := range regexp.MustCompile(`(?m)^\S+rdcd.yaml:(\d+): `).FindAllStringSubmatch(r.stdout, -1) {
+			lines = append(lines, found[1])
+		}
+		slices.Sort(lines)
+		if strings.Join(lines, " ") != want || (r.code == 0) != (want == "") {
+			t.Errorf("want errors on the lines %q of:\n%sgot %+v", want, text, r)
+		}
+	}
+}
