@@ -77,7 +77,7 @@ var (
 // declaredMetrics finds those that no one node shows all of, such as the faults.
 func declaredMetrics(t *testing.T) nameSet {
 	names := nameSet{}
-	for _, f := range field.All() {
+	for _, f := range slices.Concat(field.All(), field.NIC()) {
 		if f.Metric != "" {
 			names.add(f.Metric, map[bool]string{true: "counter", false: "gauge"}[f.Kind == field.Counter])
 		}
@@ -120,7 +120,7 @@ func TestReleasedMetricsKeepTheirNamesAndTypes(t *testing.T) {
 
 func TestReleasedFieldsKeepTheirIDsAndUnits(t *testing.T) {
 	present := nameSet{}
-	for _, f := range field.All() {
+	for _, f := range slices.Concat(field.All(), field.NIC()) {
 		present.add(strings.TrimSpace(fmt.Sprintf("%s %d %s", f.Name, uint32(f.ID), f.Unit.Symbol)))
 	}
 	wantOnlyGrowth(t, "fields", present)

@@ -19,7 +19,7 @@ import (
 // which the caller prints.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		statusCommand(), devicesCommand(), topologyCommand(), fieldsCommand(), dmonCommand(), psCommand(),
+		statusCommand(), devicesCommand(), nicsCommand(), topologyCommand(), fieldsCommand(), dmonCommand(), psCommand(),
 		eventsCommand(), jobCommand(), healthCommand(), incidentsCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
 		watchesCommand(), slurmCommand(), fleetCommand(),
 	}

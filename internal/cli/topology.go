@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,11 +18,13 @@ import (
 )
 
 func topologyCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "topology [GPU...]",
-		Short: "Show how the GPUs are connected",
+		Short: "Show how the GPUs are connected, to each other and to the NICs",
 		Args:  cobra.ArbitraryArgs,
-	}, tableOrJSON, func(ctx context.Context, in invocation) error {
+	}
+	pcie := cmd.Flags().Bool("pcie", false, "show each PCIe link from the root port to the GPUs and NICs")
+	return clientCommand(cmd, tableOrJSON, func(ctx context.Context, in invocation) error {
 		reply, err := rdcdv1.NewTopologyServiceClient(in.GRPC).GetTopology(ctx, &rdcdv1.GetTopologyRequest{Devices: in.args})
 		if status.Code(err) == codes.Unimplemented {
 			reason := strings.TrimPrefix(status.Convert(err).Message(), errors.ErrUnsupported.Error()+": ")
@@ -34,10 +37,17 @@ func topologyCommand() *cobra.Command {
 		for i, gpu := range reply.GetGpus() {
 			reports[i] = newTopologyReport(gpu, reply.GetSimulated())
 		}
-		if in.format == formatTable {
+		if in.format != formatTable {
+			return writeJSON(in.cmd.OutOrStdout(), reports, "  ")
+		}
+		if !*pcie {
 			return writeMatrix(in.cmd.OutOrStdout(), reports, reply.GetSimulated())
 		}
-		return writeJSON(in.cmd.OutOrStdout(), reports, "  ")
+		nics, err := rdcdv1.NewNicServiceClient(in.GRPC).ListNics(ctx, &rdcdv1.ListNicsRequest{})
+		if err != nil {
+			return err
+		}
+		return writePaths(in.cmd.OutOrStdout(), reports, nics.GetPorts(), reply.GetSimulated())
 	})
 }
 
@@ -62,7 +72,37 @@ func writeMatrix(w io.Writer, gpus []topologyReport, simulated bool) error {
 	}
 	p.row()
 	p.row("A cell is the link's type and weight; lower is nearer. * means no peer access, and - not known.")
+	addNICMatrix(p, gpus)
+	for _, gpu := range gpus {
+		addDegradedLinks(p, fmt.Sprint("GPU ", gpu.GPU), gpu.PCIePath)
+	}
 	return p.write(w)
+}
+
+// addNICMatrix has a row for each port, since their names are long.
+func addNICMatrix(p *page, gpus []topologyReport) {
+	if len(gpus) == 0 || len(gpus[0].NICs) == 0 {
+		return
+	}
+	head := []string{"NIC"}
+	rows := map[nicName][]string{}
+	for _, gpu := range gpus {
+		head = append(head, fmt.Sprint(gpu.GPU))
+		for _, nic := range gpu.NICs {
+			cell := nic.Affinity
+			if nic.Serves {
+				cell = "[" + cell + "]"
+			}
+			rows[nic.nicName] = append(rows[nic.nicName], cell)
+		}
+	}
+	p.row()
+	p.row(head...)
+	for _, nic := range gpus[0].NICs {
+		p.row(append([]string{nic.label()}, rows[nic.nicName]...)...)
+	}
+	p.row()
+	p.row("Brackets mark a GPU's own NICs. PIX is one PCIe switch, PXB several, PHB a host bridge, and SYS another NUMA node.")
 }
 
 func portSummary(ports []string) string {
@@ -82,13 +122,28 @@ func portSummary(ports []string) string {
 }
 
 type topologyReport struct {
-	GPU       uint32       `json:"gpu"`
-	PCI       string       `json:"pci"`
-	NUMANode  *uint32      `json:"numa_node,omitempty"`
-	HiveID    string       `json:"hive_id,omitempty"`
-	Links     []linkReport `json:"links"`
-	Ports     []string     `json:"ports,omitempty"`
-	Simulated bool         `json:"simulated,omitempty"`
+	GPU       uint32           `json:"gpu"`
+	PCI       string           `json:"pci"`
+	NUMANode  *uint32          `json:"numa_node,omitempty"`
+	HiveID    string           `json:"hive_id,omitempty"`
+	Links     []linkReport     `json:"links"`
+	Ports     []string         `json:"ports,omitempty"`
+	NICs      []nicPathReport  `json:"nics,omitempty"`
+	PCIePath  []pcieLinkReport `json:"pcie_path,omitempty"`
+	Simulated bool             `json:"simulated,omitempty"`
+}
+
+type nicPathReport struct {
+	nicName
+	Affinity string `json:"affinity,omitempty"`
+	Serves   bool   `json:"serves"`
+}
+
+func affinityName(a rdcdv1.Affinity) string {
+	if a == rdcdv1.Affinity_AFFINITY_UNSPECIFIED {
+		return ""
+	}
+	return strings.TrimPrefix(a.String(), "AFFINITY_")
 }
 
 type linkReport struct {
@@ -100,10 +155,15 @@ type linkReport struct {
 	MinBandwidth *uint64 `json:"min_bytes_per_second,omitempty"`
 	MaxBandwidth *uint64 `json:"max_bytes_per_second,omitempty"`
 	PeerAccess   *bool   `json:"peer_access,omitempty"`
+	NVLinks      *uint32 `json:"nvlinks,omitempty"`
+	Affinity     string  `json:"affinity,omitempty"`
 }
 
 func (l linkReport) cell() string {
-	cell := l.Type
+	cell := cmp.Or(l.Type, l.Affinity)
+	if l.NVLinks != nil {
+		cell += fmt.Sprint(" x", *l.NVLinks)
+	}
 	if l.Weight != nil {
 		cell += fmt.Sprint("/", *l.Weight)
 	}
@@ -121,6 +181,7 @@ func newTopologyReport(gpu *rdcdv1.GpuTopology, simulated bool) topologyReport {
 		link := linkReport{
 			GPU: l.GetPeer().GetGpu(), PCI: l.GetPeer().GetPci(), Weight: l.Weight, Hops: l.Hops,
 			MinBandwidth: l.MinBytesPerSecond, MaxBandwidth: l.MaxBytesPerSecond, PeerAccess: l.PeerAccess,
+			NVLinks: l.Nvlinks, Affinity: affinityName(l.GetAffinity()),
 		}
 		if l.GetType() != rdcdv1.LinkType_LINK_TYPE_UNSPECIFIED {
 			link.Type = enumWord(l.GetType(), "LINK_TYPE_")
@@ -130,5 +191,9 @@ func newTopologyReport(gpu *rdcdv1.GpuTopology, simulated bool) topologyReport {
 	for _, port := range gpu.GetPorts() {
 		report.Ports = append(report.Ports, enumWord(port, "PORT_STATE_"))
 	}
+	for _, nic := range gpu.GetNics() {
+		report.NICs = append(report.NICs, nicPathReport{newNICName(nic.GetNic()), affinityName(nic.GetAffinity()), nic.GetServes()})
+	}
+	report.PCIePath = newPathReport(gpu.GetPciePath())
 	return report
 }

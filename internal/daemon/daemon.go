@@ -31,6 +31,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/topology"
 )
 
 // daemon is the parts of a running rdcd.
@@ -49,6 +50,7 @@ type daemon struct {
 	jobs     *job.Tracker
 	policies *policy.Registry
 	diag     *diag.Runner
+	fabric   *topology.Fabric
 	health   *health.Monitor
 	plugin   *deviceplugin.Server // may be nil
 	page     *web.Page
@@ -112,6 +114,7 @@ func (d *daemon) assemble() (err error) {
 	}
 	d.engine = d.node.engine(d.cfg, d.log)
 	d.diag = d.node.diagRunner(d.cfg, d.engine, d.store, d.log)
+	d.fabric = topology.NewFabric(d.engine, pciBus(d.cfg))
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(job.Options{
 		Engine: d.engine, Store: d.store, Log: d.log, Uses: d.node.uses, Ended: d.node.ended, Refresh: d.node.refresh, UnderTest: d.diag.UnderTest,
@@ -147,7 +150,7 @@ func (d *daemon) metricsOptions(cfg config.Config) metrics.Options {
 	return metrics.Options{
 		Fields: cfg.Fields, Interval: cfg.Interval, Window: cfg.Window,
 		Profiles: cfg.NameProfiles, Labels: cfg.Labels, NodeName: cmp.Or(cfg.NodeName, hostname),
-		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Jobs: d.jobs.Scrape, Health: d.health.Report, Diag: d.diag, Findings: d.findings,
+		WorkloadLabels: cfg.WorkloadLabels, Workloads: d.node.uses, Jobs: d.jobs.Scrape, Health: d.health.Report, Diag: d.diag, Fabric: d.fabric, Findings: d.findings,
 		Details: metrics.DetailOptions{PodUID: d.cfg.PodUID, Account: d.cfg.AccountLabel, PodLabels: d.cfg.PodLabels},
 		Demo:    d.cfg.Demo, Version: d.version,
 	}
@@ -159,7 +162,7 @@ func (d *daemon) listen() (err error) {
 		return err
 	}
 	d.grpc, err = grpcserver.Listen(grpcserver.Options{
-		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Diag: d.diag, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
+		Engine: d.engine, Workloads: d.node.uses, Jobs: d.jobs, Health: d.health, Diag: d.diag, Fabric: d.fabric, Address: cfg.GRPCAddress, Socket: cfg.GRPCSocket,
 		TLSCert: cfg.TLSCert, TLSKey: cfg.TLSKey, TLSClientCA: cfg.TLSClientCA, AllowPlaintext: cfg.AllowPlaintext || cfg.Unauthenticated,
 		Extension: d.rdcService(), Findings: d.findings,
 		Version: d.version, Simulated: cfg.Demo, Log: d.log,
@@ -195,6 +198,7 @@ func (d *daemon) listen() (err error) {
 func (d *daemon) run(ctx context.Context, manager *service) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { d.engine.Run(ctx); return nil })
+	tasks.Go(func() error { d.fabric.Run(ctx); return nil })
 	tasks.Go(func() error { d.groups.Run(ctx); return nil })
 	tasks.Go(func() error { d.jobs.Run(ctx); return nil })
 	tasks.Go(func() error { d.control.Run(ctx); return nil })

@@ -14,6 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/amdgpu"
 	"github.com/rdcd/rdcd/internal/source/crosscheck"
+	"github.com/rdcd/rdcd/internal/source/rdma"
 	"github.com/rdcd/rdcd/internal/source/sim"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
@@ -87,7 +88,7 @@ func (n node) engine(cfg config.Config, log *zap.Logger) *telemetry.Engine {
 }
 
 // replayed unpacks a host root that is a file. It then disables every source
-// but amdgpu, since the others would describe this machine and not that one.
+// but amdgpu and rdma, since the others would describe this machine and not that one.
 func replayed(cfg config.Config) (_ config.Config, cleanup func(), _ error) {
 	if !cfg.IsReplay() {
 		return cfg, func() {}, nil
@@ -100,7 +101,7 @@ func replayed(cfg config.Config) (_ config.Config, cleanup func(), _ error) {
 	cfg.DisabledSources = slices.Clone(cfg.DisabledSources)
 	n, _ := newNode(cfg, probeOptions{}, zap.NewNop()) // the caller's own node fails in the same way
 	for _, s := range n.sources {
-		if name := s.Describe().Name; name != amdgpu.Name {
+		if name := s.Describe().Name; name != amdgpu.Name && name != rdma.Name {
 			cfg.DisabledSources = append(cfg.DisabledSources, name)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source/kfd"
 	"github.com/rdcd/rdcd/internal/source/kmsg"
 	"github.com/rdcd/rdcd/internal/source/levelzero"
+	"github.com/rdcd/rdcd/internal/source/rdma"
 	"github.com/rdcd/rdcd/internal/source/rocm"
 	"github.com/rdcd/rdcd/internal/source/sim"
 	"github.com/rdcd/rdcd/internal/worker"
@@ -53,7 +54,7 @@ func sources(cfg config.Config, boot time.Time, probing probeOptions, log *zap.L
 	if cfg.Demo {
 		add(worker.Spec{Name: "sim", Kind: "sim", Config: encode(sim.Config{Name: "sim", Boot: boot})})
 		add(worker.Spec{Name: "sim-profiler", Kind: "sim", HoldsGPUs: true, Config: encode(sim.Config{Name: "sim-profiler", Boot: boot, Profiler: true})})
-		return all, []string{"sim"}
+		return append(all, sim.NICs(boot)), []string{"sim"}
 	}
 	all = append(all, amdgpu.New(cfg.HostRoot, log))
 	awaited = []string{amdgpu.Name}
@@ -66,7 +67,8 @@ func sources(cfg config.Config, boot time.Time, probing probeOptions, log *zap.L
 		add(worker.Spec{Name: m.Name, Kind: "module", HoldsGPUs: true, Vendor: device.AMD, Expected: profilerFields(), Config: encode(c)})
 	}
 	add(worker.Spec{Name: kfd.Name, Kind: "kfd", HoldsGPUs: true, Config: encode(kfd.Config{HostRoot: cfg.HostRoot})})
-	all = append(all, kmsg.New(cfg.HostRoot, log))
+	all = append(all, kmsg.New(cfg.HostRoot, log), rdma.New(cfg.HostRoot))
+	awaited = append(awaited, rdma.Name)
 	for _, spec := range probes(cfg, probing.active) {
 		spec.Kind = spec.Name
 		spec.Probe = true

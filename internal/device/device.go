@@ -76,9 +76,11 @@ const (
 	AMD    Vendor = "amd"
 	Intel  Vendor = "intel"
 	NVIDIA Vendor = "nvidia"
+	// RDMA stands for the maker of any NIC, since one source reads them all.
+	RDMA Vendor = "rdma"
 )
 
-// Device is what a discoverer knows about a GPU or a partition. A member that
+// Device is what a discoverer knows about a GPU, a partition or a NIC port. A member that
 // it does not know has its zero value. A partitioned GPU is listed once as a
 // whole and once for each partition.
 type Device struct {
@@ -111,6 +113,7 @@ type Device struct {
 	MIGInstance Optional // the GPU instance of a MIG partition
 
 	Traits Traits
+	NIC    NIC
 
 	// Suspended is set while the GPU sleeps, when opening it would wake it.
 	Suspended bool

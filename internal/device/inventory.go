@@ -132,6 +132,8 @@ func (d *Device) fill(o Device) {
 		{&d.Name, o.Name}, {&d.UUID, o.UUID}, {&d.Serial, o.Serial}, {&d.PartNumber, o.PartNumber},
 		{&d.Architecture, o.Architecture}, {&d.VBIOS, o.VBIOS}, {&d.Driver, o.Driver}, {&d.HiveID, o.HiveID},
 		{&d.Firmware, o.Firmware}, {&d.ComputePartition, o.ComputePartition}, {&d.MemoryPartition, o.MemoryPartition},
+		{&d.NIC.Driver, o.NIC.Driver}, {&d.NIC.Model, o.NIC.Model}, {&d.NIC.Firmware, o.NIC.Firmware},
+		{&d.NIC.LinkLayer, o.NIC.LinkLayer}, {&d.NIC.Interface, o.NIC.Interface},
 	} {
 		*text.to = cmp.Or(*text.to, printable(text.from))
 	}

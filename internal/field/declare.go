@@ -13,11 +13,12 @@ import (
 // never changes afterwards.
 var (
 	ordered []*Field
+	ofNICs  []*Field
 	byID    = map[ID]*Field{}
 	byName  = map[string]*Field{}
 )
 
-// MetricPrefix starts the Prometheus name of every field.
+// MetricPrefix starts the Prometheus name of every field of a GPU.
 const MetricPrefix = "rdcd_gpu_"
 
 // An option sets what most fields leave at its default.
@@ -77,6 +78,22 @@ func declare(f Field, opts []option) ID {
 	at, _ := slices.BinarySearchFunc(ordered, f.ID, func(g *Field, id ID) int { return cmp.Compare(g.ID, id) })
 	ordered = slices.Insert(ordered, at, &f)
 	return f.ID
+}
+
+// nicField declares a field of an RDMA port. Only ByID and NIC find it, so that
+// whatever lists or selects the fields of GPUs leaves it out.
+func nicField(id ID, name string, kind Kind, unit Unit, metric, help string, interval time.Duration) ID {
+	if byID[id] != nil {
+		panic(fmt.Sprintf("field %d (%s) is declared twice", id, name))
+	}
+	f := &Field{ID: id, Name: "RDCD_FI_NIC_" + name, Kind: kind, Unit: unit, Set: ByName, Metric: "rdcd_nic_" + metric, Help: help, Interval: interval}
+	byID[id] = f
+	ofNICs = append(ofNICs, f)
+	return id
+}
+
+func nicCount(id ID, name, help string) ID {
+	return nicField(id, strings.ToUpper(name), Counter, unitless, name+"_total", help, nicCounterInterval)
 }
 
 // rows describes a family: row i has the id first+i*step and the label value values[i].

@@ -10,8 +10,20 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// All returns the catalogue in id order. Callers do not modify it.
+// All returns the fields of GPUs in id order. Callers do not modify them.
 func All() []*Field { return ordered }
+
+// NIC returns the fields of RDMA ports. Callers do not modify them.
+func NIC() []*Field { return ofNICs }
+
+// NICIDs returns the ids of the fields of RDMA ports, in the order of NIC.
+func NICIDs() []ID {
+	ids := make([]ID, len(ofNICs))
+	for i, f := range ofNICs {
+		ids[i] = f.ID
+	}
+	return ids
+}
 
 // ByID returns the field with an id.
 func ByID(id ID) (*Field, bool) {
@@ -33,7 +45,7 @@ func Parse(s string) (*Field, error) {
 		return nil, fmt.Errorf("unknown field %q...; `rdcd fields` lists them", s[:maxName])
 	}
 	if n, err := strconv.ParseUint(s, 10, 32); err == nil {
-		if f, ok := byID[ID(n)]; ok {
+		if f, ok := byID[ID(n)]; ok && byName[f.Name] != nil {
 			return f, nil
 		}
 		return nil, fmt.Errorf("unknown field id %d; `rdcd fields` lists them", n)

@@ -50,6 +50,11 @@ func reference() string {
 		}
 		fmt.Fprintf(&page, "| %d | `%s` | %s | %s | %s | %s | %s | %s |\n", f.ID, f.Name, f.Unit.Symbol, sets[f.Set], read, partition, metric, f.Help)
 	}
+	page.WriteString("\n## RDMA ports\n\nEvery [port](nics.md) is read for these, whatever `--fields` and `--interval` say.\n\n")
+	page.WriteString("| id | name | unit | read | metric | meaning |\n|---|---|---|---|---|---|\n")
+	for _, f := range field.NIC() {
+		fmt.Fprintf(&page, "| %d | `%s` | %s | %s | `%s` | %s |\n", f.ID, f.Name, f.Unit.Symbol, f.Interval, f.Metric, f.Help)
+	}
 	return page.String()
 }
 

@@ -12,6 +12,7 @@ const (
 	LinkUnknown LinkType = iota
 	LinkPCIe
 	LinkXGMI
+	LinkNVLink
 )
 
 // Link is the path from one GPU to another. The zero Link says nothing.
@@ -21,6 +22,8 @@ type Link struct {
 	Weight, Hops uint32
 	// Bandwidths are in MB/s.
 	MinBandwidth, MaxBandwidth uint32
+	// NVLinks counts those that lead to the other GPU, directly or through switches.
+	NVLinks uint32
 	// PeerAccess, which is known if Type is, says whether the GPU can reach the other's memory.
 	PeerAccess bool
 }

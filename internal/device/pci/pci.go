@@ -1,5 +1,6 @@
 // Package pci lists the GPUs on the PCI bus, whether or not a driver has taken
-// them. It reads only what the kernel cached at enumeration, so it wakes nothing.
+// them, from what the kernel cached at enumeration, which wakes nothing. It also
+// reads the tree of bridges and links above a device.
 package pci
 
 import (
@@ -133,13 +134,26 @@ func (f function) gpuVendor(extras Extras) (_ device.Vendor, listed bool) {
 	}
 }
 
-// number gives 0, which is no vendor and no GPU's class, for a file that cannot be read.
-func (f function) number(file string) uint64 {
+// text is empty for a file that cannot be read.
+func (f function) text(file string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
 	text, _ := sysfs.ReadFileContext(ctx, filepath.Join(f.dir, file))
-	n, _ := strconv.ParseUint(strings.TrimPrefix(strings.Trim(string(text), "\x00 \t\r\n"), "0x"), 16, 32)
+	return strings.Trim(string(text), "\x00 \t\r\n")
+}
+
+// number gives 0, which is no vendor and no GPU's class, for a file that cannot be read.
+func (f function) number(file string) uint64 {
+	n, _ := strconv.ParseUint(strings.TrimPrefix(f.text(file), "0x"), 16, 32)
 	return n
+}
+
+func (f function) decimal(file string) device.Optional {
+	n, err := strconv.ParseUint(f.text(file), 10, 32)
+	if err != nil {
+		return device.Optional{}
+	}
+	return device.Some(uint32(n))
 }
 
 func (f function) linkName(link string) string {

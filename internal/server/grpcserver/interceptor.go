@@ -34,6 +34,7 @@ var openMethods = map[string]bool{
 	rdcdv1.TelemetryService_StreamSnapshots_FullMethodName: true,
 
 	rdcdv1.TopologyService_GetTopology_FullMethodName: true,
+	rdcdv1.NicService_ListNics_FullMethodName:         true,
 
 	rdcdv1.EventService_ListEvents_FullMethodName:   true,
 	rdcdv1.EventService_StreamEvents_FullMethodName: true,

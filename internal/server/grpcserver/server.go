@@ -29,6 +29,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
+	"github.com/rdcd/rdcd/internal/topology"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -76,6 +77,8 @@ type Options struct {
 	Health *health.Monitor
 	// Diag, if set, adds the service that tests GPUs.
 	Diag *diag.Runner
+	// Fabric, if set, has the RDMA ports and the PCIe links.
+	Fabric *topology.Fabric
 	// Extension may be nil.
 	Extension *Extension
 
@@ -149,7 +152,10 @@ func Listen(opts Options) (*Server, error) {
 	}
 	rdcdv1.RegisterTelemetryServiceServer(s.grpc, node)
 	rdcdv1.RegisterEventServiceServer(s.grpc, &eventService{node: node})
-	rdcdv1.RegisterTopologyServiceServer(s.grpc, &topologyService{node: node})
+	rdcdv1.RegisterTopologyServiceServer(s.grpc, &topologyService{node: node, fabric: opts.Fabric})
+	if opts.Fabric != nil {
+		rdcdv1.RegisterNicServiceServer(s.grpc, &nicService{node: node, fabric: opts.Fabric})
+	}
 	if opts.Jobs != nil {
 		rdcdv1.RegisterJobServiceServer(s.grpc, &jobService{node: node, tracker: opts.Jobs})
 	}

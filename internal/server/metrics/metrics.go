@@ -23,6 +23,7 @@ import (
 	"github.com/rdcd/rdcd/internal/job"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/topology"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -47,6 +48,8 @@ type Options struct {
 	Health func() *health.Report
 	// Diag, if set, has the results of tests.
 	Diag *diag.Runner
+	// Fabric, if set, has the RDMA ports and the PCIe links.
+	Fabric *topology.Fabric
 	// Findings, if set, gives the daemon's own findings. It must not block.
 	Findings func() []source.Finding
 	// Workloads, if set, says who uses the devices. It must not block.
@@ -165,6 +168,9 @@ func (x *Exporter) gather() ([]*dto.MetricFamily, error) {
 	}
 	if x.opts.Diag != nil {
 		x.addDiag(p, x.opts.Diag)
+	}
+	if x.opts.Fabric != nil {
+		x.addFabric(p, x.opts.Fabric)
 	}
 	x.addDaemon(p)
 	x.process.add(p)

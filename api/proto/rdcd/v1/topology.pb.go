@@ -28,6 +28,7 @@ const (
 	LinkType_LINK_TYPE_UNSPECIFIED LinkType = 0
 	LinkType_LINK_TYPE_PCIE        LinkType = 1
 	LinkType_LINK_TYPE_XGMI        LinkType = 2
+	LinkType_LINK_TYPE_NVLINK      LinkType = 3
 )
 
 // Enum value maps for LinkType.
@@ -36,11 +37,13 @@ var (
 		0: "LINK_TYPE_UNSPECIFIED",
 		1: "LINK_TYPE_PCIE",
 		2: "LINK_TYPE_XGMI",
+		3: "LINK_TYPE_NVLINK",
 	}
 	LinkType_value = map[string]int32{
 		"LINK_TYPE_UNSPECIFIED": 0,
 		"LINK_TYPE_PCIE":        1,
 		"LINK_TYPE_XGMI":        2,
+		"LINK_TYPE_NVLINK":      3,
 	}
 )
 
@@ -123,6 +126,67 @@ func (x PortState) Number() protoreflect.EnumNumber {
 // Deprecated: Use PortState.Descriptor instead.
 func (PortState) EnumDescriptor() ([]byte, []int) {
 	return file_rdcd_v1_topology_proto_rawDescGZIP(), []int{1}
+}
+
+// Affinity is NCCL's class of a path over PCIe, nearest first.
+type Affinity int32
+
+const (
+	// Not known, as on a VM's flat tree.
+	Affinity_AFFINITY_UNSPECIFIED Affinity = 0
+	// One PCIe switch at most.
+	Affinity_AFFINITY_PIX Affinity = 1
+	// Several switches, and no host bridge.
+	Affinity_AFFINITY_PXB Affinity = 2
+	// A CPU's host bridge.
+	Affinity_AFFINITY_PHB Affinity = 3
+	// The link between NUMA nodes.
+	Affinity_AFFINITY_SYS Affinity = 4
+)
+
+// Enum value maps for Affinity.
+var (
+	Affinity_name = map[int32]string{
+		0: "AFFINITY_UNSPECIFIED",
+		1: "AFFINITY_PIX",
+		2: "AFFINITY_PXB",
+		3: "AFFINITY_PHB",
+		4: "AFFINITY_SYS",
+	}
+	Affinity_value = map[string]int32{
+		"AFFINITY_UNSPECIFIED": 0,
+		"AFFINITY_PIX":         1,
+		"AFFINITY_PXB":         2,
+		"AFFINITY_PHB":         3,
+		"AFFINITY_SYS":         4,
+	}
+)
+
+func (x Affinity) Enum() *Affinity {
+	p := new(Affinity)
+	*p = x
+	return p
+}
+
+func (x Affinity) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Affinity) Descriptor() protoreflect.EnumDescriptor {
+	return file_rdcd_v1_topology_proto_enumTypes[2].Descriptor()
+}
+
+func (Affinity) Type() protoreflect.EnumType {
+	return &file_rdcd_v1_topology_proto_enumTypes[2]
+}
+
+func (x Affinity) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Affinity.Descriptor instead.
+func (Affinity) EnumDescriptor() ([]byte, []int) {
+	return file_rdcd_v1_topology_proto_rawDescGZIP(), []int{2}
 }
 
 type GetTopologyRequest struct {
@@ -233,7 +297,11 @@ type GpuTopology struct {
 	// One for each other GPU of the reply, by index.
 	Links []*Link `protobuf:"bytes,4,rep,name=links,proto3" json:"links,omitempty"`
 	// By port number. Empty if the GPU has no ports, or they cannot be read now.
-	Ports         []PortState `protobuf:"varint,5,rep,packed,name=ports,proto3,enum=rdcd.v1.PortState" json:"ports,omitempty"`
+	Ports []PortState `protobuf:"varint,5,rep,packed,name=ports,proto3,enum=rdcd.v1.PortState" json:"ports,omitempty"`
+	// One for each RDMA port of the node.
+	Nics []*NicPath `protobuf:"bytes,6,rep,name=nics,proto3" json:"nics,omitempty"`
+	// From the root port down. Empty on a VM's flat tree.
+	PciePath      []*PcieLink `protobuf:"bytes,7,rep,name=pcie_path,json=pciePath,proto3" json:"pcie_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +371,20 @@ func (x *GpuTopology) GetPorts() []PortState {
 	return nil
 }
 
+func (x *GpuTopology) GetNics() []*NicPath {
+	if x != nil {
+		return x.Nics
+	}
+	return nil
+}
+
+func (x *GpuTopology) GetPciePath() []*PcieLink {
+	if x != nil {
+		return x.PciePath
+	}
+	return nil
+}
+
 // Link is the path from one GPU to another. What is not known is unset.
 type Link struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -314,7 +396,11 @@ type Link struct {
 	MinBytesPerSecond *uint64 `protobuf:"varint,5,opt,name=min_bytes_per_second,json=minBytesPerSecond,proto3,oneof" json:"min_bytes_per_second,omitempty"`
 	MaxBytesPerSecond *uint64 `protobuf:"varint,6,opt,name=max_bytes_per_second,json=maxBytesPerSecond,proto3,oneof" json:"max_bytes_per_second,omitempty"`
 	// Whether the GPU can reach the peer's memory directly.
-	PeerAccess    *bool `protobuf:"varint,7,opt,name=peer_access,json=peerAccess,proto3,oneof" json:"peer_access,omitempty"`
+	PeerAccess *bool `protobuf:"varint,7,opt,name=peer_access,json=peerAccess,proto3,oneof" json:"peer_access,omitempty"`
+	// How many NVLinks lead to the peer, directly or through switches.
+	Nvlinks *uint32 `protobuf:"varint,8,opt,name=nvlinks,proto3,oneof" json:"nvlinks,omitempty"`
+	// The class of the path over PCIe, whatever the type is.
+	Affinity      Affinity `protobuf:"varint,9,opt,name=affinity,proto3,enum=rdcd.v1.Affinity" json:"affinity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,6 +484,355 @@ func (x *Link) GetPeerAccess() bool {
 	return false
 }
 
+func (x *Link) GetNvlinks() uint32 {
+	if x != nil && x.Nvlinks != nil {
+		return *x.Nvlinks
+	}
+	return 0
+}
+
+func (x *Link) GetAffinity() Affinity {
+	if x != nil {
+		return x.Affinity
+	}
+	return Affinity_AFFINITY_UNSPECIFIED
+}
+
+// NicId names an RDMA port.
+type NicId struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The RDMA device, such as "mlx5_0".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Port uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	// Empty if it is not known.
+	Pci           string `protobuf:"bytes,3,opt,name=pci,proto3" json:"pci,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NicId) Reset() {
+	*x = NicId{}
+	mi := &file_rdcd_v1_topology_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NicId) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NicId) ProtoMessage() {}
+
+func (x *NicId) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_topology_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NicId.ProtoReflect.Descriptor instead.
+func (*NicId) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_topology_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *NicId) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NicId) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *NicId) GetPci() string {
+	if x != nil {
+		return x.Pci
+	}
+	return ""
+}
+
+// NicPath is the path from a GPU to an RDMA port.
+type NicPath struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Nic      *NicId                 `protobuf:"bytes,1,opt,name=nic,proto3" json:"nic,omitempty"`
+	Affinity Affinity               `protobuf:"varint,2,opt,name=affinity,proto3,enum=rdcd.v1.Affinity" json:"affinity,omitempty"`
+	// Whether the port is one of the nearest, and so the GPU's own.
+	Serves        bool `protobuf:"varint,3,opt,name=serves,proto3" json:"serves,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NicPath) Reset() {
+	*x = NicPath{}
+	mi := &file_rdcd_v1_topology_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NicPath) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NicPath) ProtoMessage() {}
+
+func (x *NicPath) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_topology_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NicPath.ProtoReflect.Descriptor instead.
+func (*NicPath) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_topology_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *NicPath) GetNic() *NicId {
+	if x != nil {
+		return x.Nic
+	}
+	return nil
+}
+
+func (x *NicPath) GetAffinity() Affinity {
+	if x != nil {
+		return x.Affinity
+	}
+	return Affinity_AFFINITY_UNSPECIFIED
+}
+
+func (x *NicPath) GetServes() bool {
+	if x != nil {
+		return x.Serves
+	}
+	return false
+}
+
+// PcieLink is one link of the PCI tree. What is not known is unset.
+type PcieLink struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The address of the port that is nearer to the CPU.
+	Upstream   string    `protobuf:"bytes,1,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	Downstream string    `protobuf:"bytes,2,opt,name=downstream,proto3" json:"downstream,omitempty"`
+	Current    *PcieMode `protobuf:"bytes,3,opt,name=current,proto3" json:"current,omitempty"`
+	// The best that both ends support.
+	Highest *PcieMode `protobuf:"bytes,4,opt,name=highest,proto3" json:"highest,omitempty"`
+	// It ran below that under load, and has not been seen at it since.
+	Degraded         bool        `protobuf:"varint,5,opt,name=degraded,proto3" json:"degraded,omitempty"`
+	UpstreamErrors   *PcieErrors `protobuf:"bytes,6,opt,name=upstream_errors,json=upstreamErrors,proto3" json:"upstream_errors,omitempty"`
+	DownstreamErrors *PcieErrors `protobuf:"bytes,7,opt,name=downstream_errors,json=downstreamErrors,proto3" json:"downstream_errors,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *PcieLink) Reset() {
+	*x = PcieLink{}
+	mi := &file_rdcd_v1_topology_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PcieLink) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PcieLink) ProtoMessage() {}
+
+func (x *PcieLink) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_topology_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PcieLink.ProtoReflect.Descriptor instead.
+func (*PcieLink) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_topology_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PcieLink) GetUpstream() string {
+	if x != nil {
+		return x.Upstream
+	}
+	return ""
+}
+
+func (x *PcieLink) GetDownstream() string {
+	if x != nil {
+		return x.Downstream
+	}
+	return ""
+}
+
+func (x *PcieLink) GetCurrent() *PcieMode {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *PcieLink) GetHighest() *PcieMode {
+	if x != nil {
+		return x.Highest
+	}
+	return nil
+}
+
+func (x *PcieLink) GetDegraded() bool {
+	if x != nil {
+		return x.Degraded
+	}
+	return false
+}
+
+func (x *PcieLink) GetUpstreamErrors() *PcieErrors {
+	if x != nil {
+		return x.UpstreamErrors
+	}
+	return nil
+}
+
+func (x *PcieLink) GetDownstreamErrors() *PcieErrors {
+	if x != nil {
+		return x.DownstreamErrors
+	}
+	return nil
+}
+
+// PcieMode is the width and speed of a link.
+type PcieMode struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Lanes              uint32                 `protobuf:"varint,1,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	TransfersPerSecond uint64                 `protobuf:"varint,2,opt,name=transfers_per_second,json=transfersPerSecond,proto3" json:"transfers_per_second,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *PcieMode) Reset() {
+	*x = PcieMode{}
+	mi := &file_rdcd_v1_topology_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PcieMode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PcieMode) ProtoMessage() {}
+
+func (x *PcieMode) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_topology_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PcieMode.ProtoReflect.Descriptor instead.
+func (*PcieMode) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_topology_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PcieMode) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
+}
+
+func (x *PcieMode) GetTransfersPerSecond() uint64 {
+	if x != nil {
+		return x.TransfersPerSecond
+	}
+	return 0
+}
+
+// PcieErrors are the AER counts of one end of a link.
+type PcieErrors struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Correctable   uint64                 `protobuf:"varint,1,opt,name=correctable,proto3" json:"correctable,omitempty"`
+	Nonfatal      uint64                 `protobuf:"varint,2,opt,name=nonfatal,proto3" json:"nonfatal,omitempty"`
+	Fatal         uint64                 `protobuf:"varint,3,opt,name=fatal,proto3" json:"fatal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PcieErrors) Reset() {
+	*x = PcieErrors{}
+	mi := &file_rdcd_v1_topology_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PcieErrors) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PcieErrors) ProtoMessage() {}
+
+func (x *PcieErrors) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_topology_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PcieErrors.ProtoReflect.Descriptor instead.
+func (*PcieErrors) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_topology_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PcieErrors) GetCorrectable() uint64 {
+	if x != nil {
+		return x.Correctable
+	}
+	return 0
+}
+
+func (x *PcieErrors) GetNonfatal() uint64 {
+	if x != nil {
+		return x.Nonfatal
+	}
+	return 0
+}
+
+func (x *PcieErrors) GetFatal() uint64 {
+	if x != nil {
+		return x.Fatal
+	}
+	return 0
+}
+
 var File_rdcd_v1_topology_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_topology_proto_rawDesc = "" +
@@ -407,15 +842,17 @@ const file_rdcd_v1_topology_proto_rawDesc = "" +
 	"\adevices\x18\x01 \x03(\tR\adevices\"]\n" +
 	"\x13GetTopologyResponse\x12(\n" +
 	"\x04gpus\x18\x01 \x03(\v2\x14.rdcd.v1.GpuTopologyR\x04gpus\x12\x1c\n" +
-	"\tsimulated\x18\x02 \x01(\bR\tsimulated\"\xc8\x01\n" +
+	"\tsimulated\x18\x02 \x01(\bR\tsimulated\"\x9e\x02\n" +
 	"\vGpuTopology\x12!\n" +
 	"\x02id\x18\x01 \x01(\v2\x11.rdcd.v1.DeviceIdR\x02id\x12 \n" +
 	"\tnuma_node\x18\x02 \x01(\rH\x00R\bnumaNode\x88\x01\x01\x12\x17\n" +
 	"\ahive_id\x18\x03 \x01(\tR\x06hiveId\x12#\n" +
 	"\x05links\x18\x04 \x03(\v2\r.rdcd.v1.LinkR\x05links\x12(\n" +
-	"\x05ports\x18\x05 \x03(\x0e2\x12.rdcd.v1.PortStateR\x05portsB\f\n" +
+	"\x05ports\x18\x05 \x03(\x0e2\x12.rdcd.v1.PortStateR\x05ports\x12$\n" +
+	"\x04nics\x18\x06 \x03(\v2\x10.rdcd.v1.NicPathR\x04nics\x12.\n" +
+	"\tpcie_path\x18\a \x03(\v2\x11.rdcd.v1.PcieLinkR\bpciePathB\f\n" +
 	"\n" +
-	"_numa_node\"\xf2\x02\n" +
+	"_numa_node\"\xcc\x03\n" +
 	"\x04Link\x12%\n" +
 	"\x04peer\x18\x01 \x01(\v2\x11.rdcd.v1.DeviceIdR\x04peer\x12%\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x11.rdcd.v1.LinkTypeR\x04type\x12\x1b\n" +
@@ -424,21 +861,58 @@ const file_rdcd_v1_topology_proto_rawDesc = "" +
 	"\x14min_bytes_per_second\x18\x05 \x01(\x04H\x02R\x11minBytesPerSecond\x88\x01\x01\x124\n" +
 	"\x14max_bytes_per_second\x18\x06 \x01(\x04H\x03R\x11maxBytesPerSecond\x88\x01\x01\x12$\n" +
 	"\vpeer_access\x18\a \x01(\bH\x04R\n" +
-	"peerAccess\x88\x01\x01B\t\n" +
+	"peerAccess\x88\x01\x01\x12\x1d\n" +
+	"\anvlinks\x18\b \x01(\rH\x05R\anvlinks\x88\x01\x01\x12-\n" +
+	"\baffinity\x18\t \x01(\x0e2\x11.rdcd.v1.AffinityR\baffinityB\t\n" +
 	"\a_weightB\a\n" +
 	"\x05_hopsB\x17\n" +
 	"\x15_min_bytes_per_secondB\x17\n" +
 	"\x15_max_bytes_per_secondB\x0e\n" +
-	"\f_peer_access*M\n" +
+	"\f_peer_accessB\n" +
+	"\n" +
+	"\b_nvlinks\"A\n" +
+	"\x05NicId\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\rR\x04port\x12\x10\n" +
+	"\x03pci\x18\x03 \x01(\tR\x03pci\"r\n" +
+	"\aNicPath\x12 \n" +
+	"\x03nic\x18\x01 \x01(\v2\x0e.rdcd.v1.NicIdR\x03nic\x12-\n" +
+	"\baffinity\x18\x02 \x01(\x0e2\x11.rdcd.v1.AffinityR\baffinity\x12\x16\n" +
+	"\x06serves\x18\x03 \x01(\bR\x06serves\"\xbc\x02\n" +
+	"\bPcieLink\x12\x1a\n" +
+	"\bupstream\x18\x01 \x01(\tR\bupstream\x12\x1e\n" +
+	"\n" +
+	"downstream\x18\x02 \x01(\tR\n" +
+	"downstream\x12+\n" +
+	"\acurrent\x18\x03 \x01(\v2\x11.rdcd.v1.PcieModeR\acurrent\x12+\n" +
+	"\ahighest\x18\x04 \x01(\v2\x11.rdcd.v1.PcieModeR\ahighest\x12\x1a\n" +
+	"\bdegraded\x18\x05 \x01(\bR\bdegraded\x12<\n" +
+	"\x0fupstream_errors\x18\x06 \x01(\v2\x13.rdcd.v1.PcieErrorsR\x0eupstreamErrors\x12@\n" +
+	"\x11downstream_errors\x18\a \x01(\v2\x13.rdcd.v1.PcieErrorsR\x10downstreamErrors\"R\n" +
+	"\bPcieMode\x12\x14\n" +
+	"\x05lanes\x18\x01 \x01(\rR\x05lanes\x120\n" +
+	"\x14transfers_per_second\x18\x02 \x01(\x04R\x12transfersPerSecond\"`\n" +
+	"\n" +
+	"PcieErrors\x12 \n" +
+	"\vcorrectable\x18\x01 \x01(\x04R\vcorrectable\x12\x1a\n" +
+	"\bnonfatal\x18\x02 \x01(\x04R\bnonfatal\x12\x14\n" +
+	"\x05fatal\x18\x03 \x01(\x04R\x05fatal*c\n" +
 	"\bLinkType\x12\x19\n" +
 	"\x15LINK_TYPE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eLINK_TYPE_PCIE\x10\x01\x12\x12\n" +
-	"\x0eLINK_TYPE_XGMI\x10\x02*h\n" +
+	"\x0eLINK_TYPE_XGMI\x10\x02\x12\x14\n" +
+	"\x10LINK_TYPE_NVLINK\x10\x03*h\n" +
 	"\tPortState\x12\x1a\n" +
 	"\x16PORT_STATE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fPORT_STATE_DOWN\x10\x01\x12\x11\n" +
 	"\rPORT_STATE_UP\x10\x02\x12\x17\n" +
-	"\x13PORT_STATE_DISABLED\x10\x032[\n" +
+	"\x13PORT_STATE_DISABLED\x10\x03*l\n" +
+	"\bAffinity\x12\x18\n" +
+	"\x14AFFINITY_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fAFFINITY_PIX\x10\x01\x12\x10\n" +
+	"\fAFFINITY_PXB\x10\x02\x12\x10\n" +
+	"\fAFFINITY_PHB\x10\x03\x12\x10\n" +
+	"\fAFFINITY_SYS\x10\x042[\n" +
 	"\x0fTopologyService\x12H\n" +
 	"\vGetTopology\x12\x1b.rdcd.v1.GetTopologyRequest\x1a\x1c.rdcd.v1.GetTopologyResponseB/Z-github.com/rdcd/rdcd/api/proto/rdcd/v1;rdcdv1b\x06proto3"
 
@@ -454,31 +928,46 @@ func file_rdcd_v1_topology_proto_rawDescGZIP() []byte {
 	return file_rdcd_v1_topology_proto_rawDescData
 }
 
-var file_rdcd_v1_topology_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rdcd_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_rdcd_v1_topology_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_rdcd_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_rdcd_v1_topology_proto_goTypes = []any{
 	(LinkType)(0),               // 0: rdcd.v1.LinkType
 	(PortState)(0),              // 1: rdcd.v1.PortState
-	(*GetTopologyRequest)(nil),  // 2: rdcd.v1.GetTopologyRequest
-	(*GetTopologyResponse)(nil), // 3: rdcd.v1.GetTopologyResponse
-	(*GpuTopology)(nil),         // 4: rdcd.v1.GpuTopology
-	(*Link)(nil),                // 5: rdcd.v1.Link
-	(*DeviceId)(nil),            // 6: rdcd.v1.DeviceId
+	(Affinity)(0),               // 2: rdcd.v1.Affinity
+	(*GetTopologyRequest)(nil),  // 3: rdcd.v1.GetTopologyRequest
+	(*GetTopologyResponse)(nil), // 4: rdcd.v1.GetTopologyResponse
+	(*GpuTopology)(nil),         // 5: rdcd.v1.GpuTopology
+	(*Link)(nil),                // 6: rdcd.v1.Link
+	(*NicId)(nil),               // 7: rdcd.v1.NicId
+	(*NicPath)(nil),             // 8: rdcd.v1.NicPath
+	(*PcieLink)(nil),            // 9: rdcd.v1.PcieLink
+	(*PcieMode)(nil),            // 10: rdcd.v1.PcieMode
+	(*PcieErrors)(nil),          // 11: rdcd.v1.PcieErrors
+	(*DeviceId)(nil),            // 12: rdcd.v1.DeviceId
 }
 var file_rdcd_v1_topology_proto_depIdxs = []int32{
-	4, // 0: rdcd.v1.GetTopologyResponse.gpus:type_name -> rdcd.v1.GpuTopology
-	6, // 1: rdcd.v1.GpuTopology.id:type_name -> rdcd.v1.DeviceId
-	5, // 2: rdcd.v1.GpuTopology.links:type_name -> rdcd.v1.Link
-	1, // 3: rdcd.v1.GpuTopology.ports:type_name -> rdcd.v1.PortState
-	6, // 4: rdcd.v1.Link.peer:type_name -> rdcd.v1.DeviceId
-	0, // 5: rdcd.v1.Link.type:type_name -> rdcd.v1.LinkType
-	2, // 6: rdcd.v1.TopologyService.GetTopology:input_type -> rdcd.v1.GetTopologyRequest
-	3, // 7: rdcd.v1.TopologyService.GetTopology:output_type -> rdcd.v1.GetTopologyResponse
-	7, // [7:8] is the sub-list for method output_type
-	6, // [6:7] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	5,  // 0: rdcd.v1.GetTopologyResponse.gpus:type_name -> rdcd.v1.GpuTopology
+	12, // 1: rdcd.v1.GpuTopology.id:type_name -> rdcd.v1.DeviceId
+	6,  // 2: rdcd.v1.GpuTopology.links:type_name -> rdcd.v1.Link
+	1,  // 3: rdcd.v1.GpuTopology.ports:type_name -> rdcd.v1.PortState
+	8,  // 4: rdcd.v1.GpuTopology.nics:type_name -> rdcd.v1.NicPath
+	9,  // 5: rdcd.v1.GpuTopology.pcie_path:type_name -> rdcd.v1.PcieLink
+	12, // 6: rdcd.v1.Link.peer:type_name -> rdcd.v1.DeviceId
+	0,  // 7: rdcd.v1.Link.type:type_name -> rdcd.v1.LinkType
+	2,  // 8: rdcd.v1.Link.affinity:type_name -> rdcd.v1.Affinity
+	7,  // 9: rdcd.v1.NicPath.nic:type_name -> rdcd.v1.NicId
+	2,  // 10: rdcd.v1.NicPath.affinity:type_name -> rdcd.v1.Affinity
+	10, // 11: rdcd.v1.PcieLink.current:type_name -> rdcd.v1.PcieMode
+	10, // 12: rdcd.v1.PcieLink.highest:type_name -> rdcd.v1.PcieMode
+	11, // 13: rdcd.v1.PcieLink.upstream_errors:type_name -> rdcd.v1.PcieErrors
+	11, // 14: rdcd.v1.PcieLink.downstream_errors:type_name -> rdcd.v1.PcieErrors
+	3,  // 15: rdcd.v1.TopologyService.GetTopology:input_type -> rdcd.v1.GetTopologyRequest
+	4,  // 16: rdcd.v1.TopologyService.GetTopology:output_type -> rdcd.v1.GetTopologyResponse
+	16, // [16:17] is the sub-list for method output_type
+	15, // [15:16] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_topology_proto_init() }
@@ -494,8 +983,8 @@ func file_rdcd_v1_topology_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_topology_proto_rawDesc), len(file_rdcd_v1_topology_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   4,
+			NumEnums:      3,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

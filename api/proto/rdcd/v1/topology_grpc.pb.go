@@ -26,9 +26,10 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// TopologyService says how the GPUs of one node are connected.
+// TopologyService says how the GPUs of one node are connected, to each other and to the NICs.
 type TopologyServiceClient interface {
-	// GetTopology fails with UNIMPLEMENTED on a node where no driver gives one.
+	// GetTopology fails with UNIMPLEMENTED on a node where neither a driver nor the
+	// PCI tree gives one.
 	GetTopology(ctx context.Context, in *GetTopologyRequest, opts ...grpc.CallOption) (*GetTopologyResponse, error)
 }
 
@@ -54,9 +55,10 @@ func (c *topologyServiceClient) GetTopology(ctx context.Context, in *GetTopology
 // All implementations must embed UnimplementedTopologyServiceServer
 // for forward compatibility.
 //
-// TopologyService says how the GPUs of one node are connected.
+// TopologyService says how the GPUs of one node are connected, to each other and to the NICs.
 type TopologyServiceServer interface {
-	// GetTopology fails with UNIMPLEMENTED on a node where no driver gives one.
+	// GetTopology fails with UNIMPLEMENTED on a node where neither a driver nor the
+	// PCI tree gives one.
 	GetTopology(context.Context, *GetTopologyRequest) (*GetTopologyResponse, error)
 	mustEmbedUnimplementedTopologyServiceServer()
 }
