@@ -146,6 +146,9 @@ func TestEveryHealthRuleHasACase(t *testing.T) {
 	for _, c := range faultCases {
 		tested = append(tested, c.rule)
 	}
+	for _, c := range networkCases {
+		tested = append(tested, c.rule)
+	}
 	if got, want := slices.Sorted(slices.Values(tested)), slices.Sorted(slices.Values(health.Rules())); !slices.Equal(got, want) {
 		t.Errorf("tested are %v of %v", got, want)
 	}

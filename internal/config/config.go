@@ -40,6 +40,7 @@ type Config struct {
 	HealthThresholds map[string]string
 	DiagThresholds   map[string]string
 	ExpectedGPUs     int
+	ExpectedNICPorts int
 	AMDHealthSocket  string
 	NodeCondition    bool
 	NodeTaint        bool

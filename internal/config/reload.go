@@ -6,7 +6,7 @@ import (
 )
 
 // reloadable names the settings that a running daemon can apply.
-var reloadable = []string{"fields", "interval", "window", "name-profiles", "labels", "node-name", "workload-labels", "health-thresholds", "expected-gpus", "log-level"}
+var reloadable = []string{"fields", "interval", "window", "name-profiles", "labels", "node-name", "workload-labels", "health-thresholds", "expected-gpus", "expected-nic-ports", "log-level"}
 
 // NeedRestart names the settings that differ between two configurations and
 // take effect only at a start.

@@ -83,6 +83,8 @@ func settings(c *Config) []setting {
 			"thresholds of rdcd diag to change, each NAME=VALUE, such as same-model=0.9"},
 		{"expected-gpus", "0", scalar(&c.ExpectedGPUs, "count", parseCount),
 			"GPUs that this node should have; fewer is a failure"},
+		{"expected-nic-ports", "0", scalar(&c.ExpectedNICPorts, "count", parseCount),
+			"RDMA ports that should be up for this node's GPUs; fewer is a failure"},
 		{"amd-health-socket", "", path(&c.AMDHealthSocket, "file"),
 			"Unix socket on which to tell AMD's device plugin of failed GPUs"},
 		{"node-condition", "false", boolean(&c.NodeCondition),

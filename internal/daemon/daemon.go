@@ -124,7 +124,7 @@ func (d *daemon) assemble() (err error) {
 	d.policies = policy.New(d.engine, d.groups, d.store, d.log)
 	healthOptions := health.Options{
 		Engine: d.engine, Store: d.store, Workloads: d.node.uses, TestFailure: d.diag.Failure,
-		Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, Log: d.log,
+		Thresholds: thresholds(d.cfg), ExpectedGPUs: d.cfg.ExpectedGPUs, ExpectedNICPorts: d.cfg.ExpectedNICPorts, Fabric: d.fabric, Log: d.log,
 	}
 	if !d.cfg.Demo {
 		healthOptions.HostRoot = d.cfg.HostRoot

@@ -82,7 +82,7 @@ func daemonSocket(cfg config.Config) string {
 }
 
 func saveBundle(ctx context.Context, name, hostRoot string, result *doctor.Result) error {
-	capture, err := bundle.Take(ctx, hostRoot, doctor.HostFiles(hostRoot))
+	capture, err := bundle.Take(ctx, hostRoot, append(doctor.HostFiles(hostRoot), result.FabricFiles...))
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,7 @@ func (d *daemon) apply(next config.Config) error {
 	commitMetrics()
 	commitPage()
 	d.health.Configure(thresholds(next), next.ExpectedGPUs)
+	d.health.ExpectNICPorts(next.ExpectedNICPorts)
 	d.level.SetLevel(next.LogLevel)
 	if names := config.NeedRestart(d.given, next); len(names) > 0 {
 		d.log.Warn("these settings take effect only at a restart", zap.Strings("settings", names))

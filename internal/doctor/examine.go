@@ -10,6 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/crosscheck"
+	"github.com/rdcd/rdcd/internal/topology"
 )
 
 const (
@@ -74,6 +75,8 @@ type examination struct {
 	slots        []device.Slot
 	// readChecks has one entry for each source.
 	readChecks []*readCheck
+	layout     *topology.Layout
+	nics       []NIC
 }
 
 // Examine inspects the node. Whatever hangs, it returns in bounded time, with
@@ -85,7 +88,8 @@ func Examine(ctx context.Context, o Options) (*Result, error) {
 	e.describe(work)
 	e.slots = e.merge()
 	e.checkReads(work)
-	result := &Result{Report: e.report(), descriptions: e.descriptions}
+	e.examineNICs(work)
+	result := &Result{Report: e.report(), FabricFiles: e.fabricFiles(), descriptions: e.descriptions}
 	finish()
 	callWithTimeout(context.WithoutCancel(ctx), stopTimeout, func(context.Context) struct{} { e.running.Wait(); return struct{}{} })
 	return result, ctx.Err()
@@ -94,6 +98,8 @@ func Examine(ctx context.Context, o Options) (*Result, error) {
 // Result is a report, and what it was made from.
 type Result struct {
 	*Report
+	// FabricFiles are patterns, below the host root, for what was read of the NICs and the PCI tree.
+	FabricFiles  []string
 	descriptions []source.Description
 }
 
@@ -249,7 +255,7 @@ func (e *examination) report() *Report {
 	r := &Report{
 		Version: e.Version, HostRoot: e.HostRoot, Active: e.Active,
 		Kernel: readLine(e.HostRoot, "proc/sys/kernel/osrelease"), Drivers: drivers(e.HostRoot, e.cards),
-		Libraries: []Library{}, Devices: []Device{}, Costs: []Cost{}, Findings: []Finding{},
+		Libraries: []Library{}, Devices: []Device{}, Costs: []Cost{}, Findings: []Finding{}, NICs: e.nics,
 	}
 	if e.Bundle == "" {
 		r.Access = findAccess(e.HostRoot, e.Vendors)
@@ -269,7 +275,7 @@ func (e *examination) report() *Report {
 	}
 	r.addFindings(slices.Concat(
 		e.checkGPUs(), e.checkCards(), crosscheck.Compare(e.HostRoot, e.descriptions), e.checkAccess(r.Access),
-		e.checkStates(), e.noteSkipped(),
+		e.checkStates(), e.checkACS(), e.checkIOMMU(), e.noteSkipped(),
 	)...)
 	r.Monitorable = r.count(source.Fault) == 0
 	return r

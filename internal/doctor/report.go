@@ -27,6 +27,7 @@ type Report struct {
 	Sources   []Source  `json:"sources"`
 	Libraries []Library `json:"libraries"`
 	Devices   []Device  `json:"devices"`
+	NICs      []NIC     `json:"nics,omitempty"`
 	Costs     []Cost    `json:"costs"`
 	Findings  []Finding `json:"findings"`
 }

@@ -33,6 +33,7 @@ func (r *Report) Text() string {
 	s.section("Libraries", r.libraryLines()...)
 	s.section("Sources", r.sourceLines()...)
 	s.section("GPUs", r.gpuLines()...)
+	s.section("NICs", r.nicLines()...)
 	s.section("Compiler", r.compilerLines()...)
 	s.section("Read cost", r.costLines()...)
 	s.WriteString("\n")

@@ -35,6 +35,10 @@ func (m *Monitor) takeEvent(report telemetry.EventReport, now time.Time) {
 	if event.Past && event.Time.Before(now) {
 		at = event.Time
 	}
+	if event.Kind == source.NICError || event.Kind == source.NICRecovery {
+		m.takeNICEvent(event, at)
+		return
+	}
 	// A second report of a recovery counts too, since the first may have overtaken the fault's.
 	if event.Recovered {
 		m.noteRecovery(event, at)

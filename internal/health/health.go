@@ -36,9 +36,11 @@ const (
 	Links   Component = "links"
 	Thermal Component = "thermal"
 	Power   Component = "power"
+	// Network is the node's RDMA ports, and no part of a GPU.
+	Network Component = "network"
 )
 
-// Components lists the components.
+// Components lists the components of a GPU.
 var Components = []Component{Device, Memory, PCIe, Links, Thermal, Power}
 
 // Fault is a rule that holds for a GPU, or for the node.

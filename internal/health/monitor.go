@@ -14,6 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
+	"github.com/rdcd/rdcd/internal/topology"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -32,11 +33,14 @@ type Options struct {
 	Workloads func() []workload.Use
 	// TestFailure, if set, gives the failure of `rdcd diag` that stands against a GPU, or nil.
 	TestFailure func(*device.Slot) *diag.Failure
+	// Fabric, if set, has the RDMA ports and the PCIe links.
+	Fabric *topology.Fabric
 	// HostRoot is where the PCI bus and the boot id are read. If it is empty, no fault is saved.
-	HostRoot     string
-	Thresholds   Thresholds
-	ExpectedGPUs int
-	Log          *zap.Logger
+	HostRoot         string
+	Thresholds       Thresholds
+	ExpectedGPUs     int
+	ExpectedNICPorts int
+	Log              *zap.Logger
 }
 
 // Monitor judges the node every second. Its methods are safe for concurrent use.
@@ -55,6 +59,7 @@ type Monitor struct {
 	mu        sync.Mutex
 	gpus      map[device.Address]*evidence
 	node      *evidence
+	network   network
 	readings  []telemetry.Reading
 	bus       busState // from the latest scan that ended
 	scan      *busScan // the latest that began
@@ -69,6 +74,7 @@ type Monitor struct {
 // It comes before the engine runs.
 func New(opts Options) (*Monitor, error) {
 	m := &Monitor{opts: opts, readBus: readBus, unsaved: make(chan struct{}, 1), gpus: map[device.Address]*evidence{}, node: newEvidence()}
+	m.network = network{ports: map[string]*portRecord{}, failures: map[string]string{}, linkErrors: map[device.Address]*linkErrors{}}
 	m.started = time.Now()
 	m.bootID = readBootID(opts.HostRoot)
 	m.inbox.urgent = make(chan struct{}, 1)
@@ -104,11 +110,31 @@ func (m *Monitor) Check(ctx context.Context) *Report {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	if m.opts.Engine.WaitReady(ctx) == nil {
-		_ = m.watch.Refresh(ctx, interval) // a GPU that hangs is judged by its silence
+		m.refresh(ctx)
 		m.update(ctx)
 		m.awaitSave(ctx)
 	}
 	return m.Report()
+}
+
+// refresh asks the GPUs and the NICs side by side, so that one that hangs delays no other.
+func (m *Monitor) refresh(ctx context.Context) {
+	var reads sync.WaitGroup
+	if fabric := m.opts.Fabric; fabric != nil {
+		reads.Go(func() {
+			fabric.RefreshNICs(ctx, judgedNICFields...)
+			fabric.RefreshLinks(ctx)
+		})
+	}
+	_ = m.watch.Refresh(ctx, interval) // a GPU that hangs is judged by its silence
+	reads.Wait()
+}
+
+// ExpectNICPorts changes how many RDMA ports must be up.
+func (m *Monitor) ExpectNICPorts(count int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.opts.ExpectedNICPorts = count
 }
 
 // Configure changes the limits.
@@ -205,6 +231,7 @@ func (m *Monitor) gather(now time.Time) {
 	}
 	m.node.forgetOldEvents()
 	m.trackWorkloads(now)
+	m.gatherNetwork(now)
 	m.takeEvents(now)
 	for _, e := range m.gpus {
 		e.followRecoveryAction()

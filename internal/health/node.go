@@ -48,6 +48,10 @@ func (m *Monitor) judgeNode(r *Report) {
 		rule := &nodeEventRules[i]
 		r.Faults = m.appendFault(r.Faults, wholeNode, m.node, rule, rule.apply(m.node))
 	}
+	for i := range networkRules {
+		rule := &networkRules[i]
+		r.Faults = m.appendFault(r.Faults, wholeNode, m.node, &rule.rule, rule.judge(m))
+	}
 	m.node.setFaults(r.Faults)
 	for i := range r.Faults {
 		// A warning does not hide that the node's fitness is not known.

@@ -90,6 +90,7 @@ var nodeEventRules = []rule{
 	hiveFatalError,
 	{name: "switch_fatal_error", component: Links, severity: Fail, action: "drain the node, and reset all its GPUs and switches together or reboot it"},
 	{name: "switch_error", component: Links, severity: Warn, action: "read the fabric manager's log; have the switch checked if this comes back"},
+	{name: "nic_driver_error", component: Network, severity: Warn, action: "look for the NIC in dmesg; check its cooling, its transceiver and its firmware"},
 	{name: "node_fatal_error", component: Device, severity: Fail, action: drainAndReboot},
 	{name: "node_error", component: Device, severity: Warn, action: "look in dmesg for the GPU that it concerns, and check that the node's jobs still run"},
 }
@@ -104,7 +105,7 @@ var (
 	sourceHung  = rule{name: "source_hung", component: Device, severity: Warn, action: "see `rdcd status`; reboot the node once it is free, if this lasts"}
 )
 
-var allRules = slices.Concat(gpuRules, nodeEventRules, []rule{noDriver, missingGPUs, libraryHung, sourceHung})
+var allRules = slices.Concat(gpuRules, nodeEventRules, rulesOf(networkRules), []rule{noDriver, missingGPUs, libraryHung, sourceHung})
 
 // Rules returns the names of all rules.
 func Rules() []string {

@@ -36,6 +36,9 @@ type savedBoot struct {
 	LastRecord uint64 `json:"last_record,omitempty"`
 	// Subjects has each GPU under its address, and the node under "node".
 	Subjects map[string]savedSubject `json:"subjects"`
+	// Ports has the RDMA ports that have been up, and NICFailures the kernel's word on each failed NIC.
+	Ports       map[string]savedPort `json:"ports,omitempty"`
+	NICFailures map[string]string    `json:"nic_failures,omitempty"`
 }
 
 type savedSubject struct {
@@ -94,6 +97,7 @@ func (m *Monitor) restore() error {
 	lists, eventsErr := eventTable.All(m.opts.Store)
 	if boot := boots[recordKey]; boot.BootID == m.bootID {
 		m.lastRecord = boot.LastRecord
+		m.network.restore(boot)
 		for name, saved := range boot.Subjects {
 			if name == wholeNode {
 				m.node.restore(saved)
@@ -141,6 +145,7 @@ func (m *Monitor) savedBoot() savedBoot {
 	for address, e := range m.gpus {
 		boot.Subjects[address.String()] = e.saved()
 	}
+	boot.Ports, boot.NICFailures = m.network.saved()
 	return boot
 }
 

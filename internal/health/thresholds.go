@@ -16,8 +16,11 @@ type Thresholds struct {
 	Window, Hold time.Duration
 	// Silence is how long reads may fail, and Reset how long a GPU may be in reset.
 	Silence, Reset time.Duration
+	// NICDown is how long an RDMA port may be down.
+	NICDown time.Duration
 
 	CorrectableErrors, RetiredPages, NewPages, PCIeReplays, PCIeErrors float64
+	NICFlaps, NICErrors                                                float64
 
 	// A count of pages that the operator gave holds whatever the driver's limit is.
 	retiredPagesGiven, newPagesGiven bool
@@ -28,11 +31,12 @@ func ParseThresholds(given map[string]string) (Thresholds, error) {
 	t := Thresholds{
 		Window: time.Minute, Hold: time.Hour, Silence: 10 * time.Second, Reset: 2 * time.Minute,
 		CorrectableErrors: 50, RetiredPages: 60, NewPages: 1, PCIeReplays: 8, PCIeErrors: 100,
+		NICDown: 30 * time.Second, NICFlaps: 2, NICErrors: 20,
 	}
-	durations := map[string]*time.Duration{"window": &t.Window, "hold": &t.Hold, "silence": &t.Silence, "reset": &t.Reset}
+	durations := map[string]*time.Duration{"window": &t.Window, "hold": &t.Hold, "silence": &t.Silence, "reset": &t.Reset, "nic-down": &t.NICDown}
 	counts := map[string]*float64{
 		"correctable-errors": &t.CorrectableErrors, "retired-pages": &t.RetiredPages, "new-pages": &t.NewPages,
-		"pcie-replays": &t.PCIeReplays, "pcie-errors": &t.PCIeErrors,
+		"pcie-replays": &t.PCIeReplays, "pcie-errors": &t.PCIeErrors, "nic-flaps": &t.NICFlaps, "nic-errors": &t.NICErrors,
 	}
 	for _, spelling := range slices.Sorted(maps.Keys(given)) {
 		name := strings.ReplaceAll(strings.ToLower(spelling), "_", "-")

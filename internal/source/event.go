@@ -56,6 +56,10 @@ const (
 	Overheat EventKind = "overheat"
 	// DriverError is any other error that the driver logs about a GPU.
 	DriverError EventKind = "driver_error"
+	// NICError is an error that a NIC's driver logs. It is NodeWide, with the NIC's address.
+	NICError EventKind = "nic_error"
+	// NICRecovery is that driver's word that the NIC works again.
+	NICRecovery EventKind = "nic_recovery"
 )
 
 // Event is something that happened to a device. Unlike a sample, it is not
@@ -73,7 +77,7 @@ type Event struct {
 	Recovered bool
 	// SetsRecoveryAction is set if it tells of a change of field.RecoveryAction.
 	SetsRecoveryAction bool
-	// NodeWide is set if it concerns no single GPU. Device is then the switch that
+	// NodeWide is set if it concerns no single GPU. Device is then the switch or NIC that
 	// reported it, or zero.
 	NodeWide bool
 	// Past marks a record from before the daemon started. It is listed with the

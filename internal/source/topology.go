@@ -38,5 +38,5 @@ type Place struct {
 // Topology has the place of each GPU that a source sees.
 type Topology map[device.Address]Place
 
-// GetTopology tells how a component's GPUs are connected. It touches no hardware.
+// GetTopology tells how a component's GPUs are connected.
 const GetTopology Call[None, Topology] = "get_topology"

@@ -20,6 +20,8 @@ type PCIeLink struct {
 	pci.Link
 	// Devices are the GPUs and NIC ports behind it.
 	Devices []*device.Slot
+	// Read is set once it has been.
+	Read bool
 	// Highest is the best that both ends support. Current is unknown while all behind it sleep.
 	Current, Highest                 pci.Mode
 	UpstreamErrors, DownstreamErrors pci.Errors
@@ -39,6 +41,7 @@ func linksOf(layout *Layout, earlier []PCIeLink) (links []PCIeLink) {
 					links = append(links, PCIeLink{Link: link})
 					if before := indexOfLink(earlier, link); before >= 0 {
 						links[at].Degraded = earlier[before].Degraded
+						links[at].Highest = earlier[before].Highest
 					}
 				}
 				links[at].Devices = append(links[at].Devices, &slots[i])
@@ -89,6 +92,7 @@ func (f *Fabric) readLinks(links []PCIeLink, now time.Time) []PCIeLink {
 	links = slices.Clone(links)
 	for i := range links {
 		l := &links[i]
+		l.Read = true
 		l.UpstreamErrors = f.bus.Errors(l.Upstream)
 		l.DownstreamErrors = f.bus.Errors(l.Downstream)
 		l.Current = pci.Mode{}

@@ -1,5 +1,6 @@
 // Package topology joins what a source knows of the paths between GPUs, and the
-// readings of their ports, to the engine's list of devices.
+// readings of their ports, to the engine's list of devices. Its Fabric does the
+// same for the RDMA ports and the PCI tree.
 package topology
 
 import (
@@ -21,7 +22,7 @@ import (
 const portTimeout = 2 * time.Second
 
 // ErrNone is why a node has no topology.
-var ErrNone = fmt.Errorf("%w: only the amdgpu driver gives a topology, and no GPU is read through it", errors.ErrUnsupported)
+var ErrNone = fmt.Errorf("%w: only amdgpu and NVML give a topology, and no GPU is read through them", errors.ErrUnsupported)
 
 // Read joins the topologies that the engine's components give, or fails with ErrNone.
 func Read(ctx context.Context, engine *telemetry.Engine) (source.Topology, error) {
@@ -29,7 +30,9 @@ func Read(ctx context.Context, engine *telemetry.Engine) (source.Topology, error
 	var failure error
 	for _, c := range slices.Backward(source.GetTopology.Providers(engine.Components())) {
 		part, err := source.GetTopology.Do(ctx, c, source.None{})
-		failure = errors.Join(failure, err)
+		if !errors.Is(err, source.ErrNotRunning) {
+			failure = errors.Join(failure, err)
+		}
 		maps.Copy(all, part)
 	}
 	if len(all) == 0 {

@@ -59,6 +59,8 @@ func (m *matcher) match(r record) []source.Event {
 		if gpu, err := device.ParseAddress(address); err == nil {
 			return m.matchDevice(drivers[first], gpu, r.withText(text))
 		}
+	case nicDrivers[first] != nil:
+		return m.matchNIC(nicDrivers[first], r.withText(rest))
 	case first == "NVRM:":
 		return m.matchNVIDIA(r)
 	case strings.HasPrefix(first, "nvidia-nvswitch"):

@@ -83,8 +83,10 @@ type ruleSet struct {
 	patterns func() []*regexp.Regexp
 }
 
-func newRuleSet(own []rule) *ruleSet {
-	rules := slices.Concat(own, coreRules)
+// newRuleSet is for a GPU's driver.
+func newRuleSet(own []rule) *ruleSet { return compile(slices.Concat(own, coreRules)) }
+
+func compile(rules []rule) *ruleSet {
 	return &ruleSet{rules, sync.OnceValue(func() []*regexp.Regexp {
 		patterns := make([]*regexp.Regexp, len(rules))
 		for i, r := range rules {

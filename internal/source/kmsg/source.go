@@ -1,4 +1,4 @@
-// Package kmsg turns the GPU drivers' messages in /dev/kmsg into events.
+// Package kmsg turns the GPU and NIC drivers' messages in /dev/kmsg into events.
 // It only ever reads the log, and takes nothing from its other readers.
 //
 // Each vendor's messages are rows in a rules file. match.go finds the driver and the

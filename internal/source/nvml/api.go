@@ -61,6 +61,10 @@ type api struct {
 	Throughput   getNumberOf `sym:"nvmlDeviceGetPcieThroughput,optional"`
 	LinkState    getNumberOf `sym:"nvmlDeviceGetNvLinkState,optional"`
 
+	LinkRemoteType getNumberOf                                                 `sym:"nvmlDeviceGetNvLinkRemoteDeviceType,optional"`
+	LinkRemote     func(h handle, link uint32, p *pciInfo) status              `sym:"nvmlDeviceGetNvLinkRemotePciInfo_v2,optional"`
+	P2P            func(a, b handle, capability uint32, answer *uint32) status `sym:"nvmlDeviceGetP2PStatus,optional"`
+
 	Energy      func(h handle, millijoules *uint64) status                                       `sym:"nvmlDeviceGetTotalEnergyConsumption,optional"`
 	Reasons     func(h handle, bits *uint64) status                                              `sym:"nvmlDeviceGetCurrentClocksEventReasons|nvmlDeviceGetCurrentClocksThrottleReasons,optional"`
 	Utilization func(h handle, u *utilization) status                                            `sym:"nvmlDeviceGetUtilizationRates,optional"`

@@ -99,6 +99,7 @@ func (s *Source) Describe() source.Description { return s.description }
 func (s *Source) Capabilities() source.Capabilities {
 	calls := source.Handlers{}
 	source.ListProcesses.Handle(calls, s.Processes)
+	source.GetTopology.Handle(calls, s.topology)
 	return source.Capabilities{Source: s, Calls: calls, SetDevices: s.SetDevices, Start: s.scanIfDue, SendEventsTo: s.SendEventsTo}
 }
 
