@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"encoding/binary"
+	endian "encoding/binary"
 	"encoding/csv"
 	"fmt"
 	"os"
@@ -78,9 +78,9 @@ func (h *treeHost) setErrors(address string, corrected int) {
 // setACS writes a configuration space in which ACS is the second extended capability.
 func (h *treeHost) setACS(address string, control uint16) {
 	config := make([]byte, 4096)
-	binary.LittleEndian.PutUint32(config[0x100:], 0x148<<20|0x0001)
-	binary.LittleEndian.PutUint32(config[0x148:], 0x000d)
-	binary.LittleEndian.PutUint16(config[0x14e:], control)
+	endian.LittleEndian.PutUint32(config[0x100:], 0x148<<20|0x0001)
+	endian.LittleEndian.PutUint32(config[0x148:], 0x000d)
+	endian.LittleEndian.PutUint16(config[0x14e:], control)
 	h.Write(filepath.Join(h.dirs[address], "config"), string(config))
 }
 

@@ -209,7 +209,7 @@ func TestStoredRecordsAreReadWhole(t *testing.T) {
 
 func TestABadThresholdIsNamedWithItsFix(t *testing.T) {
 	for given, want := range map[[2]string]string{
-		{"window", "5"}: "from 1s to 24h", {"pcie-replays", "-1"}: "whole number", {"replays", "1"}: "they are hold, reset,",
+		{"window", "5"}: "from 1s to 24h", {"pcie-replays", "-1"}: "whole number", {"replays", "1"}: "they are hold, nic-down, reset,",
 	} {
 		if _, err := ParseThresholds(map[string]string{given[0]: given[1]}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want %q", given, err, want)
