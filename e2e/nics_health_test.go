@@ -139,7 +139,6 @@ func TestDoctorChecksTheNICsPathAndItsBundleReplaysIt(t *testing.T) {
 	found.finds("acs_unknown", "0000:23:00.0")
 	found.finds("iommu_mode", "remaps the DMA of 0000:13:00.0")
 	found.finds("nic_counter_saturated", "symbol_error")
-	t.Log(found.Text())
 
 	original, replay := start(t, "--host-root", host.Root), start(t, "--host-root", bundle)
 	for _, command := range [][]string{{"topology", "--pcie"}, {"nics", "-o", "json"}} {
@@ -153,7 +152,6 @@ func TestNICsAreNoDevicesOfTheReleasedCalls(t *testing.T) {
 	t.Parallel()
 	d := start(t, "--demo")
 	d.awaitMetric(1, "rdcd_nic_up", "nic", "sim_7", "simulated", "true")
-	t.Log(d.cli("nics"), d.cli("topology", "0", "4"), d.cli("topology", "--pcie", "0"))
 	if shown := d.cli("devices") + d.cli("fields"); strings.Contains(shown, "sim_0") || strings.Contains(shown, "_NIC_") {
 		t.Errorf("a NIC shows in:\n%s", shown)
 	}

@@ -29,17 +29,17 @@ func newTreeHost(t *testing.T) *treeHost {
 	return h
 }
 
-// link points one path below the root at another, as sysfs does.
+// link points one path below the root at another, as sysfs does: the link ends in its target's name.
 func (h *treeHost) link(name, target string) {
 	h.t.Helper()
 	full := filepath.Join(h.Root, name)
-	relative, err := filepath.Rel(filepath.Dir(name), target)
+	relative, err := filepath.Rel(filepath.Dir(name), filepath.Dir(target))
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(full), 0o755)
 	}
 	if err == nil {
 		_ = os.Remove(full) // there is seldom one
-		err = os.Symlink(relative, full)
+		err = os.Symlink(relative+"/"+filepath.Base(target), full)
 	}
 	if err != nil {
 		h.t.Fatal(err)
