@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
@@ -94,6 +93,8 @@ func TestANICThatVanishesWhileTheDaemonIsDownFailsTheNode(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	host := railHost(t)
+	// Without its own port, GPU 0 is served by all the others, and a slow one would warn.
+	host.setPort("storage", "rate", "400 Gb/sec (4X NDR)")
 	args := []string{"--host-root", host.Root, "--state-dir", t.TempDir(), "--health-thresholds", "nic-down=1s"}
 	d := start(t, args...)
 	d.awaitHealth(0, "PASS")
@@ -129,7 +130,6 @@ func TestDoctorChecksTheNICsPathAndItsBundleReplaysIt(t *testing.T) {
 	host := railHost(t)
 	host.setACS("12:00.0", 0x0001)
 	host.setACS("12:01.0", 0x001d)
-	host.gpus["13:00.0"].SetNodes(amdgputest.Node{GPUID: 7, GFXTarget: 90402})
 	host.Write("sys/kernel/iommu_groups/7/type", "DMA-FQ\n")
 	host.link("sys/devices/pci/0000:13:00.0/iommu_group", "sys/kernel/iommu_groups/7")
 	host.setPort("mlx5_0", "counters/symbol_error", "65535")

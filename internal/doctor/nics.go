@@ -134,7 +134,8 @@ func (e *examination) checkIOMMU() []source.Finding {
 	const passthrough = "turn the IOMMU on in the firmware's settings, and boot with iommu=pt"
 	var g grouped
 	for _, gpu := range e.layout.GPUs {
-		isInstinct := slices.ContainsFunc(instinctArchitectures, func(prefix string) bool { return strings.HasPrefix(gpu.Architecture, prefix) })
+		isInstinct := strings.Contains(gpu.Name, "Instinct") ||
+			slices.ContainsFunc(instinctArchitectures, func(prefix string) bool { return strings.HasPrefix(gpu.Architecture, prefix) })
 		if gpu.Vendor != device.AMD || !isInstinct || !e.layout.Position(gpu.PCI).Known() {
 			continue
 		}
