@@ -55,7 +55,7 @@ func (j *job) runAll(span time.Duration) (paces [len(jobKinds)]float64, err erro
 
 // measureSlowdown runs each job alone and beside rdcd, in pairs of alternating order.
 func measureSlowdown(ctx context.Context, l *harness) (rows []row, err error) {
-	const pairs = 8
+	const pairs = 16
 	j, err := startJob(ctx)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,8 @@ func measureSlowdown(ctx context.Context, l *harness) (rows []row, err error) {
 		noise := 2 * standardError
 		rows = append(rows, row{
 			work: kind + "-bound job: slowdown", ours: fmt.Sprintf("%+.2f %%", mean), peer: fmt.Sprintf("noise ±%.2f %%", noise),
-			goal: "under 0.2 % or the noise", verdict: verdict(mean < max(0.2, noise)),
+			ratio: fmt.Sprintf("at most %+.2f %%", mean+noise),
+			goal:  "under 0.2 %", verdict: verdict(mean+noise < 0.2),
 		})
 	}
 	return rows, nil
@@ -100,7 +101,7 @@ func (l *harness) paces(ctx context.Context, j *job, beside bool) (paces [len(jo
 	if err := sleep(ctx, time.Until(begin)); err != nil {
 		return paces, err
 	}
-	return j.runAll(l.span / 5)
+	return j.runAll(l.span / 10)
 }
 
 func meanAndError(values []float64) (mean, standardError float64) {

@@ -54,6 +54,7 @@ static void every_second(void) {
   nvmlDeviceGetCurrPcieLinkGeneration(gpu, n);
   nvmlDeviceGetCurrPcieLinkWidth(gpu, n);
   nvmlDeviceGetCurrentClocksEventReasons(gpu, &wide);
+  field(NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, 0);
   processes();
 }
 
@@ -86,6 +87,10 @@ static void every_ten_seconds(void) {
   nvmlDeviceGetTotalEccErrors(gpu, NVML_MEMORY_ERROR_TYPE_CORRECTED, NVML_VOLATILE_ECC, &wide);
   nvmlDeviceGetTotalEccErrors(gpu, NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC, &wide);
   nvmlDeviceGetRemappedRows(gpu, n, n + 1, n + 2, n + 3);
+  nvmlEccSramErrorStatus_t sram = {.version = nvmlEccSramErrorStatus_v1};
+  nvmlDeviceGetSramEccErrorStatus(gpu, &sram);
+  nvmlGpuFabricInfoV_t fabric = {.version = nvmlGpuFabricInfo_v2};
+  nvmlDeviceGetGpuFabricInfoV(gpu, &fabric);
 }
 
 int main(int argc, char** argv) {
