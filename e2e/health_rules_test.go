@@ -136,9 +136,9 @@ var faultCases = []struct {
 }
 
 func TestEveryHealthRuleHasACase(t *testing.T) {
-	// The first two have tests of their own here. internal/health tests the others, on a fake source.
+	// The first three have tests of their own here. internal/health tests the others, on a fake source.
 	tested := []string{
-		"no_driver", "missing_gpus",
+		"no_driver", "missing_gpus", "diag_failed",
 		"link_recoveries", "recovery_required", "recovery_advised", "sram_errors", "fabric_not_ready", "fabric_unhealthy", "fabric_degraded",
 		"stall", "thermal_shutdown", "power_fault", "hive_fatal_error",
 		"switch_fatal_error", "switch_error", "node_fatal_error", "node_error", "library_hung", "source_hung",

@@ -15,6 +15,20 @@ tests:
               summary: A GPU is lost or has stopped answering.
               description: GPU 0 (0000:0c:00.0) on n1 is down. Drain the node, and see rdcd devices and the kernel's log.
               runbook: docs/runbook.md#rdcdgpudown
+  - name: an RDMA port that is down alerts, and one that serves no GPU does not
+    interval: 1m
+    input_series:
+      - {series: 'rdcd_node_fault{node="n1",rule="nic_down",component="network",severity="fail",acknowledged="false"}', values: 1x2}
+      - {series: 'rdcd_node_fault{node="n2",rule="other_nic_down",component="network",severity="note",acknowledged="false"}', values: 1x2}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RdcdNodeFailed
+        exp_alerts:
+          - exp_labels: {severity: critical, node: n1, rule: nic_down, component: network}
+            exp_annotations:
+              summary: A node has a fault that belongs to no one GPU.
+              description: The node n1 fails the rule nic_down. rdcd health gives the evidence and the action.
+              runbook: docs/runbook.md#rdcdnodefailed
   - name: a source that keeps crashing alerts, and one that is absent or restarted once does not
     interval: 1m
     input_series:

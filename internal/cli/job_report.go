@@ -51,6 +51,7 @@ type jobReport struct {
 	Findings         []jobFindingReport `json:"findings"`
 	Events           []jobEventReport   `json:"events,omitempty"`
 	Devices          []usageReport      `json:"devices"`
+	NICs             []jobNICReport     `json:"nics,omitempty"`
 	Processes        []jobProcessReport `json:"processes,omitempty"`
 	Simulated        bool               `json:"simulated,omitempty"`
 }
@@ -113,7 +114,7 @@ func newJobReport(j *rdcdv1.Job) jobReport {
 		ID: j.GetId(), workloadReport: newWorkloadReport(j.GetWorkload()), OwnerUID: j.OwnerUid, State: "running",
 		Start: j.GetStartTime().AsTime(), Seconds: j.GetSeconds(), Gaps: j.GetGaps(), GapSeconds: j.GetGapSeconds(), Simulated: j.GetSimulated(),
 		Scheduler: j.GetScheduler(), Account: j.GetAccount(), Node: j.GetNode(), ArrayID: j.GetArrayId(), Restarts: j.GetRestarts(),
-		PodUID: j.GetPodUid(), Labels: j.GetLabels(), Within: j.GetWithin(), Findings: []jobFindingReport{},
+		PodUID: j.GetPodUid(), Labels: j.GetLabels(), Within: j.GetWithin(), Findings: []jobFindingReport{}, NICs: newJobNICReports(j.GetNics()),
 	}
 	if j.GetEndTime() != nil {
 		r.State = "ended"

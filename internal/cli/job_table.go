@@ -68,7 +68,7 @@ func writeJobPage(w io.Writer, j *jobReport) error {
 		findings.row(f.Kind + ": " + f.Evidence)
 		findings.row(f.Advice)
 	}
-	_, err := io.WriteString(w, head.String()+table.String()+timelinePage(j).String()+findings.String())
+	_, err := io.WriteString(w, head.String()+table.String()+jobNICPage(j.NICs).String()+timelinePage(j).String()+findings.String())
 	return err
 }
 

@@ -117,7 +117,7 @@ func (d *daemon) assemble() (err error) {
 	d.fabric = topology.NewFabric(d.engine, pciBus(d.cfg))
 	d.groups = group.New(d.engine, d.store, d.log)
 	d.jobs = job.New(job.Options{
-		Engine: d.engine, Store: d.store, Log: d.log, Uses: d.node.uses, Ended: d.node.ended, Refresh: d.node.refresh, UnderTest: d.diag.UnderTest,
+		Engine: d.engine, Store: d.store, Log: d.log, Uses: d.node.uses, Ended: d.node.ended, Refresh: d.node.refresh, UnderTest: d.diag.UnderTest, Fabric: d.fabric,
 		Retention: d.cfg.JobRetention, StorageBytes: d.cfg.JobStorage, Exported: d.cfg.Fields, Interval: d.cfg.Interval,
 	})
 	d.control = d.controller()

@@ -38,6 +38,7 @@ var findingRules = []struct {
 	advice string
 }{
 	{"gpu_fault", gpuFaults, "The hardware is at fault, and not your program. Distrust results from after the fault, run the job again, and tell the operators."},
+	{"nic_fault", nicFaults, "The network is at fault, and not your program. Collectives stall or fail while a port is down; tell the operators."},
 	{"program_fault", programFaults, "Your program did something illegal on the GPU, such as an access out of bounds. Run it under compute-sanitizer or rocgdb."},
 	{"hung", eachGPU(hung), "A kernel is probably waiting for a peer that has died. Look at the logs of the other ranks, and set a timeout on collectives."},
 	{"idle", eachGPU(idle), "Hold GPUs only while they work: do set-up and post-processing in a job without them, and check that the program finds each one."},

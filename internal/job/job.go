@@ -48,9 +48,10 @@ type Job struct {
 	Gaps       int     `json:"gaps,omitempty"`
 	GapSeconds float64 `json:"gap_seconds,omitempty"`
 
-	Devices   []Usage   `json:"devices"`
-	Processes []Process `json:"processes,omitempty"`
-	Events    []Event   `json:"events,omitempty"`
+	Devices   []Usage    `json:"devices"`
+	Processes []Process  `json:"processes,omitempty"`
+	Events    []Event    `json:"events,omitempty"`
+	NICs      []NICUsage `json:"nics,omitempty"`
 }
 
 // Workload is workload.Workload, with the names that it is stored under.
@@ -81,6 +82,7 @@ func (j *Job) clone() Job {
 	c.Devices = slices.Clone(j.Devices)
 	c.Processes = slices.Clone(j.Processes)
 	c.Events = slices.Clone(j.Events)
+	c.NICs = slices.Clone(j.NICs)
 	return c
 }
 

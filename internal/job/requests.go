@@ -160,6 +160,9 @@ func (t *Tracker) watchNow(ctx context.Context, keys []device.Key) (*telemetry.W
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	_ = watch.Refresh(ctx, 0, append([]field.ID{field.Power, field.Utilization}, counters...)...) // the latest samples will do
+	if t.opts.Fabric != nil {
+		t.opts.Fabric.RefreshNICs(ctx, field.NICReceiveBytes, field.NICTransmitBytes, field.NICLinkDowns, field.NICState)
+	}
 	return watch, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/state"
 	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/tick"
+	"github.com/rdcd/rdcd/internal/topology"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -36,6 +37,8 @@ type Options struct {
 	Refresh func(context.Context)
 	// UnderTest is true while a diagnostic loads a GPU. That is billed to no job.
 	UnderTest func(device.Address) bool
+	// Fabric has the RDMA ports that serve each GPU.
+	Fabric *topology.Fabric
 	// Retention and StorageBytes bound the ended jobs that are kept. Zero is no bound.
 	Retention    time.Duration
 	StorageBytes int64
@@ -164,6 +167,7 @@ func (t *Tracker) sample(extra *telemetry.Watch) {
 		t.account(e, uses, tested)
 		e.recordEvents(events, tested)
 	}
+	t.accountNICs()
 
 	t.followUsers(byUser)
 	t.followAutomatic(byJob)

@@ -23,8 +23,13 @@ type NIC struct {
 	Drops uint64
 }
 
-// Value returns the latest value of one of field.NIC.
-func (n *NIC) Value(id field.ID) source.Value { return n.Readings[slices.Index(nicFields, id)].Value }
+// Reading returns the latest reading of one of field.NIC.
+func (n *NIC) Reading(id field.ID) *telemetry.Reading {
+	return &n.Readings[slices.Index(nicFields, id)]
+}
+
+// Value returns the value of that reading.
+func (n *NIC) Value(id field.ID) source.Value { return n.Reading(id).Value }
 
 // ServesNoGPU reports whether the port is known to be for something else, such as storage.
 func (n *NIC) ServesNoGPU() bool { return n.GPUsKnown && len(n.GPUs) == 0 }

@@ -63,6 +63,12 @@ func (s *jobService) summary(j *job.Job) *rdcdv1.Job {
 			Time: timestamppb.New(e.Time), Message: e.Message, Impact: string(e.Impact),
 		})
 	}
+	for _, u := range j.NICs {
+		m.Nics = append(m.Nics, &rdcdv1.JobNic{
+			Id: &rdcdv1.NicId{Name: u.Name, Port: uint32(u.Port), Pci: u.PCI}, Assumed: u.Assumed, Drops: uint64(u.Drops.Total),
+			ReceivedBytes: ifKnown(uint64(u.ReceivedBytes.Total), u.ReceivedBytes.Known), SentBytes: ifKnown(uint64(u.SentBytes.Total), u.SentBytes.Known),
+		})
+	}
 	for _, f := range j.Findings(slots) {
 		m.Findings = append(m.Findings, &rdcdv1.JobFinding{Kind: f.Kind, Evidence: f.Evidence, Advice: f.Advice})
 	}

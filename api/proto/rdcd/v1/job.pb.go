@@ -178,7 +178,9 @@ type Job struct {
 	// What happened to its GPUs; 32 kinds at most.
 	Events []*JobEvent `protobuf:"bytes,21,rep,name=events,proto3" json:"events,omitempty"`
 	// Why it was slow or failed, the worst first.
-	Findings      []*JobFinding `protobuf:"bytes,22,rep,name=findings,proto3" json:"findings,omitempty"`
+	Findings []*JobFinding `protobuf:"bytes,22,rep,name=findings,proto3" json:"findings,omitempty"`
+	// The RDMA ports that serve its GPUs; 64 at most.
+	Nics          []*JobNic `protobuf:"bytes,23,rep,name=nics,proto3" json:"nics,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +369,93 @@ func (x *Job) GetFindings() []*JobFinding {
 	return nil
 }
 
+func (x *Job) GetNics() []*JobNic {
+	if x != nil {
+		return x.Nics
+	}
+	return nil
+}
+
+// JobNic is what happened on a port while the job held a GPU that it serves. It
+// includes the traffic of whoever else used the port.
+type JobNic struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    *NicId                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Set if it is not known which GPUs the port serves.
+	Assumed       bool    `protobuf:"varint,2,opt,name=assumed,proto3" json:"assumed,omitempty"`
+	ReceivedBytes *uint64 `protobuf:"varint,3,opt,name=received_bytes,json=receivedBytes,proto3,oneof" json:"received_bytes,omitempty"`
+	SentBytes     *uint64 `protobuf:"varint,4,opt,name=sent_bytes,json=sentBytes,proto3,oneof" json:"sent_bytes,omitempty"`
+	// How often the port went down.
+	Drops         uint64 `protobuf:"varint,5,opt,name=drops,proto3" json:"drops,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobNic) Reset() {
+	*x = JobNic{}
+	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobNic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobNic) ProtoMessage() {}
+
+func (x *JobNic) ProtoReflect() protoreflect.Message {
+	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobNic.ProtoReflect.Descriptor instead.
+func (*JobNic) Descriptor() ([]byte, []int) {
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *JobNic) GetId() *NicId {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *JobNic) GetAssumed() bool {
+	if x != nil {
+		return x.Assumed
+	}
+	return false
+}
+
+func (x *JobNic) GetReceivedBytes() uint64 {
+	if x != nil && x.ReceivedBytes != nil {
+		return *x.ReceivedBytes
+	}
+	return 0
+}
+
+func (x *JobNic) GetSentBytes() uint64 {
+	if x != nil && x.SentBytes != nil {
+		return *x.SentBytes
+	}
+	return 0
+}
+
+func (x *JobNic) GetDrops() uint64 {
+	if x != nil {
+		return x.Drops
+	}
+	return 0
+}
+
 // JobEvent stands for the events of one kind and code on one of a job's GPUs.
 type JobEvent struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -384,7 +473,7 @@ type JobEvent struct {
 
 func (x *JobEvent) Reset() {
 	*x = JobEvent{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	mi := &file_rdcd_v1_job_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -396,7 +485,7 @@ func (x *JobEvent) String() string {
 func (*JobEvent) ProtoMessage() {}
 
 func (x *JobEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[1]
+	mi := &file_rdcd_v1_job_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -409,7 +498,7 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
 func (*JobEvent) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{1}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *JobEvent) GetDevice() *DeviceId {
@@ -464,8 +553,8 @@ func (x *JobEvent) GetImpact() string {
 // JobFinding is a reason for which a job was slow, failed or wasted GPUs.
 type JobFinding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// gpu_fault, program_fault, hung, idle, starved, straggler, throttled or
-	// oversized. More may be added.
+	// gpu_fault, nic_fault, program_fault, hung, idle, starved, straggler,
+	// throttled or oversized. More may be added.
 	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Evidence      string `protobuf:"bytes,2,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	Advice        string `protobuf:"bytes,3,opt,name=advice,proto3" json:"advice,omitempty"`
@@ -475,7 +564,7 @@ type JobFinding struct {
 
 func (x *JobFinding) Reset() {
 	*x = JobFinding{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[2]
+	mi := &file_rdcd_v1_job_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +576,7 @@ func (x *JobFinding) String() string {
 func (*JobFinding) ProtoMessage() {}
 
 func (x *JobFinding) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[2]
+	mi := &file_rdcd_v1_job_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +589,7 @@ func (x *JobFinding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobFinding.ProtoReflect.Descriptor instead.
 func (*JobFinding) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *JobFinding) GetKind() string {
@@ -536,7 +625,7 @@ type Timeline struct {
 
 func (x *Timeline) Reset() {
 	*x = Timeline{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[3]
+	mi := &file_rdcd_v1_job_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -548,7 +637,7 @@ func (x *Timeline) String() string {
 func (*Timeline) ProtoMessage() {}
 
 func (x *Timeline) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[3]
+	mi := &file_rdcd_v1_job_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -561,7 +650,7 @@ func (x *Timeline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timeline.ProtoReflect.Descriptor instead.
 func (*Timeline) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Timeline) GetStepSeconds() float64 {
@@ -590,7 +679,7 @@ type TimelineSeries struct {
 
 func (x *TimelineSeries) Reset() {
 	*x = TimelineSeries{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[4]
+	mi := &file_rdcd_v1_job_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +691,7 @@ func (x *TimelineSeries) String() string {
 func (*TimelineSeries) ProtoMessage() {}
 
 func (x *TimelineSeries) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[4]
+	mi := &file_rdcd_v1_job_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +704,7 @@ func (x *TimelineSeries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimelineSeries.ProtoReflect.Descriptor instead.
 func (*TimelineSeries) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TimelineSeries) GetName() string {
@@ -672,7 +761,7 @@ type JobUsage struct {
 
 func (x *JobUsage) Reset() {
 	*x = JobUsage{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[5]
+	mi := &file_rdcd_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +773,7 @@ func (x *JobUsage) String() string {
 func (*JobUsage) ProtoMessage() {}
 
 func (x *JobUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[5]
+	mi := &file_rdcd_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +786,7 @@ func (x *JobUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobUsage.ProtoReflect.Descriptor instead.
 func (*JobUsage) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *JobUsage) GetDevice() *DeviceId {
@@ -875,7 +964,7 @@ type Statistic struct {
 
 func (x *Statistic) Reset() {
 	*x = Statistic{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[6]
+	mi := &file_rdcd_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +976,7 @@ func (x *Statistic) String() string {
 func (*Statistic) ProtoMessage() {}
 
 func (x *Statistic) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[6]
+	mi := &file_rdcd_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +989,7 @@ func (x *Statistic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statistic.ProtoReflect.Descriptor instead.
 func (*Statistic) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Statistic) GetSamples() uint64 {
@@ -950,7 +1039,7 @@ type JobProcess struct {
 
 func (x *JobProcess) Reset() {
 	*x = JobProcess{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[7]
+	mi := &file_rdcd_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1051,7 @@ func (x *JobProcess) String() string {
 func (*JobProcess) ProtoMessage() {}
 
 func (x *JobProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[7]
+	mi := &file_rdcd_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1064,7 @@ func (x *JobProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobProcess.ProtoReflect.Descriptor instead.
 func (*JobProcess) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobProcess) GetPid() uint32 {
@@ -1025,7 +1114,7 @@ type StartJobRequest struct {
 
 func (x *StartJobRequest) Reset() {
 	*x = StartJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[8]
+	mi := &file_rdcd_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1126,7 @@ func (x *StartJobRequest) String() string {
 func (*StartJobRequest) ProtoMessage() {}
 
 func (x *StartJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[8]
+	mi := &file_rdcd_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1139,7 @@ func (x *StartJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartJobRequest.ProtoReflect.Descriptor instead.
 func (*StartJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StartJobRequest) GetId() string {
@@ -1097,7 +1186,7 @@ type StartJobResponse struct {
 
 func (x *StartJobResponse) Reset() {
 	*x = StartJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[9]
+	mi := &file_rdcd_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1198,7 @@ func (x *StartJobResponse) String() string {
 func (*StartJobResponse) ProtoMessage() {}
 
 func (x *StartJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[9]
+	mi := &file_rdcd_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1211,7 @@ func (x *StartJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartJobResponse.ProtoReflect.Descriptor instead.
 func (*StartJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StartJobResponse) GetJob() *Job {
@@ -1141,7 +1230,7 @@ type RenewJobRequest struct {
 
 func (x *RenewJobRequest) Reset() {
 	*x = RenewJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[10]
+	mi := &file_rdcd_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1242,7 @@ func (x *RenewJobRequest) String() string {
 func (*RenewJobRequest) ProtoMessage() {}
 
 func (x *RenewJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[10]
+	mi := &file_rdcd_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1255,7 @@ func (x *RenewJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewJobRequest.ProtoReflect.Descriptor instead.
 func (*RenewJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RenewJobRequest) GetId() string {
@@ -1184,7 +1273,7 @@ type RenewJobResponse struct {
 
 func (x *RenewJobResponse) Reset() {
 	*x = RenewJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[11]
+	mi := &file_rdcd_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1285,7 @@ func (x *RenewJobResponse) String() string {
 func (*RenewJobResponse) ProtoMessage() {}
 
 func (x *RenewJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[11]
+	mi := &file_rdcd_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1298,7 @@ func (x *RenewJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewJobResponse.ProtoReflect.Descriptor instead.
 func (*RenewJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 type StopJobRequest struct {
@@ -1221,7 +1310,7 @@ type StopJobRequest struct {
 
 func (x *StopJobRequest) Reset() {
 	*x = StopJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[12]
+	mi := &file_rdcd_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1322,7 @@ func (x *StopJobRequest) String() string {
 func (*StopJobRequest) ProtoMessage() {}
 
 func (x *StopJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[12]
+	mi := &file_rdcd_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1335,7 @@ func (x *StopJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopJobRequest.ProtoReflect.Descriptor instead.
 func (*StopJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StopJobRequest) GetId() string {
@@ -1265,7 +1354,7 @@ type StopJobResponse struct {
 
 func (x *StopJobResponse) Reset() {
 	*x = StopJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[13]
+	mi := &file_rdcd_v1_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1366,7 @@ func (x *StopJobResponse) String() string {
 func (*StopJobResponse) ProtoMessage() {}
 
 func (x *StopJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[13]
+	mi := &file_rdcd_v1_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1379,7 @@ func (x *StopJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopJobResponse.ProtoReflect.Descriptor instead.
 func (*StopJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StopJobResponse) GetJob() *Job {
@@ -1309,7 +1398,7 @@ type SyncJobRequest struct {
 
 func (x *SyncJobRequest) Reset() {
 	*x = SyncJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[14]
+	mi := &file_rdcd_v1_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1321,7 +1410,7 @@ func (x *SyncJobRequest) String() string {
 func (*SyncJobRequest) ProtoMessage() {}
 
 func (x *SyncJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[14]
+	mi := &file_rdcd_v1_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1334,7 +1423,7 @@ func (x *SyncJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncJobRequest.ProtoReflect.Descriptor instead.
 func (*SyncJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{14}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SyncJobRequest) GetId() string {
@@ -1353,7 +1442,7 @@ type SyncJobResponse struct {
 
 func (x *SyncJobResponse) Reset() {
 	*x = SyncJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[15]
+	mi := &file_rdcd_v1_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +1454,7 @@ func (x *SyncJobResponse) String() string {
 func (*SyncJobResponse) ProtoMessage() {}
 
 func (x *SyncJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[15]
+	mi := &file_rdcd_v1_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1467,7 @@ func (x *SyncJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncJobResponse.ProtoReflect.Descriptor instead.
 func (*SyncJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{15}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SyncJobResponse) GetJob() *Job {
@@ -1397,7 +1486,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[16]
+	mi := &file_rdcd_v1_job_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1498,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[16]
+	mi := &file_rdcd_v1_job_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1511,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{16}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetJobRequest) GetId() string {
@@ -1441,7 +1530,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[17]
+	mi := &file_rdcd_v1_job_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1542,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[17]
+	mi := &file_rdcd_v1_job_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1555,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{17}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetJobResponse) GetJob() *Job {
@@ -1494,7 +1583,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[18]
+	mi := &file_rdcd_v1_job_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1595,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[18]
+	mi := &file_rdcd_v1_job_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1608,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{18}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListJobsRequest) GetPageToken() string {
@@ -1574,7 +1663,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[19]
+	mi := &file_rdcd_v1_job_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1675,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[19]
+	mi := &file_rdcd_v1_job_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1688,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{19}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -1625,7 +1714,7 @@ type RemoveJobRequest struct {
 
 func (x *RemoveJobRequest) Reset() {
 	*x = RemoveJobRequest{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[20]
+	mi := &file_rdcd_v1_job_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1726,7 @@ func (x *RemoveJobRequest) String() string {
 func (*RemoveJobRequest) ProtoMessage() {}
 
 func (x *RemoveJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[20]
+	mi := &file_rdcd_v1_job_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1739,7 @@ func (x *RemoveJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveJobRequest.ProtoReflect.Descriptor instead.
 func (*RemoveJobRequest) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{20}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RemoveJobRequest) GetId() string {
@@ -1668,7 +1757,7 @@ type RemoveJobResponse struct {
 
 func (x *RemoveJobResponse) Reset() {
 	*x = RemoveJobResponse{}
-	mi := &file_rdcd_v1_job_proto_msgTypes[21]
+	mi := &file_rdcd_v1_job_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1769,7 @@ func (x *RemoveJobResponse) String() string {
 func (*RemoveJobResponse) ProtoMessage() {}
 
 func (x *RemoveJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rdcd_v1_job_proto_msgTypes[21]
+	mi := &file_rdcd_v1_job_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,14 +1782,14 @@ func (x *RemoveJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveJobResponse.ProtoReflect.Descriptor instead.
 func (*RemoveJobResponse) Descriptor() ([]byte, []int) {
-	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{21}
+	return file_rdcd_v1_job_proto_rawDescGZIP(), []int{22}
 }
 
 var File_rdcd_v1_job_proto protoreflect.FileDescriptor
 
 const file_rdcd_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x11rdcd/v1/job.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x16rdcd/v1/workload.proto\"\xce\x06\n" +
+	"\x11rdcd/v1/job.proto\x12\ardcd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14rdcd/v1/device.proto\x1a\x16rdcd/v1/topology.proto\x1a\x16rdcd/v1/workload.proto\"\xf3\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\bworkload\x18\x02 \x01(\v2\x11.rdcd.v1.WorkloadR\bworkload\x12 \n" +
@@ -1726,12 +1815,22 @@ const file_rdcd_v1_job_proto_rawDesc = "" +
 	"\x06labels\x18\x13 \x03(\v2\x18.rdcd.v1.Job.LabelsEntryR\x06labels\x12\x16\n" +
 	"\x06within\x18\x14 \x01(\tR\x06within\x12)\n" +
 	"\x06events\x18\x15 \x03(\v2\x11.rdcd.v1.JobEventR\x06events\x12/\n" +
-	"\bfindings\x18\x16 \x03(\v2\x13.rdcd.v1.JobFindingR\bfindings\x1a9\n" +
+	"\bfindings\x18\x16 \x03(\v2\x13.rdcd.v1.JobFindingR\bfindings\x12#\n" +
+	"\x04nics\x18\x17 \x03(\v2\x0f.rdcd.v1.JobNicR\x04nics\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
-	"_owner_uid\"\xd5\x01\n" +
+	"_owner_uid\"\xca\x01\n" +
+	"\x06JobNic\x12\x1e\n" +
+	"\x02id\x18\x01 \x01(\v2\x0e.rdcd.v1.NicIdR\x02id\x12\x18\n" +
+	"\aassumed\x18\x02 \x01(\bR\aassumed\x12*\n" +
+	"\x0ereceived_bytes\x18\x03 \x01(\x04H\x00R\rreceivedBytes\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"sent_bytes\x18\x04 \x01(\x04H\x01R\tsentBytes\x88\x01\x01\x12\x14\n" +
+	"\x05drops\x18\x05 \x01(\x04R\x05dropsB\x11\n" +
+	"\x0f_received_bytesB\r\n" +
+	"\v_sent_bytes\"\xd5\x01\n" +
 	"\bJobEvent\x12)\n" +
 	"\x06device\x18\x01 \x01(\v2\x11.rdcd.v1.DeviceIdR\x06device\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -1868,93 +1967,97 @@ func file_rdcd_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_rdcd_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rdcd_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_rdcd_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_rdcd_v1_job_proto_goTypes = []any{
 	(AttributionMethod)(0),        // 0: rdcd.v1.AttributionMethod
 	(EnergyMethod)(0),             // 1: rdcd.v1.EnergyMethod
 	(*Job)(nil),                   // 2: rdcd.v1.Job
-	(*JobEvent)(nil),              // 3: rdcd.v1.JobEvent
-	(*JobFinding)(nil),            // 4: rdcd.v1.JobFinding
-	(*Timeline)(nil),              // 5: rdcd.v1.Timeline
-	(*TimelineSeries)(nil),        // 6: rdcd.v1.TimelineSeries
-	(*JobUsage)(nil),              // 7: rdcd.v1.JobUsage
-	(*Statistic)(nil),             // 8: rdcd.v1.Statistic
-	(*JobProcess)(nil),            // 9: rdcd.v1.JobProcess
-	(*StartJobRequest)(nil),       // 10: rdcd.v1.StartJobRequest
-	(*StartJobResponse)(nil),      // 11: rdcd.v1.StartJobResponse
-	(*RenewJobRequest)(nil),       // 12: rdcd.v1.RenewJobRequest
-	(*RenewJobResponse)(nil),      // 13: rdcd.v1.RenewJobResponse
-	(*StopJobRequest)(nil),        // 14: rdcd.v1.StopJobRequest
-	(*StopJobResponse)(nil),       // 15: rdcd.v1.StopJobResponse
-	(*SyncJobRequest)(nil),        // 16: rdcd.v1.SyncJobRequest
-	(*SyncJobResponse)(nil),       // 17: rdcd.v1.SyncJobResponse
-	(*GetJobRequest)(nil),         // 18: rdcd.v1.GetJobRequest
-	(*GetJobResponse)(nil),        // 19: rdcd.v1.GetJobResponse
-	(*ListJobsRequest)(nil),       // 20: rdcd.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),      // 21: rdcd.v1.ListJobsResponse
-	(*RemoveJobRequest)(nil),      // 22: rdcd.v1.RemoveJobRequest
-	(*RemoveJobResponse)(nil),     // 23: rdcd.v1.RemoveJobResponse
-	nil,                           // 24: rdcd.v1.Job.LabelsEntry
-	(*Workload)(nil),              // 25: rdcd.v1.Workload
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*DeviceId)(nil),              // 27: rdcd.v1.DeviceId
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*JobNic)(nil),                // 3: rdcd.v1.JobNic
+	(*JobEvent)(nil),              // 4: rdcd.v1.JobEvent
+	(*JobFinding)(nil),            // 5: rdcd.v1.JobFinding
+	(*Timeline)(nil),              // 6: rdcd.v1.Timeline
+	(*TimelineSeries)(nil),        // 7: rdcd.v1.TimelineSeries
+	(*JobUsage)(nil),              // 8: rdcd.v1.JobUsage
+	(*Statistic)(nil),             // 9: rdcd.v1.Statistic
+	(*JobProcess)(nil),            // 10: rdcd.v1.JobProcess
+	(*StartJobRequest)(nil),       // 11: rdcd.v1.StartJobRequest
+	(*StartJobResponse)(nil),      // 12: rdcd.v1.StartJobResponse
+	(*RenewJobRequest)(nil),       // 13: rdcd.v1.RenewJobRequest
+	(*RenewJobResponse)(nil),      // 14: rdcd.v1.RenewJobResponse
+	(*StopJobRequest)(nil),        // 15: rdcd.v1.StopJobRequest
+	(*StopJobResponse)(nil),       // 16: rdcd.v1.StopJobResponse
+	(*SyncJobRequest)(nil),        // 17: rdcd.v1.SyncJobRequest
+	(*SyncJobResponse)(nil),       // 18: rdcd.v1.SyncJobResponse
+	(*GetJobRequest)(nil),         // 19: rdcd.v1.GetJobRequest
+	(*GetJobResponse)(nil),        // 20: rdcd.v1.GetJobResponse
+	(*ListJobsRequest)(nil),       // 21: rdcd.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),      // 22: rdcd.v1.ListJobsResponse
+	(*RemoveJobRequest)(nil),      // 23: rdcd.v1.RemoveJobRequest
+	(*RemoveJobResponse)(nil),     // 24: rdcd.v1.RemoveJobResponse
+	nil,                           // 25: rdcd.v1.Job.LabelsEntry
+	(*Workload)(nil),              // 26: rdcd.v1.Workload
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*NicId)(nil),                 // 28: rdcd.v1.NicId
+	(*DeviceId)(nil),              // 29: rdcd.v1.DeviceId
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
 }
 var file_rdcd_v1_job_proto_depIdxs = []int32{
-	25, // 0: rdcd.v1.Job.workload:type_name -> rdcd.v1.Workload
-	26, // 1: rdcd.v1.Job.start_time:type_name -> google.protobuf.Timestamp
-	26, // 2: rdcd.v1.Job.end_time:type_name -> google.protobuf.Timestamp
-	7,  // 3: rdcd.v1.Job.devices:type_name -> rdcd.v1.JobUsage
-	9,  // 4: rdcd.v1.Job.processes:type_name -> rdcd.v1.JobProcess
-	24, // 5: rdcd.v1.Job.labels:type_name -> rdcd.v1.Job.LabelsEntry
-	3,  // 6: rdcd.v1.Job.events:type_name -> rdcd.v1.JobEvent
-	4,  // 7: rdcd.v1.Job.findings:type_name -> rdcd.v1.JobFinding
-	27, // 8: rdcd.v1.JobEvent.device:type_name -> rdcd.v1.DeviceId
-	26, // 9: rdcd.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
-	6,  // 10: rdcd.v1.Timeline.series:type_name -> rdcd.v1.TimelineSeries
-	27, // 11: rdcd.v1.JobUsage.device:type_name -> rdcd.v1.DeviceId
-	1,  // 12: rdcd.v1.JobUsage.energy_method:type_name -> rdcd.v1.EnergyMethod
-	8,  // 13: rdcd.v1.JobUsage.power_watts:type_name -> rdcd.v1.Statistic
-	8,  // 14: rdcd.v1.JobUsage.clock_hertz:type_name -> rdcd.v1.Statistic
-	8,  // 15: rdcd.v1.JobUsage.memory_clock_hertz:type_name -> rdcd.v1.Statistic
-	8,  // 16: rdcd.v1.JobUsage.temperature_celsius:type_name -> rdcd.v1.Statistic
-	8,  // 17: rdcd.v1.JobUsage.utilization_ratio:type_name -> rdcd.v1.Statistic
-	8,  // 18: rdcd.v1.JobUsage.memory_used_bytes:type_name -> rdcd.v1.Statistic
-	8,  // 19: rdcd.v1.JobUsage.pcie_sent_bytes_per_second:type_name -> rdcd.v1.Statistic
-	8,  // 20: rdcd.v1.JobUsage.pcie_received_bytes_per_second:type_name -> rdcd.v1.Statistic
-	8,  // 21: rdcd.v1.JobUsage.pcie_bandwidth_raw:type_name -> rdcd.v1.Statistic
-	0,  // 22: rdcd.v1.JobUsage.attribution_method:type_name -> rdcd.v1.AttributionMethod
-	8,  // 23: rdcd.v1.JobUsage.own_utilization_ratio:type_name -> rdcd.v1.Statistic
-	5,  // 24: rdcd.v1.JobUsage.timeline:type_name -> rdcd.v1.Timeline
-	26, // 25: rdcd.v1.JobProcess.first_seen:type_name -> google.protobuf.Timestamp
-	26, // 26: rdcd.v1.JobProcess.last_seen:type_name -> google.protobuf.Timestamp
-	28, // 27: rdcd.v1.StartJobRequest.lease:type_name -> google.protobuf.Duration
-	2,  // 28: rdcd.v1.StartJobResponse.job:type_name -> rdcd.v1.Job
-	2,  // 29: rdcd.v1.StopJobResponse.job:type_name -> rdcd.v1.Job
-	2,  // 30: rdcd.v1.SyncJobResponse.job:type_name -> rdcd.v1.Job
-	2,  // 31: rdcd.v1.GetJobResponse.job:type_name -> rdcd.v1.Job
-	26, // 32: rdcd.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
-	26, // 33: rdcd.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
-	2,  // 34: rdcd.v1.ListJobsResponse.jobs:type_name -> rdcd.v1.Job
-	10, // 35: rdcd.v1.JobService.StartJob:input_type -> rdcd.v1.StartJobRequest
-	12, // 36: rdcd.v1.JobService.RenewJob:input_type -> rdcd.v1.RenewJobRequest
-	14, // 37: rdcd.v1.JobService.StopJob:input_type -> rdcd.v1.StopJobRequest
-	16, // 38: rdcd.v1.JobService.SyncJob:input_type -> rdcd.v1.SyncJobRequest
-	18, // 39: rdcd.v1.JobService.GetJob:input_type -> rdcd.v1.GetJobRequest
-	20, // 40: rdcd.v1.JobService.ListJobs:input_type -> rdcd.v1.ListJobsRequest
-	22, // 41: rdcd.v1.JobService.RemoveJob:input_type -> rdcd.v1.RemoveJobRequest
-	11, // 42: rdcd.v1.JobService.StartJob:output_type -> rdcd.v1.StartJobResponse
-	13, // 43: rdcd.v1.JobService.RenewJob:output_type -> rdcd.v1.RenewJobResponse
-	15, // 44: rdcd.v1.JobService.StopJob:output_type -> rdcd.v1.StopJobResponse
-	17, // 45: rdcd.v1.JobService.SyncJob:output_type -> rdcd.v1.SyncJobResponse
-	19, // 46: rdcd.v1.JobService.GetJob:output_type -> rdcd.v1.GetJobResponse
-	21, // 47: rdcd.v1.JobService.ListJobs:output_type -> rdcd.v1.ListJobsResponse
-	23, // 48: rdcd.v1.JobService.RemoveJob:output_type -> rdcd.v1.RemoveJobResponse
-	42, // [42:49] is the sub-list for method output_type
-	35, // [35:42] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	26, // 0: rdcd.v1.Job.workload:type_name -> rdcd.v1.Workload
+	27, // 1: rdcd.v1.Job.start_time:type_name -> google.protobuf.Timestamp
+	27, // 2: rdcd.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	8,  // 3: rdcd.v1.Job.devices:type_name -> rdcd.v1.JobUsage
+	10, // 4: rdcd.v1.Job.processes:type_name -> rdcd.v1.JobProcess
+	25, // 5: rdcd.v1.Job.labels:type_name -> rdcd.v1.Job.LabelsEntry
+	4,  // 6: rdcd.v1.Job.events:type_name -> rdcd.v1.JobEvent
+	5,  // 7: rdcd.v1.Job.findings:type_name -> rdcd.v1.JobFinding
+	3,  // 8: rdcd.v1.Job.nics:type_name -> rdcd.v1.JobNic
+	28, // 9: rdcd.v1.JobNic.id:type_name -> rdcd.v1.NicId
+	29, // 10: rdcd.v1.JobEvent.device:type_name -> rdcd.v1.DeviceId
+	27, // 11: rdcd.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	7,  // 12: rdcd.v1.Timeline.series:type_name -> rdcd.v1.TimelineSeries
+	29, // 13: rdcd.v1.JobUsage.device:type_name -> rdcd.v1.DeviceId
+	1,  // 14: rdcd.v1.JobUsage.energy_method:type_name -> rdcd.v1.EnergyMethod
+	9,  // 15: rdcd.v1.JobUsage.power_watts:type_name -> rdcd.v1.Statistic
+	9,  // 16: rdcd.v1.JobUsage.clock_hertz:type_name -> rdcd.v1.Statistic
+	9,  // 17: rdcd.v1.JobUsage.memory_clock_hertz:type_name -> rdcd.v1.Statistic
+	9,  // 18: rdcd.v1.JobUsage.temperature_celsius:type_name -> rdcd.v1.Statistic
+	9,  // 19: rdcd.v1.JobUsage.utilization_ratio:type_name -> rdcd.v1.Statistic
+	9,  // 20: rdcd.v1.JobUsage.memory_used_bytes:type_name -> rdcd.v1.Statistic
+	9,  // 21: rdcd.v1.JobUsage.pcie_sent_bytes_per_second:type_name -> rdcd.v1.Statistic
+	9,  // 22: rdcd.v1.JobUsage.pcie_received_bytes_per_second:type_name -> rdcd.v1.Statistic
+	9,  // 23: rdcd.v1.JobUsage.pcie_bandwidth_raw:type_name -> rdcd.v1.Statistic
+	0,  // 24: rdcd.v1.JobUsage.attribution_method:type_name -> rdcd.v1.AttributionMethod
+	9,  // 25: rdcd.v1.JobUsage.own_utilization_ratio:type_name -> rdcd.v1.Statistic
+	6,  // 26: rdcd.v1.JobUsage.timeline:type_name -> rdcd.v1.Timeline
+	27, // 27: rdcd.v1.JobProcess.first_seen:type_name -> google.protobuf.Timestamp
+	27, // 28: rdcd.v1.JobProcess.last_seen:type_name -> google.protobuf.Timestamp
+	30, // 29: rdcd.v1.StartJobRequest.lease:type_name -> google.protobuf.Duration
+	2,  // 30: rdcd.v1.StartJobResponse.job:type_name -> rdcd.v1.Job
+	2,  // 31: rdcd.v1.StopJobResponse.job:type_name -> rdcd.v1.Job
+	2,  // 32: rdcd.v1.SyncJobResponse.job:type_name -> rdcd.v1.Job
+	2,  // 33: rdcd.v1.GetJobResponse.job:type_name -> rdcd.v1.Job
+	27, // 34: rdcd.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
+	27, // 35: rdcd.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
+	2,  // 36: rdcd.v1.ListJobsResponse.jobs:type_name -> rdcd.v1.Job
+	11, // 37: rdcd.v1.JobService.StartJob:input_type -> rdcd.v1.StartJobRequest
+	13, // 38: rdcd.v1.JobService.RenewJob:input_type -> rdcd.v1.RenewJobRequest
+	15, // 39: rdcd.v1.JobService.StopJob:input_type -> rdcd.v1.StopJobRequest
+	17, // 40: rdcd.v1.JobService.SyncJob:input_type -> rdcd.v1.SyncJobRequest
+	19, // 41: rdcd.v1.JobService.GetJob:input_type -> rdcd.v1.GetJobRequest
+	21, // 42: rdcd.v1.JobService.ListJobs:input_type -> rdcd.v1.ListJobsRequest
+	23, // 43: rdcd.v1.JobService.RemoveJob:input_type -> rdcd.v1.RemoveJobRequest
+	12, // 44: rdcd.v1.JobService.StartJob:output_type -> rdcd.v1.StartJobResponse
+	14, // 45: rdcd.v1.JobService.RenewJob:output_type -> rdcd.v1.RenewJobResponse
+	16, // 46: rdcd.v1.JobService.StopJob:output_type -> rdcd.v1.StopJobResponse
+	18, // 47: rdcd.v1.JobService.SyncJob:output_type -> rdcd.v1.SyncJobResponse
+	20, // 48: rdcd.v1.JobService.GetJob:output_type -> rdcd.v1.GetJobResponse
+	22, // 49: rdcd.v1.JobService.ListJobs:output_type -> rdcd.v1.ListJobsResponse
+	24, // 50: rdcd.v1.JobService.RemoveJob:output_type -> rdcd.v1.RemoveJobResponse
+	44, // [44:51] is the sub-list for method output_type
+	37, // [37:44] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_rdcd_v1_job_proto_init() }
@@ -1963,16 +2066,18 @@ func file_rdcd_v1_job_proto_init() {
 		return
 	}
 	file_rdcd_v1_device_proto_init()
+	file_rdcd_v1_topology_proto_init()
 	file_rdcd_v1_workload_proto_init()
 	file_rdcd_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
-	file_rdcd_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
+	file_rdcd_v1_job_proto_msgTypes[1].OneofWrappers = []any{}
+	file_rdcd_v1_job_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rdcd_v1_job_proto_rawDesc), len(file_rdcd_v1_job_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
