@@ -80,10 +80,11 @@ type dropCounter struct {
 
 func (c *dropCounter) update(n *NIC) uint64 {
 	state := n.State()
-	if c.up && state.IsBroken() {
-		c.seen++
-	}
-	if state != StateUnknown {
+	// A read that fails or is late does not show that the link went down.
+	if state != StateUnknown && state != StateUnreadable {
+		if c.up && state != StateUp {
+			c.seen++
+		}
 		c.up = state == StateUp
 	}
 	if v := n.Value(field.NICLinkDowns); v.Present() {
