@@ -59,6 +59,27 @@ func scrapeNodeExporter(t *testing.T, root string) metricstest.Scrape {
 
 var loopbackAddress = regexp.MustCompile(`127\.0\.0\.1:[1-9]\d*`)
 
+// compareNICSeries looks for each of node_exporter's series among ours.
+func compareNICSeries(t *testing.T, ours, theirs metricstest.Scrape) (agreed, withheld int) {
+	t.Helper()
+	for _, s := range theirs {
+		name, isPort := strings.CutPrefix(s.Name, "node_infiniband_")
+		if !isPort || name == "info" {
+			continue
+		}
+		name = nodeExporterNames[name]
+		labels := []string{"nic", s.Labels["device"], "port", s.Labels["port"]}
+		if full, can := saturatedAt[name]; can && s.Value == full && len(ours.Find("rdcd_nic_"+name, labels...)) == 0 {
+			withheld++
+		} else if err := ours.Check(s.Value, "rdcd_nic_"+name, labels...); err != nil || can && s.Value == full {
+			t.Errorf("%s%v is %v: %v", s.Name, s.Labels, s.Value, err)
+		} else {
+			agreed++
+		}
+	}
+	return agreed, withheld
+}
+
 func TestNICCapturesAgreeWithNodeExporter(t *testing.T) {
 	for _, archive := range sharedFiles(t, "fabric", "*.tar.gz") {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
@@ -75,22 +96,7 @@ func TestNICCapturesAgreeWithNodeExporter(t *testing.T) {
 			d := start(t, "--host-root", host.Root)
 			d.cli("nics")
 			ours := d.scrape()
-			agreed, withheld := 0, 0
-			for _, s := range theirs {
-				name, isPort := strings.CutPrefix(s.Name, "node_infiniband_")
-				if !isPort || name == "info" {
-					continue
-				}
-				name = nodeExporterNames[name]
-				labels := []string{"nic", s.Labels["device"], "port", s.Labels["port"]}
-				if full, can := saturatedAt[name]; can && s.Value == full && len(ours.Find("rdcd_nic_"+name, labels...)) == 0 {
-					withheld++
-				} else if err := ours.Check(s.Value, "rdcd_nic_"+name, labels...); err != nil || can && s.Value == full {
-					t.Errorf("%s%v is %v: %v", s.Name, s.Labels, s.Value, err)
-				} else {
-					agreed++
-				}
-			}
+			agreed, withheld := compareNICSeries(t, ours, theirs)
 			t.Logf("%d series agree, and %d are withheld", agreed, withheld)
 			if agreed < 10*len(devices) {
 				t.Errorf("only %d series were compared", agreed)

@@ -23,7 +23,7 @@ func (t *Table[T]) Set(id ID, entry T) {
 	half := &t.rdc
 	if id >= FirstOwn {
 		half = &t.own
-		id = id - FirstOwn
+		id -= FirstOwn
 	}
 	if missing := int(id) + 1 - len(*half); missing > 0 {
 		*half = append(*half, make([]T, missing)...)

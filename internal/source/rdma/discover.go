@@ -91,7 +91,7 @@ func linkName(path string) string {
 // CapturePatterns match the files that the source reads, below a host root.
 func CapturePatterns() []string {
 	var patterns []string
-	for _, name := range strings.Fields(`hca_type fw_ver device/driver device/device device/physfn device/sfnum
+	for name := range strings.FieldsSeq(`hca_type fw_ver device/driver device/device device/physfn device/sfnum
 		ports/*/state ports/*/phys_state ports/*/rate ports/*/link_layer ports/*/gid_attrs/ndevs/0 ports/*/counters/* ports/*/hw_counters/*`) {
 		patterns = append(patterns, filepath.Join(ClassDir, "*", name))
 	}
