@@ -270,6 +270,12 @@ func (f *feed) pollOnce(ctx context.Context) (changed bool) {
 	if f.Name == ProcessesSource { // one feed speaks for the joined answers
 		found.findings = append(found.findings, usesFindings(t.found())...)
 	}
+	if f.Name == KubeletSource && found.state == source.NotInstalled && !f.updated.IsZero() {
+		found.findings = append(found.findings, source.Finding{
+			Severity: source.Warning, Code: "kubelet_vanished", Text: "the kubelet has vanished: " + found.detail,
+			Fix: "start the kubelet, or restart rdcd if it is gone for good",
+		})
+	}
 	changed = !slices.Equal(f.findings, found.findings)
 	f.findings = found.findings
 	if f.State == found.state && f.Detail == found.detail {
