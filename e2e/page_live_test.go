@@ -23,11 +23,7 @@ import (
 
 func TestPageFollowsAGPUBehindAProxyAndKeepsTheViewersPlace(t *testing.T) {
 	t.Parallel()
-	host := amdgputest.NewHost(t)
-	var gpus []*amdgputest.GPU
-	for i := range 8 {
-		gpus = append(gpus, host.AddGPU(fmt.Sprintf("0000:0%d:00.0", i+1), amdgputest.MI300X()))
-	}
+	host, gpus := pageHost(t, 8)
 	d := start(t, "--host-root", host.Root)
 	var cut atomic.Bool
 	forward := http.StripPrefix("/nodes/a", httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: d.metrics}))
@@ -60,8 +56,9 @@ func TestPageFollowsAGPUBehindAProxyAndKeepsTheViewersPlace(t *testing.T) {
 	b.awaitCount("#offline[hidden]", 1)
 }
 
-func TestPageShowsMarkupAsTextAndSixtyFourPartitions(t *testing.T) {
-	t.Parallel()
+// partitionedHost has 64 partitions. Those of GPU N are 10 N % busy.
+func partitionedHost(t *testing.T) *amdgputest.Host {
+	t.Helper()
 	host := amdgputest.NewHost(t)
 	for i := range 8 {
 		g := host.AddGPU(fmt.Sprintf("0000:0%d:00.0", i+1), amdgputest.MI300X())
@@ -72,6 +69,12 @@ func TestPageShowsMarkupAsTextAndSixtyFourPartitions(t *testing.T) {
 		}
 		g.Repartition("CPX")
 	}
+	return host
+}
+
+func TestPageShowsMarkupAsTextAndSixtyFourPartitions(t *testing.T) {
+	t.Parallel()
+	host := partitionedHost(t)
 	name := `"'></span></td></svg><img src=x onerror=alert(1)><script>window.ran=1</script>{{.}}&amp;` + strings.Repeat("w", 150)
 	k := kubelettest.Start(t, kubelettest.Pod(name, "amd.com/cpx_nps4", "0000:01:00.0"))
 	d := start(t, "--host-root", host.Root, "--kubelet-socket", k.Socket)
@@ -81,14 +84,14 @@ func TestPageShowsMarkupAsTextAndSixtyFourPartitions(t *testing.T) {
 	// Once as the browser parsed it, and once as the script put it in.
 	for _, pod := range []string{name, "<i>" + name} {
 		k.SetPods(kubelettest.Pod(pod, "amd.com/cpx_nps4", "0000:01:00.0"))
-		for _, place := range []string{"#workloads", ".gpu .identity", ".partitions li"} {
+		for _, place := range []string{"#workloads", ".gpu .identity"} {
 			b.awaitText(place, "ml/"+pod+"/main")
 		}
 		b.await(`document.querySelector(".partitions li > :last-child").title`, "ml/"+pod+"/main")
 		b.awaitCount("main img, main script", 0)
 		b.await("window.ran", "undefined")
 	}
-	b.awaitText("#workloads", "allocated but idle")
+	b.awaitText(".partitions li", "…www")
 	b.awaitCount(".partitions li", 64)
 	b.awaitCount(".chart", 8*4)
 	b.awaitText(".gpu:last-of-type .partitions", "7.0 70 %", "7.7 70 %")
@@ -117,7 +120,7 @@ func TestPageOfTheDemoNeedsThePasswordAndSaysWhenTheDaemonHasGone(t *testing.T) 
 
 	b := browse(t, "http://operator:right@"+d.metrics)
 	b.awaitText("header", "Simulated")
-	b.awaitText("#workloads", "simulated/train-0/main\trunning\t0, 1, 2, 3", "simulated/notebook/main\tallocated but idle\t6", "job 4242")
+	b.awaitText("#workloads", "simulated/train-0/main\trunning\t0, 1, 2, 3", "simulated/notebook/main", "job 4242")
 	b.awaitCount(".chart .line", 8*4)
 	b.eval(`window.first = document.querySelector(".line").getAttribute("d")`)
 	b.await(`window.first == document.querySelector(".line").getAttribute("d")`, "false")

@@ -132,7 +132,10 @@ func (d *daemon) assemble() (err error) {
 	if d.health, err = health.New(healthOptions); err != nil {
 		return err
 	}
-	pageOptions := web.Options{Engine: d.engine, Health: d.health.Report, Workloads: d.node.uses, Version: d.version, Demo: d.cfg.Demo}
+	pageOptions := web.Options{
+		Engine: d.engine, Health: d.health.Report, Incidents: d.health.Incidents, Workloads: d.node.uses, Job: d.jobs.Get,
+		NICs: d.fabric.NICs, LastTest: d.diag.Latest, Findings: d.findings, Version: d.version, Demo: d.cfg.Demo,
+	}
 	if d.page, err = web.New(pageOptions, d.metricsOptions(d.cfg).NodeName, d.cfg.Interval); err != nil {
 		return err
 	}

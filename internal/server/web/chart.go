@@ -7,14 +7,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
-	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
 const (
-	// A chart has one unit of width for each second of its span, as page.html's viewBox says.
-	span   = 5 * time.Minute
+	// span is the time that the node's charts show.
+	span = 5 * time.Minute
+	// width and height are those of page.html's viewBox.
+	width  = 300
 	height = 100
 	// step is the time whose samples make one point.
 	step = 2 * time.Second
@@ -26,7 +28,7 @@ const (
 type measure struct {
 	title, class string
 	field        field.ID
-	// limit, if set, is the field that gives the axis its maximum. Otherwise top does.
+	// The scale reaches top at least, and the value of the field limit if that is set.
 	limit  field.ID
 	top    float64
 	format func(float64) string
@@ -34,8 +36,8 @@ type measure struct {
 
 var measures = []measure{
 	{title: "Utilisation", class: "load", field: field.Utilization, top: 1, format: percent},
-	{title: "Power", class: "power", field: field.Power, limit: field.PowerCap, top: 10, format: func(v float64) string { return fmt.Sprintf("%.0f W", v) }},
-	{title: "Temperature", class: "heat", field: field.Temperature, top: 100, format: func(v float64) string { return fmt.Sprintf("%.0f °C", v) }},
+	{title: "Power", class: "power", field: field.Power, limit: field.PowerCap, top: 10, format: watts},
+	{title: "Temperature", class: "heat", field: field.Temperature, top: 100, format: celsius},
 	{title: "Memory", class: "memory", field: field.MemoryUsed, limit: field.MemoryTotal, top: 1 << 30, format: size},
 }
 
@@ -43,6 +45,14 @@ var measures = []measure{
 var watchedFields = []field.ID{field.Utilization, field.Power, field.Temperature, field.MemoryUsed, field.PowerCap, field.MemoryTotal}
 
 func percent(ratio float64) string { return fmt.Sprintf("%.0f %%", 100*ratio) }
+
+func watts(v float64) string { return fmt.Sprintf("%.0f W", v) }
+
+func celsius(v float64) string { return fmt.Sprintf("%.0f °C", v) }
+
+func megahertz(hertz float64) string { return fmt.Sprintf("%.0f MHz", hertz/1e6) }
+
+func count(v float64) string { return fmt.Sprintf("%.0f", v) }
 
 func size(bytes float64) string {
 	switch {
@@ -65,78 +75,43 @@ func inBaseUnits(r *telemetry.Reading) (float64, bool) {
 	return r.Field.Unit.Base(v), ok
 }
 
-// point is the mean of the samples in one step.
-type point struct {
-	at    time.Time
-	sum   float64
-	count int
+// timeAxis is the time that all the charts of one page show. The script's cursor moves along it.
+type timeAxis struct {
+	End time.Time
+	// Step is the time between two points.
+	Span, Step time.Duration
 }
 
-func (p point) mean() float64 { return p.sum / float64(p.count) }
-
-// trace is a history as runs of points, with a gap between each two.
-type trace struct {
-	// maxGap is the longest time between two points that are joined by a line.
-	maxGap time.Duration
-	runs   [][]point
-	open   bool
-	peak   float64
+// x gives a time's place in a chart.
+func (a timeAxis) x(at time.Time) float64 {
+	share := 1 - a.End.Sub(at).Seconds()/a.Span.Seconds()
+	return math.Round(10*width*min(max(share, 0), 1)) / 10
 }
 
-func (t *trace) add(r *telemetry.Reading) {
-	v, present := inBaseUnits(r)
-	if !present {
-		t.open = false
-		return
+// Ticks gives the labels of the axis's start, middle and end.
+func (a timeAxis) Ticks() (labels []string) {
+	layout := time.TimeOnly
+	if a.Span > 12*time.Hour {
+		layout = "Jan 2 15:04"
 	}
-	t.peak = max(t.peak, v)
-	if t.open {
-		run := &t.runs[len(t.runs)-1]
-		last := &(*run)[len(*run)-1]
-		if r.Time.Truncate(step).Equal(last.at.Truncate(step)) {
-			last.at = r.Time
-			last.sum += v
-			last.count++
-			return
-		}
-		if r.Time.Sub(last.at) <= t.maxGap {
-			*run = append(*run, point{r.Time, v, 1})
-			return
-		}
+	for _, before := range []time.Duration{a.Span, a.Span / 2, 0} {
+		labels = append(labels, a.End.Add(-before).UTC().Format(layout))
 	}
-	t.runs = append(t.runs, []point{{r.Time, v, 1}})
-	t.open = true
+	return labels
 }
 
-// paths gives the SVG paths of the line and of the area under it.
-func (t *trace) paths(now time.Time, top float64) (line, area string) {
-	x := func(p point) float64 { return math.Round(10*min(span-now.Sub(p.at), span).Seconds()) / 10 }
-	var lines, areas strings.Builder
-	for _, run := range t.runs {
-		var points strings.Builder
-		for _, p := range run {
-			fmt.Fprintf(&points, "%g,%.0f ", x(p), height*(1-max(p.mean(), 0)/top))
-		}
-		// The stroke of no length makes a dot of a lone point.
-		fmt.Fprintf(&lines, "M%sh0", points.String())
-		fmt.Fprintf(&areas, "M%sV%dH%gZ", points.String(), height, x(run[0]))
-	}
-	return lines.String(), areas.String()
+// mark is a fault, an event or the daemon's start, drawn as an upright line.
+type mark struct {
+	X           float64
+	Class, Text string
 }
 
-// trace reads the kept samples of a reading's pair.
-func (p *Page) trace(of *telemetry.Reading, since time.Time) *trace {
-	t := &trace{maxGap: 3*p.interval + step}
-	for more := true; more; {
-		var readings []telemetry.Reading
-		// The only error is an unknown field.
-		readings, more, _ = p.opts.Engine.History(source.Pair{Device: of.Device.Key, Field: of.Field.ID}, since, historyPage)
-		for i := range readings {
-			t.add(&readings[i])
-			since = readings[i].Time.Add(time.Millisecond)
-		}
+// addMark leaves out what lies before the axis.
+func (a timeAxis) addMark(marks []mark, at time.Time, class, text string) []mark {
+	if a.End.Sub(at) > a.Span {
+		return marks
 	}
-	return t
+	return append(marks, mark{a.x(at), class, text})
 }
 
 type chart struct {
@@ -144,31 +119,76 @@ type chart struct {
 	// Value is empty if there is none now, and Reason and Detail then say why.
 	Value, Reason, Detail string
 	// Top is the value at the upper edge. The lower one is zero.
-	Top, Peak  string
+	Top        string
 	Line, Area string
+	// Points has "X=VALUE|" for each point, for the cursor.
+	Points string
+	Marks  []mark
+	Ticks  []string
 }
 
-func (p *Page) chart(m *measure, r row, now time.Time) chart {
-	c := chart{Title: m.title, Class: m.class}
-	reading := r.of(m.field)
-	if v, ok := inBaseUnits(reading); ok {
-		c.Value = m.format(v)
-	} else {
-		c.Reason = reading.Value.Reason().String()
-		c.Detail = reading.Value.Text()
-	}
-	t := p.trace(reading, now.Add(-span))
+// newChart draws a trace on a scale from zero to top.
+func newChart(m *measure, t *trace, axis timeAxis, top float64, marks []mark) chart {
+	c := chart{Title: m.title, Class: m.class, Marks: marks, Ticks: axis.Ticks()}
 	if len(t.runs) == 0 {
 		return c
 	}
-	top := m.top
-	if m.limit != 0 {
-		if limit, ok := inBaseUnits(r.of(m.limit)); ok && limit > 0 {
-			top = limit
+	var lines, areas, values strings.Builder
+	for _, run := range t.runs {
+		var points strings.Builder
+		for _, p := range run {
+			x := axis.x(p.at)
+			fmt.Fprintf(&points, "%g,%.0f ", x, height*(1-max(p.mean(), 0)/top))
+			fmt.Fprintf(&values, "%g=%s|", x, m.format(p.mean()))
+		}
+		// The stroke of no length makes a dot of a lone point.
+		fmt.Fprintf(&lines, "M%sh0", points.String())
+		fmt.Fprintf(&areas, "M%sV%dH%gZ", points.String(), height, axis.x(run[0].at))
+	}
+	c.Top = m.format(top)
+	c.Line = lines.String()
+	c.Area = areas.String()
+	c.Points = values.String()
+	return c
+}
+
+// liveCharts returns the charts of each whole GPU. All the charts of a column have one scale.
+func (p *Page) liveCharts(rows []row, axis timeAxis, marks func(*device.Slot) []mark) map[device.Key][]chart {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r[0].Device.IsPartition() })
+	marksOf := make([][]mark, len(rows))
+	for i, r := range rows {
+		marksOf[i] = marks(r[0].Device)
+	}
+	charts := map[device.Key][]chart{}
+	for _, m := range measures {
+		top := m.top
+		traces := make([]*trace, len(rows))
+		for i, r := range rows {
+			traces[i] = p.trace(r.of(m.field), axis.End.Add(-axis.Span))
+			top = max(top, traces[i].peak, m.limitIn(r))
+		}
+		for i, r := range rows {
+			c := newChart(&m, traces[i], axis, top, marksOf[i])
+			reading := r.of(m.field)
+			if v, ok := inBaseUnits(reading); ok {
+				c.Value = m.format(v)
+			} else {
+				c.Reason = reading.Value.Reason().String()
+				c.Detail = reading.Value.Text()
+			}
+			charts[reading.Device.Key] = append(charts[reading.Device.Key], c)
 		}
 	}
-	top = max(top, t.peak)
-	c.Top, c.Peak = m.format(top), m.format(t.peak)
-	c.Line, c.Area = t.paths(now, top)
-	return c
+	return charts
+}
+
+// limitIn returns the measure's limit on a device, or 0 if it has none.
+func (m *measure) limitIn(r row) float64 {
+	if m.limit == 0 {
+		return 0
+	}
+	if limit, ok := inBaseUnits(r.of(m.limit)); ok {
+		return limit
+	}
+	return 0
 }

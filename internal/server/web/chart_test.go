@@ -27,11 +27,11 @@ func TestALineJoinsOnlySamplesWithNoGapBetweenThem(t *testing.T) {
 		"a silence":              {[]sample{{0, n(50)}, {2, n(50)}, {60, n(50)}}, "M0,50 2,50 h0M60,50 h0"},
 		"an absence is not zero": {[]sample{{0, absent}}, ""},
 	} {
-		tr := &trace{maxGap: 5 * time.Second}
+		tr := &trace{step: step, maxGap: 5 * time.Second}
 		for _, s := range c.samples {
 			tr.add(&telemetry.Reading{Field: load, Value: s.value, Time: start.Add(time.Duration(s.second) * time.Second)})
 		}
-		if got, _ := tr.paths(start.Add(span), 1); got != c.want {
+		if got := newChart(&measures[0], tr, timeAxis{End: start.Add(span), Span: span}, 1, nil).Line; got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

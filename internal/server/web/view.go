@@ -21,15 +21,24 @@ type view struct {
 	Node, Version string
 	Demo, Paused  bool
 	Now           time.Time
+	Axis          timeAxis
+	// Report, if set, is shown in place of all that follows.
+	Report *report
 
 	Status, Summary string
 	Faults          []fault
-	BlindSpots      []string
-	GPUs            []gpu
-	Workloads       []workloadRow
-	MoreWorkloads   int
-	Events          []event
-	Findings        []source.Finding
+	// Started is the age of a daemon that is younger than the charts' span.
+	Started       string
+	Notices       []notice
+	Incidents     []incidentRow
+	NICs          []nicRow
+	Tests         []testRow
+	BlindSpots    []string
+	GPUs          []gpu
+	Workloads     []workloadRow
+	MoreWorkloads int
+	Events        []event
+	Findings      []source.Finding
 	// Unused are the sources that are not installed or are disabled: most of them, on any one node.
 	Sources, Unused []sourceRow
 }
@@ -48,7 +57,9 @@ type gpu struct {
 }
 
 type partition struct {
-	Label, Load, Memory, Workload string
+	Label, Load, Memory string
+	// Workload is the short form of FullName.
+	Workload, FullName, Job string
 	// Percent is the length of its bar, if HasLoad.
 	Percent            int
 	HasLoad, HasMemory bool
@@ -57,6 +68,8 @@ type partition struct {
 type fault struct {
 	health.Fault
 	Status, Age string
+	// Incident is the id of the one that recorded the fault, or 0.
+	Incident uint64
 }
 
 type event struct {
@@ -73,6 +86,13 @@ var sourceStatus = map[source.State]string{
 	source.Ready: "pass", source.NotLoadable: "fail", source.NoEntryPoint: "fail", source.InitFailed: "fail", source.Restarting: "warn",
 }
 
+// header gives the part of the view that every page has. The caller holds the mutex.
+func (p *Page) header(now time.Time) *view {
+	return &view{
+		Node: cmp.Or(p.node, "this node"), Version: p.opts.Version, Demo: p.opts.Demo, Paused: p.opts.Engine.PauseState().Paused, Now: now.UTC(),
+	}
+}
+
 func (p *Page) view() *view {
 	engine := p.opts.Engine
 	report := p.opts.Health()
@@ -82,15 +102,27 @@ func (p *Page) view() *view {
 		rows = append(rows, r)
 		byKey[r[0].Device.Key] = r
 	}
-	now := time.Now().UTC()
-	v := &view{
-		Node: cmp.Or(p.node, "this node"), Version: p.opts.Version, Demo: p.opts.Demo, Paused: engine.PauseState().Paused, Now: now,
-		Status: report.Status.String(), Faults: faults(report.Faults, now), BlindSpots: report.BlindSpots,
-		Findings: engine.Findings(), Events: events(engine, byKey, now),
+	now := time.Now()
+	v := p.header(now)
+	v.Axis = timeAxis{End: now, Span: span, Step: max(step, p.interval)}
+	v.Status = report.Status.String()
+	v.Faults = faults(report.Faults, now)
+	v.BlindSpots = report.BlindSpots
+	v.Findings = slices.Concat(engine.Findings(), p.opts.Findings())
+	v.Events = events(engine, byKey, now)
+	if uptime := now.Sub(p.started); uptime < span {
+		v.Started = age(uptime)
 	}
 	placements := p.placements(byKey, now)
 	v.Workloads, v.MoreWorkloads = workloadRows(placements, maxWorkloads)
-	v.GPUs = p.gpus(rows, report, placements, now)
+	allEvents := engine.Events(0)
+	charts := p.liveCharts(rows, v.Axis, func(slot *device.Slot) []mark { return p.marks(v.Axis, slot, report, allEvents) })
+	v.GPUs = gpus(rows, report, placements, charts, now)
+	incidents := p.opts.Incidents()
+	linkIncidents(v.GPUs, incidents)
+	v.Incidents = incidentRows(incidents, engine.Devices(), now)
+	v.NICs = nicRows(p.opts.NICs())
+	v.Tests = p.testRows(now)
 	v.Summary = summary(report, v.GPUs)
 	for _, s := range engine.Sources() {
 		list := &v.Sources
@@ -99,10 +131,36 @@ func (p *Page) view() *view {
 		}
 		*list = append(*list, sourceRow{s.Description, cmp.Or(sourceStatus[s.State], "unknown")})
 	}
+	v.Notices = notices(v)
 	return v
 }
 
-func (p *Page) gpus(rows []row, report *health.Report, placements []placement, now time.Time) (gpus []gpu) {
+// marks gives the daemon's start, and a GPU's latest events and its alarms.
+func (p *Page) marks(axis timeAxis, slot *device.Slot, report *health.Report, events []telemetry.Event) []mark {
+	var marks []mark
+	place := "GPU " + label(slot) + ": "
+	for i := range events {
+		if e := &events[i]; e.Device.PCI == slot.PCI || e.NodeWide {
+			marks = axis.addMark(marks, e.Time, "event", place+eventName(string(e.Kind), e.Code))
+		}
+	}
+	marks = marks[max(0, len(marks)-maxEvents):]
+	for _, f := range report.Of(slot.PCI).Faults {
+		if f.Severity >= health.Warn {
+			marks = axis.addMark(marks, f.Since, f.Severity.String(), place+f.Rule)
+		}
+	}
+	return axis.addMark(marks, p.started, "start", "rdcd started")
+}
+
+func eventName(kind string, code uint64) string {
+	if code == 0 {
+		return kind
+	}
+	return fmt.Sprint(kind, " ", code)
+}
+
+func gpus(rows []row, report *health.Report, placements []placement, charts map[device.Key][]chart, now time.Time) (gpus []gpu) {
 	on := map[device.Key][]placement{}
 	for _, h := range placements {
 		on[h.Device] = append(on[h.Device], h)
@@ -122,9 +180,7 @@ func (p *Page) gpus(rows []row, report *health.Report, placements []placement, n
 		g.Name = slot.Name
 		g.Mode = strings.TrimSpace(slot.ComputePartition + " " + slot.MemoryPartition)
 		g.Workloads, g.MoreWorkloads = workloadRows(on[slot.Key], maxWorkloadsPerGPU)
-		for i := range measures {
-			g.Charts = append(g.Charts, p.chart(&measures[i], r, now))
-		}
+		g.Charts = charts[slot.Key]
 		gpus = append(gpus, g)
 	}
 	for i := range report.GPUs {
@@ -172,19 +228,29 @@ func faults(all []health.Fault, now time.Time) (shown []fault) {
 		if f.Acknowledged {
 			status = "acknowledged"
 		}
-		shown = append(shown, fault{f, status, age(now.Sub(f.Since))})
+		shown = append(shown, fault{Fault: f, Status: status, Age: age(now.Sub(f.Since))})
 	}
 	slices.SortStableFunc(shown, func(a, b fault) int { return cmp.Compare(weight(b), weight(a)) })
 	return shown
 }
 
+// summaryWords has each status of a GPU with its words in the headline, the gravest first.
+var summaryWords = [][2]string{
+	{"fail", "failing"}, {"warn", "with a warning"}, {"unknown", "unknown"}, {"excused", "excused"},
+	{"acknowledged", "with an acknowledged fault"}, {"pass", "healthy"},
+}
+
 func summary(report *health.Report, gpus []gpu) string {
 	counts := map[string]int{}
 	for i := range gpus {
-		counts[gpus[i].Status]++
+		if gpus[i].Status == "pass" && slices.ContainsFunc(gpus[i].Faults, func(f fault) bool { return f.Acknowledged }) {
+			counts["acknowledged"]++
+		} else {
+			counts[gpus[i].Status]++
+		}
 	}
 	var parts []string
-	for _, kind := range [][2]string{{"fail", "failing"}, {"warn", "with a warning"}, {"unknown", "unknown"}, {"excused", "excused"}, {"pass", "healthy"}} {
+	for _, kind := range summaryWords {
 		n := counts[kind[0]]
 		noun := ""
 		if parts == nil {
@@ -216,7 +282,10 @@ func newPartition(r row, placements []placement) partition {
 		part.HasMemory = true
 	}
 	if len(placements) > 0 {
-		part.Workload = name(placements[0].Workload)
+		first := placements[0]
+		part.Workload = shortName(first.Workload)
+		part.FullName = name(first.Workload)
+		part.Job = jobID(first.Workload, first.Details.Scheduler)
 	}
 	if len(placements) > 1 {
 		part.Workload += fmt.Sprintf(" +%d", len(placements)-1)

@@ -1,5 +1,6 @@
 // Package web serves the live page: one self-contained document with each GPU's
-// charts, health and workloads. A request touches memory only.
+// charts, health and workloads. The same address with a query gives the report
+// of an incident or a job. Only that of an ended job needs more than memory.
 package web
 
 import (
@@ -10,11 +11,17 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/health"
+	"github.com/rdcd/rdcd/internal/job"
+	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/topology"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -31,14 +38,20 @@ var (
 	style string
 	//go:embed page.js
 	script string
+)
 
-	document = template.Must(template.New("page").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(style) },
-		"script": func() template.JS { return template.JS(script) },
-	}).Parse(markup))
-
-	contentPolicy = "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
-		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+// The template and the policy are made at the first request, so they cost nothing until someone looks.
+var (
+	document = sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("page").Funcs(template.FuncMap{
+			"style":  func() template.CSS { return template.CSS(style) },
+			"script": func() template.JS { return template.JS(script) },
+		}).Parse(markup))
+	})
+	contentPolicy = sync.OnceValue(func() string {
+		return "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
+			"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+	})
 )
 
 func digest(text string) string {
@@ -51,13 +64,20 @@ type Options struct {
 	Engine    *telemetry.Engine
 	Health    func() *health.Report
 	Workloads func() []workload.Use
-	Version   string
-	Demo      bool
+	Incidents func() []*health.Incident
+	Job       func(id string) (job.Job, error)
+	NICs      func() []topology.NIC
+	LastTest  func(*device.Slot) (diag.Result, bool)
+	// Findings are the daemon's own, which follow the engine's.
+	Findings func() []source.Finding
+	Version  string
+	Demo     bool
 }
 
 // Page is the handler of the live page. Its methods are safe for concurrent use.
 type Page struct {
-	opts Options
+	opts    Options
+	started time.Time
 
 	mu       sync.Mutex
 	node     string
@@ -69,7 +89,7 @@ type Page struct {
 
 // New starts to watch what the page of a node draws.
 func New(opts Options, node string, interval time.Duration) (*Page, error) {
-	p := &Page{opts: opts}
+	p := &Page{opts: opts, started: time.Now()}
 	return p, p.configure(node, interval)
 }
 
@@ -104,32 +124,64 @@ func (p *Page) Prepare(node string, interval time.Duration) (commit, discard fun
 	return commit, watch.Close, nil
 }
 
-func (p *Page) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	body, err := p.draw()
+func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, status, err := p.answer(r.URL.Query())
 	if err != nil {
 		http.Error(w, "the page cannot be drawn: "+err.Error(), http.StatusInternalServerError)
 		return
 	}
 	h := w.Header()
 	h.Set("Content-Type", "text/html; charset=utf-8")
-	h.Set("Content-Security-Policy", contentPolicy)
+	h.Set("Content-Security-Policy", contentPolicy())
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
 	_, _ = w.Write(body) // the viewer may have left
 }
 
+// answer gives the document that a query asks for, and its HTTP status.
+func (p *Page) answer(query url.Values) (body []byte, status int, err error) {
+	var r *report
+	switch {
+	case query.Has("incident"):
+		r = p.incidentReport(query.Get("incident"))
+	case query.Has("job"):
+		r = p.jobReport(query.Get("job"))
+	default:
+		body, err = p.draw()
+		return body, http.StatusOK, err
+	}
+	p.mu.Lock()
+	v := p.header(time.Now())
+	p.mu.Unlock()
+	v.Report = r
+	v.Axis = r.axis
+	body, err = render(v)
+	if r.missing {
+		return body, http.StatusNotFound, err
+	}
+	return body, http.StatusOK, err
+}
+
+func render(v *view) ([]byte, error) {
+	var b bytes.Buffer
+	err := document().Execute(&b, v)
+	return b.Bytes(), err
+}
+
+// draw gives the node's page.
 func (p *Page) draw() ([]byte, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.body != nil && time.Since(p.drawn) < cacheTime {
 		return p.body, nil
 	}
-	var b bytes.Buffer
-	if err := document.Execute(&b, p.view()); err != nil {
+	body, err := render(p.view())
+	if err != nil {
 		return nil, err
 	}
-	p.body = b.Bytes()
+	p.body = body
 	p.drawn = time.Now()
 	return p.body, nil
 }

@@ -10,11 +10,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rdcd/rdcd/internal/device"
+	"github.com/rdcd/rdcd/internal/diag"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/health"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/topology"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
@@ -35,6 +38,10 @@ func withPage(t *testing.T, interval time.Duration, test func(*fixture)) {
 		uses := []workload.Use{{Device: sourcetest.GPU(0), Workload: workload.Workload{Namespace: "ml", Pod: "notebook"}, Allocated: true}}
 		var err error
 		opts := Options{Engine: engine, Health: func() *health.Report { return r.report }, Workloads: func() []workload.Use { return uses }}
+		opts.Incidents = func() []*health.Incident { return nil }
+		opts.LastTest = func(*device.Slot) (diag.Result, bool) { return diag.Result{}, false }
+		opts.NICs = func() []topology.NIC { return nil }
+		opts.Findings = func() []source.Finding { return nil }
 		if r.Page, err = New(opts, "n1", interval); err != nil {
 			t.Fatal(err)
 		}
@@ -110,10 +117,12 @@ func TestAHolderIsIdleOnlyAfterAQuietSpellThatWasSeen(t *testing.T) {
 			wait time.Duration
 			idle bool
 		}{
+			{source.Int(0), idleSpan / 2, false},
 			{source.Int(90), 10 * time.Second, false},
 			{source.Int(0), idleSpan / 2, false},
 			{source.Int(0), idleSpan, true},
 			{source.Absent(source.Denied, ""), 2 * idleSpan, false},
+			{source.Int(0), idleSpan / 2, false},
 		} {
 			r.src.Set(loadPair, c.load)
 			if got := strings.Contains(r.after(c.wait), "allocated but idle"); got != c.idle {
@@ -136,7 +145,7 @@ func TestFaultsWithoutADeviceAndEventsAreShownAsText(t *testing.T) {
 		}
 		r.after(10 * time.Second)
 		r.opts.Engine.Notify(source.Event{Device: sourcetest.GPU(0), Kind: source.Xid, Code: 31, Message: "<b>python"})
-		r.expect(r.after(5*time.Second), "1 GPU failing, 1 excused, 1 healthy", "2 of 8", driverless.String(), "see &lt;dmesg&gt;",
+		r.expect(r.after(5*time.Second), "1 GPU failing, 1 excused, 1 with an acknowledged fault", "2 of 8", driverless.String(), "see &lt;dmesg&gt;",
 			"bound to vfio-pci", "badge acknowledged", "xid 31", "&lt;b&gt;python", "5 s ago")
 	})
 }

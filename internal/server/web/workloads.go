@@ -3,20 +3,23 @@ package web
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
+	"github.com/rdcd/rdcd/internal/telemetry"
 	"github.com/rdcd/rdcd/internal/workload"
 )
 
 const (
 	maxWorkloads       = 128
 	maxWorkloadsPerGPU = 2
+	maxShortName       = 18
 	maxListed          = 8
-	// A device is idle if no sample of the last idleSpan reaches idleLoad.
+	// A device is idle if it was sampled throughout the last idleSpan, and no sample reaches idleLoad.
 	idleSpan = 30 * time.Second
 	idleLoad = 0.05
 )
@@ -42,12 +45,21 @@ func (p *Page) placements(rows map[device.Key]row, now time.Time) (all []placeme
 				// A partition with no figure of its own is idle if all of its GPU is.
 				load = rows[device.GPU(use.Device.PCI)].of(field.Utilization)
 			}
-			v, present := inBaseUnits(load)
-			idle[use.Device] = present && v < idleLoad && p.trace(load, now.Add(-idleSpan)).peak < idleLoad
+			idle[use.Device] = p.isIdle(load, now)
 		}
 		all = append(all, placement{use, label(r[0].Device), stateOf(use, idle[use.Device])})
 	}
 	return all
+}
+
+func (p *Page) isIdle(load *telemetry.Reading, now time.Time) bool {
+	if v, present := inBaseUnits(load); !present || v >= idleLoad {
+		return false
+	}
+	from := now.Add(-idleSpan)
+	// Reach back far enough to find a point from before the span.
+	t := p.trace(load, from.Add(-p.interval-step))
+	return t.peak < idleLoad && len(t.runs) > 0 && !t.runs[len(t.runs)-1][0].at.After(from)
 }
 
 // stateOf does not treat "no processes" as idle, since rdcd may be unable to see them.
@@ -68,6 +80,8 @@ func stateOf(use *workload.Use, idle bool) string {
 type workloadRow struct {
 	Name, User, State         string
 	Places, Processes, Memory string
+	// Job is the id of its report, if it has one.
+	Job string
 }
 
 // Idle reports whether the workloadRow leaves its devices unused.
@@ -110,6 +124,7 @@ func newWorkloadRow(placements []placement) workloadRow {
 	slices.Sort(programs)
 	first := placements[0]
 	t := workloadRow{Name: name(first.Workload), User: first.User, State: first.state, Places: list(places), Processes: list(slices.Compact(programs))}
+	t.Job = jobID(first.Workload, first.Details.Scheduler)
 	if programs != nil && allKnown {
 		t.Memory = size(float64(bytes))
 	}
@@ -121,6 +136,26 @@ func list(words []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(words[:maxListed], ", "), len(words)-maxListed)
 	}
 	return strings.Join(words, ", ")
+}
+
+// jobID gives an id by which the tracker finds a workload's job. A user's processes have none.
+func jobID(w workload.Workload, scheduler workload.Scheduler) string {
+	if w.Pod != "" {
+		return "pod/" + w.Namespace + "/" + w.Pod
+	}
+	if w.JobID == "" {
+		return ""
+	}
+	return path.Join(string(scheduler), w.JobID)
+}
+
+// shortName keeps the end of a pod's name, where the pods of one set differ.
+func shortName(w workload.Workload) string {
+	pod := []rune(w.Pod)
+	if len(pod) > maxShortName {
+		return "…" + string(pod[len(pod)-maxShortName+1:])
+	}
+	return cmp.Or(w.Pod, name(w))
 }
 
 func name(w workload.Workload) string {
