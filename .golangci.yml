@@ -88,7 +88,7 @@ linters:
             - {pkg: github.com/rdcd/rdcd/internal/daemon, desc: a server knows no source by name}
             - {pkg: github.com/rdcd/rdcd/internal/cli$, desc: a server knows no source by name}
         clients:
-          files: ["**/internal/cli/**", "**/internal/client/**", "!$test"]
+          files: ["**/internal/cli/**", "**/internal/client/**", "**/internal/top/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/rdcd/rdcd/internal/server, desc: a client imports no server}

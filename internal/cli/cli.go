@@ -21,7 +21,7 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		statusCommand(), devicesCommand(), nicsCommand(), topologyCommand(), fieldsCommand(), dmonCommand(), psCommand(),
 		eventsCommand(), jobCommand(), healthCommand(), incidentsCommand(), pauseCommand(), resumeCommand(), discoverCommand(),
-		watchesCommand(), slurmCommand(), fleetCommand(),
+		watchesCommand(), topCommand(), slurmCommand(), fleetCommand(),
 	}
 }
 
