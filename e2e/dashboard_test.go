@@ -13,6 +13,7 @@ import (
 
 func TestEveryDashboardQueryHasDataFromTheDemo(t *testing.T) {
 	t.Parallel()
+	testenv.Slow(t)
 	testenv.Program(t, "prometheus")
 	var dashboard struct {
 		Panels []struct {
@@ -28,13 +29,18 @@ func TestEveryDashboardQueryHasDataFromTheDemo(t *testing.T) {
 		t.Fatal(err)
 	}
 	// What the demo's seven held GPUs, one of them idle, must come to.
-	exact := map[string][]string{"In use": {"7"}, "Allocated but idle": {"1"}, "GPUs": {"8"}}
+	// One GPU fails after 45 s, and a second node never answers.
+	exact := map[string][]string{
+		"In use": {"7"}, "Allocated but idle": {"1"}, "GPUs": {"8"}, "Failed GPUs": {"1"}, "Failed nodes": {"1"},
+		"GPUs not judged": {"0"}, "Silent nodes": {"1"}, "Who runs on sick GPUs": {"1"},
+	}
 	for _, args := range [][]string{{"--demo"}, {"--demo", "--workload-labels", "--labels", "cluster=east"}} {
 		t.Run(strings.Join(args, " "), func(t *testing.T) {
 			t.Parallel()
 			d := start(t, args...)
-			p := startPrometheus(t, d.metrics)
-			variables := strings.NewReplacer("$node", ".*", "$namespace", ".*", "$detail", d.metrics, "$idle", "15m", "$__rate_interval", "1m")
+			p := startFleetPrometheus(t, map[string]string{"demo": d.metrics, "silent": freeAddress(t)}, "")
+			variables := strings.NewReplacer("$node", ".*", "$namespace", ".*", "$detail", "demo", "$idle", "15m",
+				"$team", "namespace", "$__rate_interval", "1m", "$__range", "1h")
 			for _, panel := range dashboard.Panels {
 				for _, target := range panel.Targets {
 					d.eventually(func() error {

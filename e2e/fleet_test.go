@@ -17,8 +17,8 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-// startFleetPrometheus scrapes each address twice a second as the node that it is named, and returns its URL.
-func startFleetPrometheus(t *testing.T, nodes map[string]string, rules string) string {
+// startFleetPrometheus scrapes each address twice a second as the node that it is named.
+func startFleetPrometheus(t *testing.T, nodes map[string]string, rules string) prometheus {
 	t.Helper()
 	dir, address := t.TempDir(), freeAddress(t)
 	config := "rule_files: [rules.yaml]\nscrape_configs:\n- job_name: rdcd\n  scrape_interval: 500ms\n  static_configs:\n"
@@ -36,7 +36,7 @@ func startFleetPrometheus(t *testing.T, nodes map[string]string, rules string) s
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it
-	return "http://" + address
+	return prometheus{address}
 }
 
 // recordedUse adds up the records of a node's jobs, by id and under "".
@@ -89,7 +89,7 @@ func TestTheFleetsTotalsAgreeWithTheRecordsOfNodesThatRestartAndDie(t *testing.T
 		"15 * ", "1 * ", "[5m:15s]", "[20s:1s]", "300 * ", "20 * ").Replace(deployedFile(t, "prometheus/fleet.yaml"))
 	withRules := startFleetPrometheus(t, addresses, rules)
 	testenv.Eventually(t, func() error {
-		if up, err := (prometheus{strings.TrimPrefix(withRules, "http://")}).query("up"); len(up) != len(addresses) {
+		if up, err := withRules.query("up"); len(up) != len(addresses) {
 			return errors.Join(err, errors.New("some nodes have not been scraped"))
 		}
 		return nil
@@ -115,7 +115,7 @@ func TestTheFleetsTotalsAgreeWithTheRecordsOfNodesThatRestartAndDie(t *testing.T
 	span := []string{"--since", since, "--until", time.Now().Format(time.RFC3339Nano)}
 	ask := func(wantCode int, args ...string) string {
 		t.Helper()
-		r := run(t, slices.Concat([]string{"fleet"}, args, []string{"--prometheus", withRules})...)
+		r := run(t, slices.Concat([]string{"fleet"}, args, []string{"--prometheus", "http://" + withRules.address})...)
 		if r.code != wantCode {
 			t.Fatalf("fleet %q exited with %d, want %d: %s%s", args, r.code, wantCode, r.stdout, r.stderr)
 		}

@@ -41,7 +41,7 @@ type Health struct {
 type Problem struct {
 	Status string `json:"status"`
 	Node   string `json:"node"`
-	// Kind is node, gpu or nic. Device is the GPU's index or the NIC's name.
+	// Kind is node, gpu or nic. Device is the GPU's index or the NIC's name and port.
 	Kind   string `json:"kind"`
 	Device string `json:"device,omitempty"`
 	PCI    string `json:"pci,omitempty"`
@@ -60,8 +60,11 @@ const (
 
 func newProblem(kind string, m model.Metric) Problem {
 	p := Problem{Status: cmp.Or(label(m, "severity"), Unknown), Node: nodeOf(m), Kind: kind, PCI: label(m, "pci"), Rule: cmp.Or(label(m, "rule"), ruleNoVerdict)}
-	if kind != "node" {
-		p.Device = label(m, model.LabelName(kind))
+	switch kind {
+	case "gpu":
+		p.Device = label(m, "gpu")
+	case "nic":
+		p.Device = label(m, "nic") + "/" + label(m, "port")
 	}
 	if label(m, "acknowledged") == "true" {
 		p.Status = Acknowledged
