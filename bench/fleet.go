@@ -53,6 +53,10 @@ func measureFleet(ctx context.Context, l *harness) ([]row, error) {
 		{"fleet job, on 64 of 1,000 nodes", []string{"job", "100", "--until", at}, checkFleetJob(nodesPerJob)},
 		{"fleet job, on all 1,000 nodes", []string{"job", wholeFleetJob, "--until", at}, checkFleetJob(fleetNodes)},
 	} {
+		before, err := costOf(prometheus.pid())
+		if err != nil {
+			return nil, err
+		}
 		var seconds []float64
 		for range 3 {
 			began := time.Now()
@@ -63,7 +67,12 @@ func measureFleet(ctx context.Context, l *harness) ([]row, error) {
 				return nil, fmt.Errorf("%s: %w: %.500s", c.work, errors.Join(err, failure), answer)
 			}
 		}
-		rows = append(rows, under(c.work, slices.Max(seconds), 5, "s"))
+		after, err := costOf(prometheus.pid())
+		if err != nil {
+			return nil, err
+		}
+		cpu := (after.cpu - before.cpu).Seconds() / float64(len(seconds))
+		rows = append(rows, under(c.work, slices.Max(seconds), 5, "s"), row{work: "  Prometheus's CPU time for it", ours: fmt.Sprintf("%.2f s", cpu)})
 	}
 	return rows, nil
 }

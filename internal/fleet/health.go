@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -41,7 +42,7 @@ type Health struct {
 type Problem struct {
 	Status string `json:"status"`
 	Node   string `json:"node"`
-	// Kind is node, gpu or nic. Device is the GPU's index or the NIC's name and port.
+	// Kind is node, gpu or nic. Device is the GPU's index or the ports that are down.
 	Kind   string `json:"kind"`
 	Device string `json:"device,omitempty"`
 	PCI    string `json:"pci,omitempty"`
@@ -60,11 +61,12 @@ const (
 
 func newProblem(kind string, m model.Metric) Problem {
 	p := Problem{Status: cmp.Or(label(m, "severity"), Unknown), Node: nodeOf(m), Kind: kind, PCI: label(m, "pci"), Rule: cmp.Or(label(m, "rule"), ruleNoVerdict)}
-	switch kind {
-	case "gpu":
+	if kind == "gpu" {
 		p.Device = label(m, "gpu")
-	case "nic":
-		p.Device = label(m, "nic") + "/" + label(m, "port")
+	}
+	// A NIC's faults are its node's.
+	if label(m, "component") == "network" {
+		p.Kind = "nic"
 	}
 	if label(m, "acknowledged") == "true" {
 		p.Status = Acknowledged
@@ -90,7 +92,7 @@ func sortProblems(problems []Problem) []Problem {
 	return slices.CompactFunc(problems, func(a, b Problem) bool { return compare(a, b) == 0 })
 }
 
-// faults returns the selector of the warnings and failures of a kind of subject.
+// faults returns the selector of the warnings and failures of each gpu or node.
 func (s Selection) faults(kind string) string {
 	return s.node("rdcd_"+kind+"_fault", `severity!="note"`)
 }
@@ -100,12 +102,12 @@ func (p *Prometheus) Health(ctx context.Context, s Selection, at time.Time) (*He
 	if len(s.workloads) > 0 {
 		return nil, errors.New("--select: health is chosen by the labels of nodes, and not by those of workloads")
 	}
-	var nodes, gpus, gpuFaults, nicFaults, nodeFaults, unknownGPUs, unjudged, silent, gone model.Vector
+	var nodes, gpus, gpuFaults, nodeFaults, portsDown, unknownGPUs, unjudged, silent, gone model.Vector
 	b := p.newBatch(ctx)
 	b.query(&nodes, s.node("rdcd_node_health")+" == 1", at)
 	b.query(&gpus, "sum by (status) ("+s.node("rdcd_gpu_health")+")", at)
 	b.query(&gpuFaults, s.faults("gpu"), at)
-	b.query(&nicFaults, s.faults("nic"), at)
+	b.query(&portsDown, s.node("rdcd_nic_up")+" == 0", at)
 	b.query(&nodeFaults, s.faults("node"), at)
 	b.query(&unknownGPUs, s.node("rdcd_gpu_health", `status="unknown"`)+" == 1", at)
 	// A node with no GPU to blame is listed itself, as is a daemon too old to give verdicts.
@@ -125,8 +127,9 @@ func (p *Prometheus) Health(ctx context.Context, s Selection, at time.Time) (*He
 		problem.Rule = ruleSilent
 		h.Problems = append(h.Problems, problem)
 	}
-	h.Problems = sortProblems(append(h.Problems, slices.Concat(newProblems("gpu", gpuFaults), newProblems("nic", nicFaults),
+	h.Problems = sortProblems(append(h.Problems, slices.Concat(newProblems("gpu", gpuFaults),
 		newProblems("node", nodeFaults), newProblems("gpu", unknownGPUs), newProblems("node", unjudged))...))
+	h.namePorts(portsDown)
 	if err := p.addWorkloads(ctx, s, h, distinct(silent, nodeOf)); err != nil {
 		return nil, err
 	}
@@ -152,6 +155,16 @@ func (h *Health) count(nodes, gpus model.Vector) {
 	for _, s := range gpus {
 		if s.Value > 0 {
 			h.GPUs[label(s.Metric, "status")] = int(s.Value)
+		}
+	}
+}
+
+func (h *Health) namePorts(down model.Vector) {
+	for i := range h.Problems {
+		if problem := &h.Problems[i]; problem.Rule == "nic_down" {
+			onNode := slices.DeleteFunc(slices.Clone(down), func(s *model.Sample) bool { return nodeOf(s.Metric) != problem.Node })
+			ports := distinct(onNode, func(m model.Metric) string { return label(m, "nic") + "/" + label(m, "port") })
+			problem.Device = strings.Join(ports, ",")
 		}
 	}
 }

@@ -57,10 +57,10 @@ func gpuOf(m model.Metric) gpuKey { return gpuKey{nodeOf(m), label(m, "pci")} }
 
 // jobResults are the answers from which a Job is made.
 type jobResults struct {
-	gains                                    [len(counters)]model.Vector
-	models, utilization, clock, findings     model.Vector
-	gpuFaults, nicFaults, nodeFaults, silent model.Vector
-	running                                  model.Vector
+	gains                                [len(counters)]model.Vector
+	models, utilization, clock, findings model.Vector
+	gpuFaults, nodeFaults, silent        model.Vector
+	running                              model.Vector
 }
 
 // Job reports on the part of a job that lies within a span.
@@ -96,7 +96,7 @@ func (p *Prometheus) Job(ctx context.Context, s Selection, span Span, id string)
 	}
 	j.Running = len(r.running) > 0
 	j.addNodes(r)
-	j.Faults = sortProblems(append([]Problem{}, slices.Concat(newProblems("gpu", r.gpuFaults), newProblems("nic", r.nicFaults), newProblems("node", r.nodeFaults))...))
+	j.Faults = sortProblems(append([]Problem{}, slices.Concat(newProblems("gpu", r.gpuFaults), newProblems("node", r.nodeFaults))...))
 	j.HeldBackBy = j.stragglers()
 	j.SilentNodes = silentNodes(r.silent)
 	j.Notes = slices.Concat(j.gapNotes(span, distinct(holders, nodeOf)), silenceNotes(j.SilentNodes), p.warningNotes())
@@ -143,7 +143,6 @@ func (p *Prometheus) queryJob(ctx context.Context, s Selection, asked, ran Span,
 	}
 	b.query(&r.models, "group by (instance, pci, name) ("+during(onNodes.node("rdcd_gpu_info", `partition=""`))+")", ran.Until)
 	b.query(&r.findings, "group by (instance, kind) ("+during(s.workload("rdcd_workload_finding"))+")", ran.Until)
-	b.query(&r.nicFaults, during(onNodes.faults("nic")), ran.Until)
 	b.query(&r.nodeFaults, during(onNodes.faults("node")), ran.Until)
 	b.query(&r.running, "group("+uses+")", asked.Until)
 	// A job whose nodes all died seems to end just before their silence.

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"image"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/cog/plugins"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
@@ -25,7 +27,13 @@ func TestMain(m *testing.M) {
 // that overlap or share an id, and queries that use a variable which does not exist.
 func check(text string) error {
 	var d dashboard.Dashboard
-	if err := d.UnmarshalJSONStrict([]byte(text)); err != nil {
+	err := new(dashboard.Dashboard).UnmarshalJSONStrict([]byte(text))
+	// On success the SDK returns an empty list of errors, which is not nil.
+	if list, isList := errors.AsType[cog.BuildErrors](err); err != nil && (!isList || len(list) > 0) {
+		return err
+	}
+	// That list also makes the strict decoder drop what it has read.
+	if err := json.Unmarshal([]byte(text), &d); err != nil {
 		return err
 	}
 	variables := map[string]bool{"__range": true, "__rate_interval": true}
