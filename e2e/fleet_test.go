@@ -177,3 +177,26 @@ func TestTheFleetRulesCountShortJobsAndRestarts(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 }
+
+func TestFleetHealthNamesAPortThatIsDown(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	host := railHost(t)
+	d := start(t, "--host-root", host.Root, "--health-thresholds", "nic-down=1s")
+	d.awaitHealth(0, "PASS")
+	p := startFleetPrometheus(t, map[string]string{"rail": d.metrics}, "")
+	await := func(code int, want string) {
+		d.eventually(func() error {
+			r := run(t, "fleet", "health", "--prometheus", "http://"+p.address, "-o", "csv")
+			if r.code != code || !strings.Contains(r.stdout, want) {
+				return fmt.Errorf("got %+v, want status %d and %q", r, code, want)
+			}
+			return nil
+		})
+	}
+	host.setPort("mlx5_1", "state", "1: DOWN")
+	// The spare port has never been up.
+	await(1, `fail,rail,nic,"mlx5_1/1,spare/1",,nic_down`)
+	d.cli("health", "ack", "node", "nic_down")
+	await(0, "acknowledged,rail,nic,")
+}

@@ -130,12 +130,14 @@ func TestHelmPackageHoldsTheOneDashboardAndTheOneSetOfRules(t *testing.T) {
 	if got := chart["ConfigMap/rdcd-dashboard"].Data["rdcd.json"]; strings.TrimSpace(got) != strings.TrimSpace(deployedFile(t, "grafana/rdcd.json")) {
 		t.Error("the dashboard is not deploy/grafana/rdcd.json")
 	}
-	var rules struct{ Groups yaml.Node }
-	err := yaml.Unmarshal([]byte(deployedFile(t, "prometheus/rules.yaml")), &rules)
-	want, _ := yaml.Marshal(rules.Groups)
-	got, _ := yaml.Marshal(chart["PrometheusRule/rdcd"].Spec.Groups)
-	if err != nil || string(got) != string(want) {
-		t.Errorf("the rules are not deploy/prometheus/rules.yaml (%v):\n%s", err, got)
+	for object, file := range map[string]string{"PrometheusRule/rdcd": "prometheus/rules.yaml", "PrometheusRule/rdcd-fleet": "prometheus/fleet.yaml"} {
+		var rules struct{ Groups yaml.Node }
+		err := yaml.Unmarshal([]byte(deployedFile(t, file)), &rules)
+		want, _ := yaml.Marshal(rules.Groups)
+		got, _ := yaml.Marshal(chart[object].Spec.Groups)
+		if err != nil || string(got) != string(want) {
+			t.Errorf("%s is not deploy/%s (%v):\n%s", object, file, err, got)
+		}
 	}
 }
 

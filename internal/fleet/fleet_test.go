@@ -87,11 +87,11 @@ func TestStragglersAreFoundAcrossNodes(t *testing.T) {
 		"under a minute":  {[]JobNode{sound, node("slow", "a", 1.5e9, 0.95, 59)}, ""},
 		"nothing is read": {[]JobNode{sound, {GPUs: []JobGPU{{}}}}, ""},
 	} {
-		got := ""
+		var found []string
 		for _, s := range (&Job{Nodes: c.nodes}).stragglers() {
-			got += s.Node + " " + s.Evidence
+			found = append(found, s.Node+" "+s.Evidence)
 		}
-		if got != c.want {
+		if got := strings.Join(found, "; "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
