@@ -21,11 +21,11 @@ import (
 func startFleetPrometheus(t *testing.T, nodes map[string]string, rules string) prometheus {
 	t.Helper()
 	dir, address := t.TempDir(), freeAddress(t)
-	config := "rule_files: [rules.yaml]\nscrape_configs:\n- job_name: rdcd\n  scrape_interval: 500ms\n  static_configs:\n"
+	config := []byte("rule_files: [rules.yaml]\nscrape_configs:\n- job_name: rdcd\n  scrape_interval: 500ms\n  static_configs:\n")
 	for name, target := range nodes {
-		config += fmt.Sprintf("  - {targets: [%q], labels: {instance: %s}}\n", target, name)
+		config = fmt.Appendf(config, "  - {targets: [%q], labels: {instance: %s}}\n", target, name)
 	}
-	for name, content := range map[string]string{"prometheus.yaml": config, "rules.yaml": rules} {
+	for name, content := range map[string]string{"prometheus.yaml": string(config), "rules.yaml": rules} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
