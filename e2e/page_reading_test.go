@@ -121,7 +121,7 @@ func TestPageLeadsFromAFaultToItsIncidentAndFromAWorkloadToItsJob(t *testing.T) 
 	b.awaitText("#workloads", "job 4242")
 	b.eval(`[...document.querySelectorAll("#workloads a")].find(a => a.text == "job 4242").click()`)
 	b.awaitText("#verdict", "Job slurm/4242", "running", "Energy", "kJ")
-	b.awaitText(".gpu .power", "peak", " W")
+	b.awaitText(".gpu .power", "mean", " W")
 	b.checkClean()
 
 	for query, want := range map[string]string{"job=%3Cb%3Enone": "<b>none", "incident=x": `No incident "x"`} {

@@ -105,10 +105,18 @@ func (m *model) gpuLines(width, height int) []line {
 	return lines
 }
 
+// modelName leaves out the brand, for which there is seldom room.
+func modelName(name string) string {
+	for _, brand := range []string{"AMD ", "Instinct ", "NVIDIA ", "Intel(R) ", "Data Center GPU "} {
+		name = strings.TrimPrefix(name, brand)
+	}
+	return name
+}
+
 // identity gives as much of a GPU's number, status, name and address as there are rows.
 func identity(d *rdcdv1.Device, verdict *rdcdv1.GpuHealth, width, height int) []line {
 	first := join(text(bold, label(d.GetId())).fit(indent), statusText(verdict.GetStatus()))
-	name := text(dim, shorten(d.GetName(), width-indent))
+	name := text(dim, modelName(d.GetName()))
 	rows := []line{first, join(spaces(indent), name), join(spaces(indent), text(dim, strings.TrimPrefix(d.GetId().GetPci(), "0000:"))), nil}
 	for i := range rows {
 		rows[i] = rows[i].fit(width)

@@ -95,7 +95,7 @@ func (h *history) sparkline(key pair, top float64, width, height int) []string {
 	const eighths = 8
 	bars := []rune(" ▁▂▃▄▅▆▇█")
 	// A full bar stops short, to stay apart from the GPU above.
-	levels := float64(eighths*height - 2)
+	levels := float64(eighths*height - 2*min(height, 2))
 	rows := make([]string, height)
 	for row := range rows {
 		var drawn strings.Builder

@@ -96,9 +96,10 @@ func (m *model) frame(width, height int, now time.Time) []line {
 // body draws the charts as tall as the room allows.
 func (m *model) body(width, room int) []line {
 	above := m.notices(width)
-	below := slices.Concat(m.workloadLines(width), m.nicLines(width))
+	workloads := m.workloadLines(width)
+	nics := m.nicLines(width)
 	events := m.eventLines(width)
-	spare := room - len(above) - len(below) - min(len(events), 1+reservedEvents)
+	spare := room - len(above) - len(workloads) - len(nics) - min(len(events), 1+reservedEvents)
 	var gpus []line
 	for height := maxChartHeight; height > 0; height-- {
 		gpus = m.gpuLines(width, height)
@@ -106,7 +107,22 @@ func (m *model) body(width, room int) []line {
 			break
 		}
 	}
-	return slices.Concat(above, gpus, below, events)
+	return stack(room, slices.Concat(above, gpus), workloads, nics, events)
+}
+
+// stack joins sections, with a blank line between them if they all fit.
+func stack(room int, sections ...[]line) []line {
+	var spaced []line
+	for _, section := range sections {
+		if len(spaced) > 0 && len(section) > 0 {
+			spaced = append(spaced, nil)
+		}
+		spaced = append(spaced, section...)
+	}
+	if len(spaced) <= room {
+		return spaced
+	}
+	return slices.Concat(sections...)
 }
 
 func (m *model) title(width int, now time.Time) line {

@@ -83,7 +83,7 @@ func (m *model) nicLines(width int) []line {
 		cellWidth = max(cellWidth, cell.width())
 	}
 	for i := range cells {
-		cells[i] = cells[i].fit(cellWidth)
+		cells[i] = cells[i].fit(cellWidth + 1)
 	}
 	return slices.Concat([]line{heading("NICs: Gb/s received and sent", width)}, flow(cells, 0, width))
 }

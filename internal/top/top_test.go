@@ -22,7 +22,7 @@ func reading(id field.ID, second, value int64) *rdcdv1.Reading {
 func TestASparklineTellsZeroFromNoSample(t *testing.T) {
 	h := history{samples: map[pair]map[int64]float64{}}
 	h.add([]*rdcdv1.Reading{reading(field.Utilization, 0, 0), reading(field.Utilization, 2, 50), reading(field.Utilization, 6, 100)})
-	for _, want := range [][]string{{" ▁▄ ▇"}, {"    ▇", " ▁█ █"}} {
+	for _, want := range [][]string{{" ▁▄ ▇"}, {"    ▅", " ▁▇ █"}} {
 		if got := h.sparkline(pairOf(nil, field.Utilization), 1, 5, len(want)); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}

@@ -131,7 +131,7 @@ func addJobCharts(r *report, j *job.Job, series string, m *measure) {
 		if len(t.runs) == 0 {
 			c.Reason = "not read"
 		} else {
-			c.Value = "peak " + m.format(t.peak)
+			c.Value = "mean " + m.format(t.mean())
 		}
 		r.Devices[i].Charts = append(r.Devices[i].Charts, c)
 	}

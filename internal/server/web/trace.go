@@ -1,6 +1,7 @@
 package web
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/source"
@@ -54,6 +55,16 @@ func (t *trace) addValue(at time.Time, v float64) {
 	}
 	t.runs = append(t.runs, []point{{at, v, 1}})
 	t.open = true
+}
+
+// mean is that of all the points. The trace must have one.
+func (t *trace) mean() float64 {
+	var all point
+	for _, p := range slices.Concat(t.runs...) {
+		all.sum += p.sum
+		all.count += p.count
+	}
+	return all.mean()
 }
 
 // trace reads the kept samples of a reading's pair.
