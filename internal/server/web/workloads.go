@@ -17,7 +17,7 @@ import (
 const (
 	maxWorkloads       = 128
 	maxWorkloadsPerGPU = 2
-	maxShortName       = 18
+	maxShortName       = 14
 	maxListed          = 8
 	// A device is idle if it was sampled throughout the last idleSpan, and no sample reaches idleLoad.
 	idleSpan = 30 * time.Second
