@@ -42,9 +42,11 @@ func (s *service) DiagnosticRun(request *rdcpb.DiagnosticRunRequest, stream rdcp
 	progress := func(text string) { _ = stream.Send(&rdcpb.DiagnosticRunResponse{Log: &text}) }
 	progress("Diagnostics started")
 	results := &rdcpb.DiagnosticResponse{ResultsCount: uint32(len(tests))}
-	kernels := s.newKernelRun(stream.Context(), devices, request.GetLevel() == 3)
+	kernels := s.newKernelRun(stream.Context(), devices, request.GetLevel() == 3, progress)
 	for _, test := range tests {
-		progress("Checking " + test.String())
+		if checks[test] != nil {
+			progress("Checking " + test.String())
+		}
 		results.DiagInfo = append(results.DiagInfo, s.runTest(stream.Context(), test, devices, kernels))
 	}
 	progress("Diagnostics finished")
@@ -60,7 +62,7 @@ func (s *service) DiagnosticTestCaseRun(request *rdcpb.DiagnosticTestCaseRunRequ
 		return stream.Send(&rdcpb.DiagnosticTestCaseRunResponse{Status: status})
 	}
 	test := testCase(request.GetTestCase())
-	kernels := s.newKernelRun(stream.Context(), devices, test >= rdcpb.DiagnosticTestResult_RVS_GST_LONG)
+	kernels := s.newKernelRun(stream.Context(), devices, test >= rdcpb.DiagnosticTestResult_RVS_GST_LONG, func(string) {})
 	return stream.Send(&rdcpb.DiagnosticTestCaseRunResponse{Result: s.runTest(stream.Context(), test, devices, kernels)})
 }
 

@@ -40,7 +40,7 @@ var checkResults = map[source.Outcome]checkResult{source.Passed: checkPassed, so
 type kernelRun func() ([]diag.Result, error)
 
 // newKernelRun returns a run that starts when it is first asked.
-func (s *service) newKernelRun(ctx context.Context, devices []device.Slot, long bool) kernelRun {
+func (s *service) newKernelRun(ctx context.Context, devices []device.Slot, long bool, progress func(string)) kernelRun {
 	request := diag.Request{Load: diag.QuickLoad}
 	if long {
 		request.Load = longLoad
@@ -55,6 +55,7 @@ func (s *service) newKernelRun(ctx context.Context, devices []device.Slot, long 
 		if !callerOf(ctx).Owner.Operator {
 			return nil, errors.New("tests that run on a GPU need an operator; give the daemon certificates (`rdcd certs`), or run `rdcd diag` as root")
 		}
+		progress("Running kernels on the GPUs")
 		return s.Diag.Run(ctx, request)
 	})
 }
