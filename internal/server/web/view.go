@@ -145,7 +145,8 @@ func (p *Page) marks(axis timeAxis, slot *device.Slot, report *health.Report, ev
 		}
 	}
 	marks = marks[max(0, len(marks)-maxEvents):]
-	for _, f := range report.Of(slot.PCI).Faults {
+	// The gravest is drawn last, on top of any of the same moment.
+	for _, f := range slices.Backward(faults(report.Of(slot.PCI).Faults, axis.End)) {
 		if f.Severity >= health.Warn {
 			marks = axis.addMark(marks, f.Since, f.Severity.String(), place+f.Rule)
 		}
