@@ -1,5 +1,5 @@
 # Any base with glibc will do. For the profiler, name a ROCm image, and the package
-# that holds librdc_rocp.so if the image lacks it. See docs/install.md.
+# that holds librdc_rocp.so if the image lacks it. See docs/guide/install.md.
 ARG BASE=debian:12-slim
 
 FROM --platform=$BUILDPLATFORM golang:1.26-bookworm AS build

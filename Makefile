@@ -20,7 +20,7 @@ test: ## Run the tests
 lint: ## Run golangci-lint
 	golangci-lint run
 
-generate: ## Regenerate the gRPC code, docs/fields.md and the kernels' PTX
+generate: ## Regenerate the gRPC code, docs/reference/fields.md and the kernels' PTX
 	buf generate
 	go test ./internal/field -run TestTheFieldReferenceIsCurrent -update
 	go test ./internal/source/kernels -run TestThePTXIsCurrent -update

@@ -1,5 +1,5 @@
 // Command bench measures rdcd beside its peers, and prints each ratio against
-// its goal. docs/performance.md has the methods and the current figures.
+// its goal. docs/dev/performance.md has the methods and the current figures.
 package main
 
 import (

@@ -136,7 +136,7 @@ func TestUnderARealKubelet(t *testing.T) {
 	}
 	created := admin.must(t, "POST", "/api/v1/namespaces/ml/pods", "{metadata: {name: train-n1, labels: {team: vision, secret: s}}, spec: {containers: [{name: c, image: i}]}}")
 	uid := decodeOutput[struct{ Metadata struct{ UID string } }](t, created).Metadata.UID
-	values := docBlock(t, "workloads.md", "podMetadata")
+	values := docBlock(t, "guide/workloads.md", "podMetadata")
 	api := admin.installOnNode(t, "rdcd", values)
 	if _, err := api.call("GET", "/api/v1/pods", ""); err == nil {
 		t.Error("the chart's token can list pods")

@@ -48,7 +48,7 @@ type slurmNode struct {
 	args []string
 }
 
-// startSlurm installs Slurm under /opt/slurm, and rdcd's scripts as docs/slurm.md says.
+// startSlurm installs Slurm under /opt/slurm, and rdcd's scripts as docs/guide/slurm.md says.
 func startSlurm(t *testing.T) *slurmNode {
 	n := &slurmNode{clusterNode: newClusterNode(t, 2), t: t}
 	node := func(id uint32) amdgputest.Node {
@@ -72,9 +72,9 @@ for name in sbatch srun squeue sinfo scontrol scancel; do mv /usr/bin/$name /opt
 for name in slurmd slurmctld; do mv /usr/sbin/$name-wlm /opt/slurm/sbin/$name; done
 ln -s slurmstepd-wlm /usr/sbin/slurmstepd
 for minor in 131 132 133; do mknod /run/dri/renderD$minor c 226 $minor; done`)
-	n.sh(`cd "$1"`+"\n"+docBlock(t, "slurm.md", "install "), filepath.Clean(testenv.Root()))
+	n.sh(`cd "$1"`+"\n"+docBlock(t, "guide/slurm.md", "install "), filepath.Clean(testenv.Root()))
 	n.write("/etc/default/rdcd-slurm", "\ufeffRDCD_SERVER="+n.socket+"\r\nARRAY_IDS=Yes\r\n") // as Notepad saves it
-	n.write("/etc/slurm/slurm.conf", slurmConf+docBlock(t, "slurm.md", "PrologFlags"))
+	n.write("/etc/slurm/slurm.conf", slurmConf+docBlock(t, "guide/slurm.md", "PrologFlags"))
 	n.write("/etc/slurm/gres.conf", gresConf)
 	n.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
 	n.serve("slurmctld", "slurmctld -D")
@@ -238,7 +238,7 @@ func (n *slurmNode) jobsOutlastTheDaemon() {
 }
 
 func (n *slurmNode) failedGPURefusesAJobAndDrains() {
-	n.sh(`printf %s "$1" >>/etc/default/rdcd-slurm`, docBlock(n.t, "slurm.md", "REFUSE_FAILED=true"))
+	n.sh(`printf %s "$1" >>/etc/default/rdcd-slurm`, docBlock(n.t, "guide/slurm.md", "REFUSE_FAILED=true"))
 	running := n.submit("--gres=gpu:2", "")
 	n.awaitStart(running)
 	n.gpus[0].Remove()

@@ -20,7 +20,7 @@ body:
         ```
 
         The project has no AMD or Intel GPU, so a bundle is how we reproduce your node. It holds the driver's files and
-        doctor's report, with serial numbers, unique ids, and host and user names replaced (docs/doctor.md).
+        doctor's report, with serial numbers, unique ids, and host and user names replaced (docs/guide/troubleshooting.md).
         If you cannot attach one, say so and paste the output of `rdcd doctor`.
     validations:
       required: true

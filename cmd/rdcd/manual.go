@@ -16,7 +16,7 @@ import (
 
 const sampleConfigHead = `# Settings of rdcd, each shown with its default. To change one, remove its "#" and run
 # "systemctl reload rdcd"; the log names any that need a restart.
-# A flag or an RDCD_ variable overrides this file. See configuration.md in rdcd's docs.
+# A flag or an RDCD_ variable overrides this file. See reference/configuration.md in rdcd's docs.
 `
 
 // manualCommand is for packaging, so that what ships cannot fall behind the program.

@@ -1,4 +1,4 @@
-# A pod that starts only if its GPUs pass `rdcd diag`. See docs/diag.md.
+# A pod that starts only if its GPUs pass `rdcd diag`. See docs/guide/testing-gpus.md.
 apiVersion: v1
 kind: Pod
 metadata:

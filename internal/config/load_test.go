@@ -216,7 +216,7 @@ func TestPathsInAFileAreRelativeToIt(t *testing.T) {
 }
 
 func TestTheManualListsEverySettingWithItsDefault(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "configuration.md"))
+	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "reference", "configuration.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -226,7 +226,7 @@ func TestTheManualListsEverySettingWithItsDefault(t *testing.T) {
 			row += " `" + s.defaultValue + "` |"
 		}
 		if !strings.Contains(string(page), row) {
-			t.Errorf("docs/configuration.md has no row that starts %q", row)
+			t.Errorf("docs/reference/configuration.md has no row that starts %q", row)
 		}
 	}
 }

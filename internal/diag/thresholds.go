@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Thresholds say when a test fails. docs/diag.md gives the reason for each default.
+// Thresholds say when a test fails. docs/guide/testing-gpus.md gives the reason for each default.
 type Thresholds struct {
 	// These are the shares of what was expected that a speed must reach. 0 compares nothing.
 	Memory, Link, SameModel, Earlier, Copies float64

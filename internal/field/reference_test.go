@@ -12,7 +12,7 @@ import (
 	"github.com/rdcd/rdcd/internal/testenv"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/fields.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/fields.md")
 
 const referenceHead = `# Fields
 
@@ -50,7 +50,7 @@ func reference() string {
 		}
 		fmt.Fprintf(&page, "| %d | `%s` | %s | %s | %s | %s | %s | %s |\n", f.ID, f.Name, f.Unit.Symbol, sets[f.Set], read, partition, metric, f.Help)
 	}
-	page.WriteString("\n## RDMA ports\n\nEvery [port](nics.md) is read for these, whatever `--fields` and `--interval` say.\n\n")
+	page.WriteString("\n## RDMA ports\n\nEvery [port](../vendors/nics.md) is read for these, whatever `--fields` and `--interval` say.\n\n")
 	page.WriteString("| id | name | unit | read | metric | meaning |\n|---|---|---|---|---|---|\n")
 	for _, f := range field.NIC() {
 		fmt.Fprintf(&page, "| %d | `%s` | %s | %s | `%s` | %s |\n", f.ID, f.Name, f.Unit.Symbol, f.Interval, f.Metric, f.Help)
@@ -59,13 +59,13 @@ func reference() string {
 }
 
 func TestTheFieldReferenceIsCurrent(t *testing.T) {
-	path := filepath.Join(testenv.Root(), "docs", "fields.md")
+	path := filepath.Join(testenv.Root(), "docs", "reference", "fields.md")
 	if *update {
 		if err := os.WriteFile(path, []byte(reference()), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if page, err := os.ReadFile(path); err != nil || string(page) != reference() {
-		t.Errorf("docs/fields.md differs from the catalogue; run `make generate` (%v)", err)
+		t.Errorf("docs/reference/fields.md differs from the catalogue; run `make generate` (%v)", err)
 	}
 }

@@ -31,7 +31,7 @@ const (
 
 // Limit is one of the daemon's limits. Declare it as a variable beside the number.
 type Limit struct {
-	// Name is a constant in snake case. It is a metric label, and is listed in docs/limits.md.
+	// Name is a constant in snake case. It is a metric label, and is listed in docs/reference/limits.md.
 	Name string
 	// Fix says what an operator can do about it.
 	Fix string

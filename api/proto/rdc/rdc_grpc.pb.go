@@ -176,7 +176,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // RdcAPI reports a failure in the status of a reply, with gRPC status OK.
-// docs/stock.md lists the calls and their statuses.
+// docs/reference/rdc-protocol.md lists the calls and their statuses.
 type RdcAPIClient interface {
 	GetAllDevices(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*GetAllDevicesResponse, error)
 	GetDeviceAttributes(ctx context.Context, in *GetDeviceAttributesRequest, opts ...grpc.CallOption) (*GetDeviceAttributesResponse, error)
@@ -671,7 +671,7 @@ func (c *rdcAPIClient) GetInstanceProfile(ctx context.Context, in *GetInstancePr
 // for forward compatibility.
 //
 // RdcAPI reports a failure in the status of a reply, with gRPC status OK.
-// docs/stock.md lists the calls and their statuses.
+// docs/reference/rdc-protocol.md lists the calls and their statuses.
 type RdcAPIServer interface {
 	GetAllDevices(context.Context, *Empty) (*GetAllDevicesResponse, error)
 	GetDeviceAttributes(context.Context, *GetDeviceAttributesRequest) (*GetDeviceAttributesResponse, error)

@@ -85,7 +85,7 @@ func (s *Source) SetPowerCap(a device.Address, microwatts int64) error {
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
-		return fmt.Errorf("%w: %s; give the daemon write access to this file, on a writable mount of /sys (docs/power-cap.md)", fs.ErrPermission, err.Error())
+		return fmt.Errorf("%w: %s; give the daemon write access to this file, on a writable mount of /sys (docs/vendors/amd-power-cap.md)", fs.ErrPermission, err.Error())
 	} else if err != nil {
 		return err
 	}
