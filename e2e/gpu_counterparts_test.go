@@ -18,7 +18,9 @@ type counterpart struct {
 	slack, share float64
 	// averaged is set if means over the same seconds are compared.
 	averaged bool
-	text     string
+	// upperBound is set if nvidia-smi counts more than the field does.
+	upperBound bool
+	text       string
 }
 
 func at(path string) func(smi) (float64, bool) {
@@ -143,7 +145,8 @@ func counterparts() map[field.ID]counterpart {
 		field.ThrottledOther:   anyReason("hw_slowdown"),
 		field.ThrottledBrake:   anyReason("hw_power_brake_slowdown"),
 		field.ThrottledTime[0]: near(counters+"sw_power_cap", 1000, 3e5, 0),
-		field.ThrottledTime[1]: near(counters+"sw_therm_slowdown", 1000, 3e5, 0),
+		// nvidia-smi counts the time with the reason raised, whether or not the clocks fell.
+		field.ThrottledTime[1]: {number: at(counters + "sw_therm_slowdown"), scale: 1000, slack: 3e5, upperBound: true},
 
 		field.RecoveryAction:        oneOf("gpu_recovery_action", map[string]float64{"None": 0, "Reset": 1, "Reboot": 2, "Drain P2P": 3, "Drain and Reset": 4}),
 		field.SRAMThresholdExceeded: exact("ecc_errors/aggregate/sram_threshold_exceeded", 1),

@@ -211,6 +211,9 @@ func (c counterpart) check(t *testing.T, id field.ID, ours float64, present bool
 	}
 	tolerance := (c.slack + c.share*last) * c.scale
 	low, high := min(first, last)*c.scale, max(first, last)*c.scale
+	if c.upperBound {
+		low = 0
+	}
 	if ours < low-tolerance || ours > high+tolerance {
 		t.Errorf("%v is %v, and from %v to %v to nvidia-smi", id, ours, low, high)
 	}

@@ -67,6 +67,7 @@ type api struct {
 
 	Energy      func(h handle, millijoules *uint64) status                                       `sym:"nvmlDeviceGetTotalEnergyConsumption,optional"`
 	Reasons     func(h handle, bits *uint64) status                                              `sym:"nvmlDeviceGetCurrentClocksEventReasons|nvmlDeviceGetCurrentClocksThrottleReasons,optional"`
+	Margin      func(h handle, m *marginTemperature) status                                      `sym:"nvmlDeviceGetMarginTemperature,optional"`
 	Utilization func(h handle, u *utilization) status                                            `sym:"nvmlDeviceGetUtilizationRates,optional"`
 	Memory      func(h handle, m *memory) status                                                 `sym:"nvmlDeviceGetMemoryInfo_v2,optional"`
 	ECC         func(h handle, severity, span uint32, n *uint64) status                          `sym:"nvmlDeviceGetTotalEccErrors,optional"`
@@ -123,6 +124,14 @@ type memory struct {
 }
 
 const memoryVersion = uint32(unsafe.Sizeof(memory{})) | 2<<24
+
+// marginTemperature is how far the GPU is below its nearest slowdown threshold.
+type marginTemperature struct {
+	Version uint32
+	Degrees int32
+}
+
+const marginVersion = uint32(unsafe.Sizeof(marginTemperature{})) | 1<<24
 
 type processInfo struct {
 	PID                          uint32

@@ -38,11 +38,6 @@ const (
 	recoveryAction                         = 230
 )
 
-// The bits of the clock event reasons.
-const (
-	powerCap, hardwareSlowdown, softwareThermal, hardwareThermal, powerBrake = 0x4, 0x8, 0x20, 0x40, 0x80
-)
-
 func readers() map[field.ID]reader {
 	all := map[field.ID]reader{
 		field.Name:             identity(func(u *nvmlDevice) string { return u.Name }),
@@ -112,7 +107,7 @@ func readers() map[field.ID]reader {
 		field.RemapFailed:      scaled(1, remapped(3)),
 
 		field.ThrottledPower:   scaled(1, throttled(func(bits uint64) bool { return bits&(powerCap|powerBrake) != 0 })),
-		field.ThrottledThermal: scaled(1, throttled(func(bits uint64) bool { return bits&(softwareThermal|hardwareThermal) != 0 })),
+		field.ThrottledThermal: scaled(1, throttledByHeat),
 		field.ThrottledOther:   scaled(1, throttled(func(bits uint64) bool { return bits&(hardwareSlowdown|hardwareThermal|powerBrake) == hardwareSlowdown })),
 		field.ThrottledBrake:   scaled(1, throttled(func(bits uint64) bool { return bits&powerBrake != 0 })),
 		field.ThrottledTime[0]: scaled(1, byID(powerViolation, 0)),

@@ -167,13 +167,6 @@ func busy(pick func(utilization) uint32) getter {
 	}
 }
 
-func throttled(matches func(bits uint64) bool) getter {
-	return func(s *Source, u *nvmlDevice) (int64, status) {
-		bits, st := u.cache.reasons.once(s.api.Reasons != nil, func(bits *uint64) status { return s.api.Reasons(u.handle, bits) })
-		return oneIf(matches(bits)), st
-	}
-}
-
 func energy(s *Source, u *nvmlDevice) (int64, status) {
 	var a cachedCall[uint64]
 	n, st := a.once(s.api.Energy != nil, func(n *uint64) status { return s.api.Energy(u.handle, n) })
@@ -246,7 +239,7 @@ func overLinks(id uint32) getter {
 		for link := range uint32(len(field.LinkUp)) {
 			n, st := onLink(link, id)(s, u)
 			if st == success {
-				sum = sum + n
+				sum += n
 				result = success
 			} else if reasons[st] != source.Unsupported {
 				return 0, st

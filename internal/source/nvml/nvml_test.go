@@ -53,6 +53,7 @@ func TestStructsMatchNVIDIAsHeader(t *testing.T) {
 		{Go: reflect.TypeFor[pciInfo](), C: "nvmlPciInfo_t", Members: m{"LegacyBusID": "busIdLegacy", "Domain": "domain", "Bus": "bus", "Device": "device", "DeviceAndVendor": "pciDeviceId", "Subsystem": "pciSubSystemId", "BusID": "busId"}},
 		{Go: reflect.TypeFor[utilization](), C: "nvmlUtilization_t", Members: m{"GPU": "gpu", "Memory": "memory"}},
 		{Go: reflect.TypeFor[memory](), C: "nvmlMemory_v2_t", Members: m{"Version": "version", "Total": "total", "Reserved": "reserved", "Free": "free", "Used": "used"}},
+		{Go: reflect.TypeFor[marginTemperature](), C: "nvmlMarginTemperature_v1_t", Members: m{"Version": "version", "Degrees": "marginTemperature"}},
 		{Go: reflect.TypeFor[processInfo](), C: "nvmlProcessInfo_t", Members: m{"PID": "pid", "Memory": "usedGpuMemory", "GPUInstance": "gpuInstanceId", "ComputeInstance": "computeInstanceId"}},
 		{Go: reflect.TypeFor[fieldValue](), C: "nvmlFieldValue_t", Members: m{"ID": "fieldId", "Scope": "scopeId", "Timestamp": "timestamp", "Latency": "latencyUsec", "Kind": "valueType", "Status": "nvmlReturn", "Bits": "value"}},
 		{Go: reflect.TypeFor[fabricInfo](), C: "nvmlGpuFabricInfo_v3_t", Members: m{"Version": "version", "Cluster": "clusterUuid", "Status": "status", "Clique": "cliqueId", "State": "state", "HealthMask": "healthMask", "Summary": "healthSummary"}},
@@ -202,12 +203,12 @@ func TestFastReadsTakeTheRingOnceASecondAndMissNoSample(t *testing.T) {
 			s, calls, step := open(double), 0, uint64(ringSpacing.Microseconds())
 			// The double's ring goes by the real clock.
 			s.api.Samples = func(_ handle, _ uint32, after uint64, kind, n *uint32, _ *sample) status {
-				calls = calls + 1
+				calls++
 				*kind = 1
 				*n = 0
 				for at := after + step; at <= uint64(time.Now().UnixMicro()); at += step {
 					s.ring[*n] = sample{at, 1000}
-					*n = *n + 1
+					*n++
 				}
 				return success
 			}

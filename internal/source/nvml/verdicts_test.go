@@ -58,6 +58,32 @@ func TestThePowerBrakeIsToldFromOtherSlowdowns(t *testing.T) {
 	}
 }
 
+func TestACoolGPUIsNotThrottledByHeat(t *testing.T) {
+	double := nvmltest.Build(t)
+	s := open(double)
+	for _, c := range []struct {
+		reasons, margin int
+		want            string
+	}{
+		{reasons: 0x20, margin: 40, want: "0"},
+		{reasons: 0x20, margin: 9, want: "0"},
+		{reasons: 0x20, margin: 8, want: "1"},
+		{reasons: 0x20, margin: -2, want: "1"},
+		{reasons: 0x48, margin: 40, want: "1"},
+		{reasons: 0x04, margin: 0, want: "0"},
+	} {
+		double.Set("reasons", c.reasons)
+		double.Set("margin", c.margin)
+		expect(t, s, server, map[field.ID]string{field.ThrottledThermal: c.want})
+	}
+}
+
+func TestADriverThatGivesNoMarginIsBelievedAboutHeat(t *testing.T) {
+	double := nvmltest.Build(t, "nvmlDeviceGetMarginTemperature")
+	double.Set("reasons", 0x20)
+	expect(t, open(double), server, map[field.ID]string{field.ThrottledThermal: "1"})
+}
+
 func TestLinksThatAreOffByDesignAreAbsent(t *testing.T) {
 	double := nvmltest.Build(t)
 	double.Set("mig", 1)

@@ -17,9 +17,10 @@
  *   hang    the bus of a GPU whose temperature is never answered; -1 for every GPU
  *   hang_handle  1 if getting that GPU's handle hangs too
  *
- * And for GPU 0: capability (90 is 9.0), reasons (the bits of its slowdown), recovery
- * (the action), sram (1 past the threshold), fabric (the state), fabric_faulty, and
- * fabric_version (the newest struct that the driver knows).
+ * And for GPU 0: capability (90 is 9.0), reasons (the bits of its slowdown), margin
+ * (the degrees left to its slowdown threshold), recovery (the action), sram (1 past the
+ * threshold), fabric (the state), fabric_faulty, and fabric_version (the newest struct
+ * that the driver knows).
  */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
@@ -169,6 +170,12 @@ nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t d, nvmlPcieUtilCounter_t c
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t d, unsigned long long *bits) {
 	WHOLE;
 	*bits = u->server ? control("reasons", nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown) : nvmlClocksEventReasonGpuIdle;
+	return NVML_SUCCESS;
+}
+nvmlReturn_t nvmlDeviceGetMarginTemperature(nvmlDevice_t d, nvmlMarginTemperature_t *info) {
+	SERVER;
+	if (info->version != nvmlMarginTemperature_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	info->marginTemperature = control("margin", 0);
 	return NVML_SUCCESS;
 }
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t d, nvmlMemoryErrorType_t type, nvmlEccCounterType_t span, unsigned long long *n) {
