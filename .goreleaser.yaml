@@ -22,7 +22,7 @@ archives:
     wrap_in_directory: true
     files:
       - README.md
-      - docs/*
+      - docs
       - { src: bin/package/rdcd.yaml, strip_parent: true }
       - { src: bin/package/man/*, dst: man }
       - { src: bin/package/completions/*, dst: completions }
@@ -44,7 +44,7 @@ nfpms:
       - { src: deploy/slurm/*, dst: /usr/share/rdcd/slurm/ }
       - { src: deploy/systemd/tiers/*, dst: /usr/share/rdcd/tiers/ }
       - { src: bin/package/man/*, dst: /usr/share/man/man1/ }
-      - { src: docs/*, dst: /usr/share/doc/rdcd/ }
+      - { src: docs, dst: /usr/share/doc/rdcd, type: tree }
       - { src: bin/package/completions/rdcd.bash, dst: /usr/share/bash-completion/completions/rdcd }
       - { src: bin/package/completions/rdcd.fish, dst: /usr/share/fish/vendor_completions.d/rdcd.fish }
       - { src: bin/package/completions/rdcd.zsh, dst: /usr/share/zsh/vendor-completions/_rdcd, packager: deb }
@@ -53,7 +53,6 @@ nfpms:
       - { dst: /etc/rdcd, type: dir, packager: rpm }
       - { dst: /usr/share/rdcd, type: dir, packager: rpm }
       - { dst: /usr/share/rdcd/tiers, type: dir, packager: rpm }
-      - { dst: /usr/share/doc/rdcd, type: dir, packager: rpm }
     scripts:
       postinstall: deploy/package/postinstall
       preremove: deploy/package/preremove

@@ -66,7 +66,8 @@ func TestHealthSaysThatItIsBlindWithoutTheKernelLog(t *testing.T) {
 	if report := d.cli("health", "--output", "json"); !strings.Contains(report, `"blind_spots"`) {
 		t.Errorf("the JSON is %s", report)
 	}
-	if page, err := httpGet(httpClient, "http://"+d.metrics); err != nil || !strings.Contains(string(page), "The kernel log is not read") {
+	page, err := httpGet(httpClient, "http://"+d.metrics)
+	if err != nil || !strings.Contains(page, "The kernel log is not read") {
 		t.Errorf("the page does not say so (%v)", err)
 	}
 }
