@@ -97,10 +97,23 @@ func (e *Engine) Notify(event source.Event) {
 	if event.Time.IsZero() {
 		event.Time = e.opts.WallClock()
 	}
+	before, after := e.events.add(event)
 	// A storm is logged each time that its count doubles.
-	if before, after := e.events.add(event); bits.Len64(after) > bits.Len64(before) {
-		e.opts.Log.Warn("GPU event", zap.Stringer("device", event.Device), zap.String("kind", string(event.Kind)),
+	if bits.Len64(after) > bits.Len64(before) {
+		e.opts.Log.Warn(logMessage(event.Kind), zap.Stringer("device", event.Device), zap.String("kind", string(event.Kind)),
 			zap.Uint64("code", event.Code), zap.String("message", event.Message), zap.Uint64("count", after))
+	}
+}
+
+// logMessage names the kind of device that an event is about.
+func logMessage(kind source.EventKind) string {
+	switch kind {
+	case source.NICError, source.NICRecovery:
+		return "NIC event"
+	case source.SXid:
+		return "NVSwitch event"
+	default:
+		return "GPU event"
 	}
 }
 

@@ -5,6 +5,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
@@ -25,6 +28,18 @@ func TestAnEventStormIsCountedInFullAndKeptInPart(t *testing.T) {
 	}
 	if last := e.Events(9_999); len(last) != 1 || last[0].Code != 9_999 || len(e.Events(20_000)) != 0 {
 		t.Errorf("after 9999: %v", last)
+	}
+}
+
+func TestAnEventIsLoggedUnderItsKindOfDevice(t *testing.T) {
+	for kind, want := range map[source.EventKind]string{
+		source.Xid: "GPU event", source.SXid: "NVSwitch event", source.NICError: "NIC event", source.NICRecovery: "NIC event",
+	} {
+		core, logs := observer.New(zap.WarnLevel)
+		telemetry.New(telemetry.Options{Log: zap.New(core)}).Notify(source.Event{Kind: kind})
+		if lines := logs.All(); len(lines) != 1 || lines[0].Message != want {
+			t.Errorf("%s: logged %v, want %q", kind, lines, want)
+		}
 	}
 }
 
