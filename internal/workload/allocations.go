@@ -23,7 +23,7 @@ type prologFiles struct {
 	// files holds what each file meant with these devices, by name.
 	files   map[string]allocationFile
 	devices []device.Device
-	// lastEnded is returned again while it is current, so that a reader can tell by its address.
+	// lastEnded is returned again until the list changes, so that a reader need only compare addresses.
 	lastEnded []Use
 }
 
@@ -49,7 +49,8 @@ func (p *prologFiles) poll(ctx context.Context, devices []device.Device) pollRes
 		found = pollResult{state: source.Ready}
 	}
 	held, ended, readErr := p.read(names, resolver{p.mappings.root, devices, p.resolved})
-	if err = cmp.Or(err, readErr); err != nil && len(devices) > 0 {
+	err = cmp.Or(err, readErr)
+	if err != nil && len(devices) > 0 {
 		found.detail = err.Error()
 	}
 	if len(ended) > maxEndedUses {
@@ -98,11 +99,11 @@ func (p *prologFiles) read(names []string, r resolver) (held, ended []Use, first
 	return held, ended, first
 }
 
-// reread goes by the file's size, which grows with the only change that it gets.
+// reread reads a file again if its size has changed. The only change, the epilog's, makes it longer.
 func (p *prologFiles) reread(name string, file allocationFile, r resolver) allocationFile {
 	info, err := os.Stat(p.dir.Path(name))
 	if err != nil {
-		return allocationFile{} // it has just been reported
+		return allocationFile{} // the epilog has just removed it
 	}
 	if info.Size() != file.size || file.err != nil || file.uses == nil {
 		file.size = info.Size()
@@ -114,7 +115,7 @@ func (p *prologFiles) reread(name string, file allocationFile, r resolver) alloc
 func (p *prologFiles) readOne(name string, r resolver) (uses []Use, _ error) {
 	a, err := p.dir.Read(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil // it has just been reported
+		return nil, nil // the epilog has just removed it
 	} else if err != nil {
 		return nil, err
 	}

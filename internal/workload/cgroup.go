@@ -14,7 +14,7 @@ type placement struct {
 	job string
 	// scheduler is empty for Slurm.
 	scheduler Scheduler
-	// managerUID is set if the group is one that this user could have named at will.
+	// managerUID is the user whose systemd made a Flux job's group.
 	managerUID string
 	// step is the path of the job step's group, for a SLUID.
 	step string

@@ -23,39 +23,39 @@ type ownedProcess struct {
 }
 
 // join puts each process under the allocation that it belongs to, or else under its own owner.
-func join(f pollResult) []Use {
+func join(found pollResult) []Use {
 	byDevice := map[device.Key][]Use{}
-	for _, a := range f.allocations {
+	for _, a := range found.allocations {
 		a.Workload = a.clean()
 		if !slices.ContainsFunc(byDevice[a.Device], func(u Use) bool { return u.Workload == a.Workload }) {
 			byDevice[a.Device] = append(byDevice[a.Device], a)
 		}
 	}
-	pods := podsByDevice(f.processes)
-	for _, s := range f.processes {
-		s.owner = s.owner.clean()
-		owner := unallocatedUse(s, f.allocations)
-		s.owner = owner.Workload
-		key := s.device
-		at := allocationOf(s, byDevice[s.device], pods)
+	pods := podsByDevice(found.processes)
+	for _, p := range found.processes {
+		p.owner = p.owner.clean()
+		unallocated := unallocatedUse(p, found.allocations)
+		p.owner = unallocated.Workload
+		key := p.device
+		at := allocationOf(p, byDevice[p.device], pods)
 		if whole := device.GPU(key.PCI); at < 0 && key.IsPartition() {
-			at = allocationOf(s, byDevice[whole], pods)
+			at = allocationOf(p, byDevice[whole], pods)
 			if at >= 0 {
 				key = whole
 			}
 		}
 		if at < 0 {
-			at = slices.IndexFunc(byDevice[key], func(u Use) bool { return u.Workload == s.owner })
+			at = slices.IndexFunc(byDevice[key], func(u Use) bool { return u.Workload == p.owner })
 		}
 		if at < 0 {
 			at = len(byDevice[key])
-			byDevice[key] = append(byDevice[key], owner)
+			byDevice[key] = append(byDevice[key], unallocated)
 		}
 		use := &byDevice[key][at]
-		use.Processes = append(use.Processes, s.Process)
-		use.ProcessesOmitted = use.ProcessesOmitted || s.othersOmitted
+		use.Processes = append(use.Processes, p.Process)
+		use.ProcessesOmitted = use.ProcessesOmitted || p.othersOmitted
 		if use.JobID != "" {
-			use.User = cmp.Or(use.User, s.owner.User)
+			use.User = cmp.Or(use.User, p.owner.User)
 		}
 	}
 	var uses []Use
@@ -68,10 +68,10 @@ func join(f pollResult) []Use {
 
 // unallocatedUse is the use of a process on a device that its owner was not given.
 // A batch job is described as on the devices that it was given.
-func unallocatedUse(s ownedProcess, allocations []Use) Use {
-	use := Use{Device: s.device, Workload: s.owner, Details: Details{Scheduler: s.scheduler}}
-	at := slices.IndexFunc(allocations, func(a Use) bool { return a.JobID == s.owner.JobID && !a.Start.IsZero() })
-	if at >= 0 && s.scheduler == "" {
+func unallocatedUse(p ownedProcess, allocations []Use) Use {
+	use := Use{Device: p.device, Workload: p.owner, Details: Details{Scheduler: p.scheduler}}
+	at := slices.IndexFunc(allocations, func(a Use) bool { return a.JobID == p.owner.JobID && !a.Start.IsZero() })
+	if at >= 0 && p.scheduler == "" {
 		use.Workload = allocations[at].Workload
 		use.Details = allocations[at].Details
 		use.Start = allocations[at].Start
@@ -84,10 +84,10 @@ func compareUses(a, b Use) int { return cmp.Or(a.Device.Compare(b.Device), a.com
 // podsByDevice collects the UIDs of the pods that have a process on each device.
 func podsByDevice(processes []ownedProcess) map[device.Key][]string {
 	pods := map[device.Key][]string{}
-	for _, s := range processes {
-		for _, key := range []device.Key{s.device, device.GPU(s.device.PCI)} {
-			if s.podUID != "" && !slices.Contains(pods[key], s.podUID) {
-				pods[key] = append(pods[key], s.podUID)
+	for _, p := range processes {
+		for _, key := range []device.Key{p.device, device.GPU(p.device.PCI)} {
+			if p.podUID != "" && !slices.Contains(pods[key], p.podUID) {
+				pods[key] = append(pods[key], p.podUID)
 			}
 		}
 	}
@@ -97,17 +97,17 @@ func podsByDevice(processes []ownedProcess) map[device.Key][]string {
 // allocationOf returns the one allocation that a process can belong to, or -1.
 // The kubelet gives a pod's name and a cgroup its UID, so without the name they
 // are joined only where one pod holds the device and one pod runs on it.
-func allocationOf(s ownedProcess, uses []Use, pods map[device.Key][]string) int {
+func allocationOf(p ownedProcess, uses []Use, pods map[device.Key][]string) int {
 	belongs := func(u Use) bool {
 		switch {
 		case !u.Allocated:
 			return false
-		case s.owner.JobID != "":
-			return u.JobID == s.owner.JobID
-		case s.owner.Pod != "":
-			return u.Pod == s.owner.Pod && u.Namespace == s.owner.Namespace
+		case p.owner.JobID != "":
+			return u.JobID == p.owner.JobID
+		case p.owner.Pod != "":
+			return u.Pod == p.owner.Pod && u.Namespace == p.owner.Namespace
 		default:
-			return s.podUID != "" && u.Pod != "" && len(pods[u.Device]) == 1
+			return p.podUID != "" && u.Pod != "" && len(pods[u.Device]) == 1
 		}
 	}
 	first := slices.IndexFunc(uses, belongs)

@@ -33,7 +33,7 @@ func (k kubelet) poll(ctx context.Context, devices []device.Device) pollResult {
 	socket, err := k.find()
 	var reply *podresources.ListPodResourcesResponse
 	if err == nil {
-		reply, err = list(ctx, socket)
+		reply, err = listPodResources(ctx, socket)
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -59,7 +59,7 @@ func (k kubelet) find() (string, error) {
 	return path(kubeletRoots[0]), fs.ErrNotExist
 }
 
-func list(ctx context.Context, socket string) (*podresources.ListPodResourcesResponse, error) {
+func listPodResources(ctx context.Context, socket string) (*podresources.ListPodResourcesResponse, error) {
 	return callKubelet(ctx, socket, func(conn *grpc.ClientConn) (*podresources.ListPodResourcesResponse, error) {
 		return podresources.NewPodResourcesListerClient(conn).List(ctx, &podresources.ListPodResourcesRequest{})
 	})

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,7 +43,7 @@ func (m mappings) poll(_ context.Context, devices []device.Device) pollResult {
 		dirs = []string{filepath.Join(m.root, "run/exporter"), filepath.Join(m.root, "var/run/exporter")}
 	}
 	found := pollResult{state: source.NotInstalled, detail: "no directory " + strings.Join(dirs, " or ") + ", so a Slurm job shows only once it uses a GPU"}
-	var errs []error
+	var firstErr error
 	for _, dir := range dirs {
 		entries, err := os.ReadDir(dir)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -50,7 +51,7 @@ func (m mappings) poll(_ context.Context, devices []device.Device) pollResult {
 		}
 		found.state = source.Ready
 		found.detail = ""
-		errs = append(errs, err)
+		firstErr = cmp.Or(firstErr, err)
 		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !mappingName.MatchString(e.Name()) })
 		if len(entries) > maxMappingFiles {
 			entries = entries[:maxMappingFiles]
@@ -60,20 +61,17 @@ func (m mappings) poll(_ context.Context, devices []device.Device) pollResult {
 		for _, entry := range entries {
 			uses, err := readMapping(filepath.Join(dir, entry.Name()), resolver{root: m.root, devices: devices})
 			found.allocations = append(found.allocations, uses...)
-			errs = append(errs, err)
+			firstErr = cmp.Or(firstErr, err)
 		}
 	}
-	if at := slices.IndexFunc(errs, func(err error) bool { return err != nil }); at >= 0 && len(devices) > 0 {
-		found.detail = errs[at].Error()
+	if firstErr != nil && len(devices) > 0 {
+		found.detail = firstErr.Error()
 	}
 	return found
 }
 
+// readMapping reads a file whose name matches mappingName.
 func readMapping(path string, r resolver) ([]Use, error) {
-	name := mappingName.FindStringSubmatch(filepath.Base(path))
-	if name == nil {
-		return nil, nil
-	}
 	text, err := readSmallFile(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
 		return nil, nil // an epilog or a prolog is at work on it
@@ -84,6 +82,7 @@ func readMapping(path string, r resolver) ([]Use, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	name := mappingName.FindStringSubmatch(filepath.Base(path))
 	key, ok := r.mapped(name[1], name[2], text[0] == '{')
 	if !ok {
 		return nil, fmt.Errorf("%s: the node has no GPU of that number", path)

@@ -136,7 +136,8 @@ func (f *podFeed) askKubelet(ctx context.Context, wanted map[podName]bool, pods 
 	return err
 }
 
-// decodePod reads the metadata of a core/v1 Pod, whose generated code is several times the size of this program's.
+// decodePod reads the metadata of a core/v1 Pod by field number, since importing the
+// generated type would add several times this program's own code to the binary.
 func decodePod(encoded []byte) PodMetadata {
 	const metadata, name, namespace, uid, labels, entryKey, entryValue = 1, 1, 3, 5, 11, 1, 2
 	meta := lastField(encoded, metadata)

@@ -16,8 +16,8 @@ type hostProcess struct {
 	hasStatus bool
 }
 
-func (c *processScan) process(pid int) hostProcess {
-	fs, err := procfs.NewFS(filepath.Join(c.root, "proc"))
+func (s *processScan) process(pid int) hostProcess {
+	fs, err := procfs.NewFS(filepath.Join(s.root, "proc"))
 	if err != nil {
 		return hostProcess{}
 	}

@@ -107,7 +107,7 @@ func nth(devices []device.Device, number string) (device.Key, bool) {
 	return device.Key{}, false
 }
 
-func is(o device.Optional, number string) bool {
+func hasNumber(o device.Optional, number string) bool {
 	return o.Known && strconv.FormatUint(uint64(o.Value), 10) == number
 }
 
@@ -137,7 +137,7 @@ func (r resolver) byPlatformDevice(g []string) (device.Key, bool) {
 }
 
 func (r resolver) byRenderMinor(g []string) (device.Key, bool) {
-	if key, ok := r.find(func(d device.Device) bool { return is(d.RenderMinor, g[0]) }); ok {
+	if key, ok := r.find(func(d device.Device) bool { return hasNumber(d.RenderMinor, g[0]) }); ok {
 		return key, true
 	}
 	return r.byCard([]string{"renderD" + g[0]}) // KFD's topology may be hidden
@@ -156,7 +156,7 @@ func (r resolver) byUUID(g []string) (device.Key, bool) {
 }
 
 func (r resolver) instanceOf(gpu device.Key, instance string) (device.Key, bool) {
-	return r.find(func(d device.Device) bool { return d.PCI == gpu.PCI && is(d.MIGInstance, instance) })
+	return r.find(func(d device.Device) bool { return d.PCI == gpu.PCI && hasNumber(d.MIGInstance, instance) })
 }
 
 func (r resolver) byInstanceOfUUID(g []string) (device.Key, bool) {
@@ -167,7 +167,7 @@ func (r resolver) byInstanceOfUUID(g []string) (device.Key, bool) {
 }
 
 func (r resolver) byNVIDIAMinor(g []string) (device.Key, bool) {
-	gpu, ok := r.find(func(d device.Device) bool { return is(d.NVIDIAMinor, g[0]) })
+	gpu, ok := r.find(func(d device.Device) bool { return hasNumber(d.NVIDIAMinor, g[0]) })
 	if ok && g[1] != "" {
 		return r.instanceOf(gpu, g[1])
 	}

@@ -1,5 +1,8 @@
-// Package workload finds out whose work is on which GPU: pods from the kubelet,
-// and Slurm jobs and users from the processes on each GPU.
+// Package workload finds out whose work is on which GPU.
+//
+// Four feeds poll on their own: the kubelet's allocations (kubelet.go), the files of
+// Slurm prologs (allocations.go, mappings.go), the processes on each GPU (scan.go) and
+// the pods' metadata (pods.go). Tracker.Uses joins their latest answers (join.go).
 package workload
 
 import (
@@ -10,7 +13,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 )
 
-// Workload is a container of a pod, a Slurm job, or else a user's processes.
+// Workload is a container of a pod, a batch job, or else a user's processes.
 // What does not apply or is not known is empty.
 type Workload struct {
 	Namespace, Pod, Container string
