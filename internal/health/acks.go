@@ -28,6 +28,7 @@ type acks struct {
 
 func ackKey(subject, rule string) string { return subject + " " + rule }
 
+// covers reports whether a fault is acknowledged. If it has got worse, the acknowledgement expires.
 func (a *acks) covers(subject string, f *Fault) bool {
 	accepted, ok := a.active[ackKey(subject, f.Rule)]
 	if ok && (f.Level > accepted.Level || f.lastEvent.After(accepted.Time)) {
@@ -54,9 +55,11 @@ func (m *Monitor) Acknowledge(gpu *device.Address, rule, by string) ([]Fault, er
 	m.writing.Lock()
 	defer m.writing.Unlock()
 	report := m.Report()
-	subject, faults := wholeNode, report.Faults
+	subject := wholeNode
+	faults := report.Faults
 	if gpu != nil {
-		subject, faults = gpu.String(), report.Of(*gpu).Faults
+		subject = gpu.String()
+		faults = report.Of(*gpu).Faults
 	}
 	faults = slices.DeleteFunc(slices.Clone(faults), func(f Fault) bool { return f.Severity < Warn || rule != "" && f.Rule != rule })
 	if len(faults) == 0 {

@@ -47,8 +47,11 @@ func readBus(hostRoot string) busState {
 	return bus
 }
 
+// isKnown reports whether any scan has ended.
+func (b *busState) isKnown() bool { return !b.began.IsZero() }
+
 // isSettled reports whether the bus is known, and drivers have had time to load.
-func (b *busState) isSettled(now time.Time) bool { return !b.began.IsZero() && now.After(b.bootEnds) }
+func (b *busState) isSettled(now time.Time) bool { return b.isKnown() && now.After(b.bootEnds) }
 
 func (b *busState) find(address device.Address) (gpu pci.GPU, listed bool) {
 	at := slices.IndexFunc(b.gpus, func(g pci.GPU) bool { return g.Address == address })
@@ -56,6 +59,12 @@ func (b *busState) find(address device.Address) (gpu pci.GPU, listed bool) {
 		return pci.GPU{}, false
 	}
 	return b.gpus[at], true
+}
+
+// hasDriver reports whether a GPU is on the bus and bound to any driver.
+func (b *busState) hasDriver(address device.Address) bool {
+	gpu, _ := b.find(address)
+	return gpu.Driver != ""
 }
 
 // busScan is one reading of the bus. All but result is guarded by Monitor.mu.

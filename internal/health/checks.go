@@ -25,12 +25,12 @@ func notAnswering(e *evidence) outcome {
 	if e.answers() || e.Lost {
 		return outcome{known: true}
 	}
-	timeout := e.limits.Silence
+	timeout := e.thresholds.Silence
 	if slices.ContainsFunc(livenessFields, func(id field.ID) bool { return e.isAbsent(id, source.Busy) }) {
-		timeout = e.limits.Reset
+		timeout = e.thresholds.Reset
 	}
 	if e.answered && e.isSilent() && e.now.Sub(e.silentSince) >= timeout {
-		return faulty(0, "no sensor has answered for over %v (%s)", short(timeout), e.whyUnknown())
+		return faulty(0, "no sensor has answered for over %v (%s)", shortDuration(timeout), e.whyUnknown())
 	}
 	return outcome{} // until it is known either way, an earlier failure stands
 }
@@ -118,7 +118,7 @@ func flagged(what string, id field.ID) func(*evidence) outcome {
 func risen(what string, limit func(Thresholds) float64, id field.ID) func(*evidence) outcome {
 	return func(e *evidence) outcome {
 		n, known := e.rise(id)
-		if n > limit(e.limits) {
+		if n > limit(e.thresholds) {
 			return faulty(0, "%.0f %s in %v", n, what, theLast(e.spanOf(id)))
 		}
 		return outcome{known: known}
@@ -142,24 +142,24 @@ func manyPages(e *evidence) outcome {
 	switch {
 	case limit > 0 && n >= nearLimit*limit:
 		return faulty(n, "%.0f pages are retired, and the driver's limit is %.0f", n, limit)
-	case (limit == 0 || e.limits.retiredPagesGiven) && n > e.limits.RetiredPages:
+	case (limit == 0 || e.thresholds.retiredPagesGiven) && n > e.thresholds.RetiredPages:
 		return faulty(n, "%.0f pages are retired", n)
 	default:
 		return outcome{known: known}
 	}
 }
 
-// pagesRising takes a single rise for a single fault, which can retire many pages at
-// once, unless the operator has set a count.
+// pagesRising needs two separate rises, since one fault can retire many pages at once.
+// If the operator has set a count, one rise above it is enough.
 func pagesRising(e *evidence) outcome {
 	n, known := e.rise(field.RetiredPages)
-	if n <= e.limits.NewPages {
+	if n <= e.thresholds.NewPages {
 		return outcome{known: known}
 	}
-	if !e.limits.newPagesGiven && e.rises[field.RetiredPages].steps(e.now, e.limits.Hold) < 2 {
+	if !e.thresholds.newPagesGiven && e.rises[field.RetiredPages].steps(e.now, e.thresholds.Hold) < 2 {
 		return outcome{known: true}
 	}
-	return faulty(0, "%.0f pages retired in %v", n, theLast(e.limits.Hold))
+	return faulty(0, "%.0f pages retired in %v", n, theLast(e.thresholds.Hold))
 }
 
 // narrow counts only under load, since an idle GPU drops lanes to save power.
@@ -213,9 +213,9 @@ func throttled(what string, flag field.ID, residencies ...field.ID) func(*eviden
 	}
 }
 
-// throttledFor takes 0 seconds for a time that is not known.
+// throttledFor words the outcome. seconds is 0 if the time is not known.
 func (e *evidence) throttledFor(what string, holds, known bool, seconds float64) outcome {
-	window := e.limits.Window
+	window := e.thresholds.Window
 	switch {
 	case !holds:
 		return outcome{known: known}

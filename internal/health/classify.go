@@ -17,14 +17,14 @@ var kindRules = map[source.EventKind]string{
 
 // impactRules has the rules for an event that needs no remedy, and for one that
 // does. Where the second is not given, it is recovery_required.
-var impactRules = map[source.Impact]struct{ passing, lasting string }{
+var impactRules = map[source.Impact]struct{ withoutRemedy, withRemedy string }{
 	source.ImpactNone:        {},
-	source.ImpactProgram:     {passing: "program_fault"},
-	source.ImpactUnknown:     {passing: "unknown_error"},
-	source.ImpactDisturbed:   {passing: "driver_error"},
+	source.ImpactProgram:     {withoutRemedy: "program_fault"},
+	source.ImpactUnknown:     {withoutRemedy: "unknown_error"},
+	source.ImpactDisturbed:   {withoutRemedy: "driver_error"},
 	source.ImpactHang:        {"stall", "hang"},
 	source.ImpactFatal:       {"fatal_error", "fatal_error"},
-	source.ImpactPoison:      {passing: "poisoned_memory"},
+	source.ImpactPoison:      {withoutRemedy: "poisoned_memory"},
 	source.ImpactUncontained: {"uncontained_error", "uncontained_error"},
 	source.ImpactBadMemory:   {"bad_memory_in_use", "bad_memory_in_use"},
 	source.ImpactLinkError:   {"link_warning", "link_fatal_error"},
@@ -66,10 +66,10 @@ func gpuRuleName(event source.Event) string {
 	case event.Kind == source.BadPageLimit:
 		return "retired_pages"
 	case needsRemedy(event):
-		return cmp.Or(byImpact.lasting, "recovery_required")
+		return cmp.Or(byImpact.withRemedy, "recovery_required")
 	case !listed:
 		return "unknown_error"
 	default:
-		return byImpact.passing
+		return byImpact.withoutRemedy
 	}
 }

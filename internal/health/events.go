@@ -47,7 +47,7 @@ func (m *Monitor) takeEvent(report telemetry.EventReport, now time.Time) {
 		m.retract(*earlier)
 		event.Count = earlier.Count
 	}
-	event.HiveWide = event.HiveWide && !m.standsAlone(event.Device.PCI)
+	event.HiveWide = event.HiveWide && !m.isOutsideHive(event.Device.PCI)
 	r := ruleFor(event)
 	if r == nil || event.Count == 0 || event.Past && !needsRemedy(event) {
 		return
@@ -56,7 +56,7 @@ func (m *Monitor) takeEvent(report telemetry.EventReport, now time.Time) {
 		event.Message = hiveMessage(event)
 	}
 	for _, e := range m.subjectsOf(event, r, at) {
-		if e.isEcho(event, at) {
+		if e.isDuplicate(event, at) {
 			continue
 		}
 		e.reports[event.Kind] = lastReport{at, event.Source, event.Code, event.HiveWide}
@@ -92,9 +92,9 @@ func (m *Monitor) subjectsOf(event source.Event, r *rule, at time.Time) []*evide
 	}
 }
 
-// isEcho reports whether an event is one that is already counted: a hive's event that
+// isDuplicate reports whether an event is one that is already counted: a hive's event that
 // another of its GPUs reported, or a slow source's report of a fault that a reset has ended.
-func (e *evidence) isEcho(event source.Event, at time.Time) bool {
+func (e *evidence) isDuplicate(event source.Event, at time.Time) bool {
 	last, reported := e.reports[event.Kind]
 	if !reported || last.code != event.Code {
 		return false
@@ -102,7 +102,7 @@ func (e *evidence) isEcho(event source.Event, at time.Time) bool {
 	if e.resetAt.Before(last.at) {
 		return event.HiveWide && last.hiveWide && at.Sub(last.at) <= attributionWindow
 	}
-	return needsRemedy(event) && event.Code == 0 && event.Record == 0 && last.source != event.Source && at.Sub(last.at) <= e.limits.Reset
+	return needsRemedy(event) && event.Code == 0 && event.Record == 0 && last.source != event.Source && at.Sub(last.at) <= e.thresholds.Reset
 }
 
 // evidenceOf makes room for a GPU that no source lists, such as one whose driver failed
@@ -111,7 +111,7 @@ func (m *Monitor) evidenceOf(address device.Address) *evidence {
 	if m.gpus[address] == nil && len(m.gpus) < 2*device.MaxDevices {
 		e := newEvidence()
 		e.now = m.node.now
-		e.limits = m.opts.Thresholds
+		e.thresholds = m.opts.Thresholds
 		m.gpus[address] = e
 	}
 	return m.gpus[address]

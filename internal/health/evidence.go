@@ -48,8 +48,8 @@ var columns = func() map[field.ID]int {
 type evidence struct {
 	// Slot is nil for the node, and for a GPU that no source has found.
 	*device.Slot
-	now    time.Time
-	limits Thresholds
+	now        time.Time
+	thresholds Thresholds
 	// uuid outlasts the daemon, to tell another board at the same address.
 	uuid string
 	// found is set once a source has listed the GPU while it was on the PCI bus.
@@ -57,12 +57,12 @@ type evidence struct {
 	// booted is set once the host's drivers and services have had time to start.
 	booted bool
 
-	values   []source.Value     // of watchedFields
-	previous map[field.ID]count // of counters
+	values   []source.Value              // of watchedFields
+	previous map[field.ID]counterReading // of counters
 	rises    map[field.ID]slidingSum
 	// tickSeconds is the length of the firmware's tick, or 0 if that is not known.
 	tickSeconds float64
-	firstTicks  count
+	firstTicks  counterReading
 
 	events  map[string]*recentEvents // by rule
 	reports map[source.EventKind]lastReport
@@ -93,9 +93,9 @@ type evidence struct {
 	changed, urgent bool
 }
 
-// count is a reading of a counter. Those of two sources cannot be compared. It is
+// counterReading is a reading of a counter. Those of two sources cannot be compared. It is
 // also stored: its JSON names are part of the state's format.
-type count struct {
+type counterReading struct {
 	Value  int64     `json:"value"`
 	Source string    `json:"source"`
 	Time   time.Time `json:"time"`
@@ -103,14 +103,14 @@ type count struct {
 
 func newEvidence() *evidence {
 	return &evidence{
-		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]count{}, rises: map[field.ID]slidingSum{},
+		values: make([]source.Value, len(watchedFields)), previous: map[field.ID]counterReading{}, rises: map[field.ID]slidingSum{},
 		events: map[string]*recentEvents{}, reports: map[source.EventKind]lastReport{},
 		held: map[string]time.Time{}, workloads: map[job.Workload]time.Time{},
 	}
 }
 
-// take takes in a reading of each watched field.
-func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thresholds) {
+// take records the latest readings, one for each of watchedFields.
+func (e *evidence) take(readings []telemetry.Reading, now time.Time, thresholds Thresholds) {
 	slot := readings[0].Device
 	if slot.Lost && (e.Slot == nil || !e.Lost) {
 		e.lostAt = now
@@ -122,14 +122,14 @@ func (e *evidence) take(readings []telemetry.Reading, now time.Time, limits Thre
 	e.Slot = slot
 	e.uuid = cmp.Or(slot.UUID, e.uuid)
 	e.now = now
-	e.limits = limits
+	e.thresholds = thresholds
 	for i := range readings {
 		e.values[i] = readings[i].Value
 	}
 	e.trackRises(readings)
 	for _, id := range timedFlags {
 		if set, _ := e.number(id); set > 0 {
-			e.rises[id] = e.rises[id].add(now, sinceLast.Seconds(), limits.Window)
+			e.rises[id] = e.rises[id].add(now, sinceLast.Seconds(), thresholds.Window)
 		}
 	}
 	e.trackLinks()
@@ -154,13 +154,13 @@ func (e *evidence) trackRises(readings []telemetry.Reading) {
 	}
 }
 
-// advance returns how much a counter has risen since it was last taken.
+// advance records a counter's reading, and returns its rise since the previous one.
 func (e *evidence) advance(r *telemetry.Reading) float64 {
 	if !r.Value.Present() {
 		return 0
 	}
 	before, known := e.previous[r.Field.ID]
-	latest := count{r.Value.Int(), r.Source, r.Time}
+	latest := counterReading{r.Value.Int(), r.Source, r.Time}
 	e.previous[r.Field.ID] = latest
 	if !known || before.Source != latest.Source {
 		return 0
@@ -168,7 +168,8 @@ func (e *evidence) advance(r *telemetry.Reading) float64 {
 	return float64(max(0, latest.Value-before.Value))
 }
 
-// measureTick times the firmware's tick, over the readings through which its count has risen.
+// measureTick estimates the length of the firmware's tick from how fast its count rises.
+// It starts afresh after each window, and when the count goes back or has another source.
 func (e *evidence) measureTick(risen float64) {
 	latest := e.previous[field.AccumulationCounter]
 	first := e.firstTicks
@@ -177,7 +178,7 @@ func (e *evidence) measureTick(risen float64) {
 	} else if risen > 0 {
 		e.tickSeconds = latest.Time.Sub(first.Time).Seconds() / float64(latest.Value-first.Value)
 	}
-	if e.firstTicks.Time.Add(e.limits.Window).Before(latest.Time) {
+	if e.firstTicks.Time.Add(e.thresholds.Window).Before(latest.Time) {
 		e.firstTicks = latest
 	}
 }
@@ -188,16 +189,17 @@ func (e *evidence) isThrottledWhileIdle(f *field.Field, amount, ticks float64) b
 	return f.Row.Label == "reason" && known && busy < 5 && ticks > 0 && amount >= 0.99*ticks
 }
 
-// setFaults replaces the faults, and notes how soon a change must be saved. Notes can wait for another change.
+// setFaults replaces the faults, and notes how soon a change must be saved. A fault that
+// is only informational is saved along with the next other change.
 func (e *evidence) setFaults(faults []Fault) {
 	for i := range faults {
 		f := &faults[i]
 		before, held := findFault(e.faults, f.Rule)
 		e.urgent = e.urgent || !held && f.Severity == Fail
-		e.changed = e.changed || isAlarm(*f) && (!held || before.Level != f.Level)
+		e.changed = e.changed || warnsOrFails(*f) && (!held || before.Level != f.Level)
 	}
 	for _, before := range e.faults {
-		if _, holds := findFault(faults, before.Rule); !holds && isAlarm(before) {
+		if _, holds := findFault(faults, before.Rule); !holds && warnsOrFails(before) {
 			e.urgent = e.urgent || before.Severity == Fail
 			e.changed = true
 		}
@@ -212,9 +214,9 @@ func (e *evidence) hasFault(rule string) bool {
 
 func (e *evidence) spanOf(id field.ID) time.Duration {
 	if id == field.RetiredPages {
-		return e.limits.Hold
+		return e.thresholds.Hold
 	}
-	return e.limits.Window
+	return e.thresholds.Window
 }
 
 // value returns a field's latest value. A field that is not watched is pending.
@@ -272,7 +274,8 @@ func (e *evidence) whyUnknown() string {
 	return "it has no sensor that can be read"
 }
 
-// heldFor reports whether a condition has held without a break for some time.
+// heldFor records whether a named condition holds now, and reports whether it has
+// held without a break for d. Call it at every verdict.
 func (e *evidence) heldFor(name string, holds bool, d time.Duration) bool {
 	if !holds {
 		delete(e.held, name)

@@ -1,6 +1,12 @@
 // Package health judges whether each GPU is fit for work, says why not and what
 // to do, and keeps the minute before a GPU turned bad. Its rules are the rows of
-// a table.
+// the tables in rules.go and nic_rules.go.
+//
+// Each second, Monitor.evaluate gathers readings and events into the evidence of each
+// GPU and of the node, and applies every rule to it. A rule holds by its check of the
+// readings (checks.go), or by the events that ruleFor files under it (classify.go). An
+// event counts for a while or, if it needs a remedy such as a reset, until that has been
+// seen (resets.go). Faults are saved, and outlive the daemon but not a reboot (records.go).
 package health
 
 import (
@@ -64,7 +70,7 @@ type Fault struct {
 	lastEvent time.Time
 }
 
-// Counts reports whether the fault is an alarm.
+// Counts reports whether the fault affects the verdict.
 func (f *Fault) Counts() bool { return f.Severity >= Warn && !f.Acknowledged }
 
 // GPU is the verdict on one GPU.

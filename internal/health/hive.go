@@ -12,8 +12,8 @@ import (
 // GPU. attributionWindow is how long the hive's count may lag behind the log.
 const attributionWindow = 15 * time.Second
 
-// standsAlone reports whether a GPU is known to be in no hive.
-func (m *Monitor) standsAlone(address device.Address) bool {
+// isOutsideHive reports whether a GPU is known to be in no hive.
+func (m *Monitor) isOutsideHive(address device.Address) bool {
 	e := m.gpus[address]
 	return e != nil && e.Slot != nil && e.HiveID == "" && e.linksSeenUp == 0
 }

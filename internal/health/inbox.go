@@ -27,7 +27,7 @@ func (b *inbox) add(report telemetry.EventReport) {
 	room := maxInbox
 	if needsRemedy(report.Event) || report.Recovered {
 		room *= 2
-		defer signal(b.urgent)
+		defer signal(b.urgent) // once the report is in
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

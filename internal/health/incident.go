@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// MaxIncidents bounds the incidents. Past it the oldest warning goes, or else the oldest.
-	MaxIncidents = 64
+	// maxIncidents bounds the incidents. Past it the oldest warning goes, or else the oldest.
+	maxIncidents = 64
 	recordedSpan = time.Minute
 	// minIncidentInterval keeps a fault that comes and goes from filling the store.
 	minIncidentInterval = 10 * time.Minute
@@ -105,9 +105,9 @@ func (n *incidents) add(incident *Incident, limits *limit.Reporter) {
 	if len(n.kept) > 0 {
 		incident.ID = n.kept[len(n.kept)-1].ID + 1
 	}
-	if len(n.kept) >= MaxIncidents {
+	if len(n.kept) >= maxIncidents {
 		at := max(0, slices.IndexFunc(n.kept, func(i *Incident) bool { return !i.Failed }))
-		limits.Reached(incidentsLimit, "incident %d was removed, since %d are kept", n.kept[at].ID, MaxIncidents)
+		limits.Reached(incidentsLimit, "incident %d was removed, since %d are kept", n.kept[at].ID, maxIncidents)
 		n.kept = slices.Delete(n.kept, at, at+1)
 	}
 	n.kept = append(n.kept, incident)

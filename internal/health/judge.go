@@ -33,8 +33,10 @@ func (m *Monitor) judge(e *evidence) GPU {
 	}
 	b, onBus := m.bus.find(e.PCI)
 	if reason, ok := otherDriver(b); ok && e.Lost {
-		e.handOver()
-		g.excuse(reason)
+		e.handOverToVM()
+		g.Status = Unknown
+		g.Reason = reason
+		g.Excused = true
 		return g
 	}
 	if onBus && !e.Lost && !e.found {
@@ -59,25 +61,21 @@ func (m *Monitor) judge(e *evidence) GPU {
 	}
 	e.setFaults(g.Faults)
 	if !readable {
-		g.Status, g.Reason = Unknown, e.whyUnknown()
+		g.Status = Unknown
+		g.Reason = e.whyUnknown()
 		g.Excused = e.Lost && !e.lossUnconfirmed
 	}
 	g.applyFaults()
 	return g
 }
 
-// handOver forgets the faults of a GPU that a VM has taken, which resets it.
-func (e *evidence) handOver() {
+// handOverToVM forgets the faults of a GPU that a VM has taken, which resets it.
+func (e *evidence) handOverToVM() {
 	e.noteRemedy(source.RemedyReset, e.now)
 	e.setFaults(nil)
 	e.answered = false
 	e.changed = e.changed || e.found
 	e.found = false
-}
-
-func (g *GPU) excuse(reason string) {
-	g.Status, g.Reason = Unknown, reason
-	g.Excused = true
 }
 
 // appendFault adds an outcome to a list, if it is a fault. A failure stands while its
@@ -148,22 +146,23 @@ func (m *Monitor) judgeUnlisted() (gpus []GPU) {
 			continue
 		}
 		g := m.judgeByBus(address, e)
-		if _, onBus := m.bus.find(address); onBus || e.found || slices.ContainsFunc(g.Faults, isAlarm) {
+		if _, onBus := m.bus.find(address); onBus || e.found || slices.ContainsFunc(g.Faults, warnsOrFails) {
 			gpus = append(gpus, g)
 		}
 	}
 	return gpus
 }
 
-func isAlarm(f Fault) bool { return f.Severity >= Warn }
+func warnsOrFails(f Fault) bool { return f.Severity >= Warn }
 
+// judgeByBus judges a GPU that has no readings, by its events and by what the PCI bus shows.
 func (m *Monitor) judgeByBus(address device.Address, e *evidence) GPU {
 	g := GPU{PCI: address, Status: Unknown, Components: map[Component]Status{Device: Unknown}}
 	b, onBus := m.bus.find(address)
 	g.Reason, g.Excused = otherDriver(b)
 	switch {
 	case strings.HasPrefix(b.Driver, "vfio") || g.Excused && e.found:
-		e.handOver()
+		e.handOverToVM()
 		return g
 	case !onBus:
 		g.Reason = "no source lists it"
@@ -177,19 +176,20 @@ func (m *Monitor) judgeByBus(address device.Address, e *evidence) GPU {
 	for i := range gpuRules {
 		r := &gpuRules[i]
 		o := r.apply(e)
-		if r.name == "lost" && e.found && !m.bus.began.IsZero() && !m.isOnBus(address) {
+		if r.name == "lost" && e.found && m.bus.isKnown() && !m.bus.hasDriver(address) {
 			o = faulty(0, lostEvidence)
 		}
 		g.Faults = m.appendFault(g.Faults, subject, e, r, o)
 	}
-	driverless := outcome{known: b.Driver != "" || !onBus && !m.bus.began.IsZero()}
-	if e.heldFor("no driver", onBus && b.Driver == "" && !e.found && m.bus.isSettled(e.now), m.opts.Thresholds.Silence) {
+	driverless := outcome{known: b.Driver != "" || !onBus && m.bus.isKnown()}
+	neverBound := onBus && b.Driver == "" && !e.found && m.bus.isSettled(e.now)
+	if e.heldFor("no driver", neverBound, m.opts.Thresholds.Silence) {
 		driverless = faulty(0, "it is on the PCI bus, and no driver has taken it")
 	}
 	g.Faults = m.appendFault(g.Faults, subject, e, &noDriver, driverless)
 	e.setFaults(g.Faults)
 	// Once its faults are acknowledged, a GPU that is not there is no longer waited for.
-	g.Excused = g.Excused || b.Driver == "" && slices.ContainsFunc(g.Faults, isAlarm)
+	g.Excused = g.Excused || b.Driver == "" && slices.ContainsFunc(g.Faults, warnsOrFails)
 	g.applyFaults()
 	return g
 }

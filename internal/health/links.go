@@ -32,18 +32,18 @@ func (m *Monitor) usualLinks(e *evidence) int {
 	if e.Traits.LinkPorts > 0 || !e.has(field.LinkUp...) {
 		return 0
 	}
-	twins := 0
+	sameModel := 0
 	withCount := make([]int, len(field.LinkUp)+1)
 	for _, o := range m.gpus {
 		if o.Slot != nil && o.Name == e.Name && o.PCIDeviceID == e.PCIDeviceID && o.has(field.LinkUp...) {
-			twins++
+			sameModel++
 			withCount[o.linksUp]++
 		}
 	}
 	most := slices.Max(withCount)
 	// Bridges join cards in twos or fours, so one with no link may just have no bridge.
-	mayLackBridge := e.linksUp == 0 && (twins-withCount[0])%2 == 0
-	if most < 2 || 2*most <= twins || mayLackBridge {
+	mayLackBridge := e.linksUp == 0 && (sameModel-withCount[0])%2 == 0
+	if most < 2 || 2*most <= sameModel || mayLackBridge {
 		return 0
 	}
 	return slices.Index(withCount, most)
@@ -61,7 +61,7 @@ func linksDown(e *evidence) outcome {
 	}
 	isShort := e.linksUp < e.usualLinks
 	// GPUs do not train their links at the same moment.
-	staysShort := e.heldFor("few links", isShort, e.limits.Silence)
+	staysShort := e.heldFor("few links", isShort, e.thresholds.Silence)
 	switch {
 	case len(down) > 0:
 		return faulty(float64(len(down)), "links that are down: %s", strings.Join(down, ", "))
@@ -78,8 +78,8 @@ func linksDown(e *evidence) outcome {
 func fabricNotReady(e *evidence) outcome {
 	state, known := e.number(field.FabricState)
 	waiting := known && state != field.FabricCompleted
-	if e.heldFor("fabric", waiting, e.limits.Reset) && e.booted {
-		return faulty(0, "it has not joined the switch fabric for over %v", short(e.limits.Reset))
+	if e.heldFor("fabric", waiting, e.thresholds.Reset) && e.booted {
+		return faulty(0, "it has not joined the switch fabric for over %v", shortDuration(e.thresholds.Reset))
 	}
 	if waiting {
 		return outcome{}

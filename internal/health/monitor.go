@@ -83,9 +83,6 @@ func New(opts Options) (*Monitor, error) {
 	if m.acks.active, err = ackTable.All(opts.Store); err != nil {
 		opts.Log.Error("some stored acknowledgements cannot be read", zap.Error(err))
 	}
-	if m.acks.active == nil {
-		m.acks.active = map[string]ack{}
-	}
 	if err := m.incidents.load(opts.Store); err != nil {
 		opts.Log.Error("some stored incidents cannot be read", zap.Error(err))
 	}
@@ -137,7 +134,7 @@ func (m *Monitor) ExpectNICPorts(count int) {
 	m.opts.ExpectedNICPorts = count
 }
 
-// Configure changes the limits.
+// Configure changes the thresholds, and how many GPUs the node must have.
 func (m *Monitor) Configure(t Thresholds, expectedGPUs int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -207,7 +204,7 @@ func (m *Monitor) evaluate() *busScan {
 	m.judgeNode(r)
 	m.report.Store(r)
 	for i := range r.GPUs {
-		m.compare(before.Of(r.GPUs[i].PCI), &r.GPUs[i], now)
+		m.reportChanges(before.Of(r.GPUs[i].PCI), &r.GPUs[i], now)
 	}
 	m.logChanges("node fault", zap.Skip, before.Faults, r.Faults)
 	m.requestSave(now)
@@ -217,7 +214,7 @@ func (m *Monitor) evaluate() *busScan {
 // gather takes in the readings, the workloads and the events.
 func (m *Monitor) gather(now time.Time) {
 	m.node.now = now
-	m.node.limits = m.opts.Thresholds
+	m.node.thresholds = m.opts.Thresholds
 	m.readings = m.watch.Latest(m.readings[:0])
 	for row := range slices.Chunk(m.readings, len(watchedFields)) {
 		if slot := row[0].Device; !slot.IsPartition() {
@@ -226,7 +223,7 @@ func (m *Monitor) gather(now time.Time) {
 	}
 	for _, e := range m.gpus {
 		e.now = now
-		e.limits = m.opts.Thresholds
+		e.thresholds = m.opts.Thresholds
 		e.forgetOldEvents()
 	}
 	m.node.forgetOldEvents()
@@ -249,8 +246,8 @@ func (m *Monitor) evidenceOfSlot(slot *device.Slot) *evidence {
 	return e
 }
 
-// compare logs what has changed for a GPU, and records an incident for a new alarm.
-func (m *Monitor) compare(before, g *GPU, now time.Time) {
+// reportChanges logs what has changed for a GPU, and records an incident for a new fault.
+func (m *Monitor) reportChanges(before, g *GPU, now time.Time) {
 	fresh := m.logChanges("GPU fault", func() zap.Field { return zap.Stringer("pci", g.PCI) }, before.Faults, g.Faults)
 	// A fault from before the daemon started has no last minute to record.
 	fresh = slices.DeleteFunc(fresh, func(rule string) bool {
@@ -262,7 +259,7 @@ func (m *Monitor) compare(before, g *GPU, now time.Time) {
 	}
 }
 
-// logChanges logs the alarms that have begun or ended, and returns the rules of the first.
+// logChanges logs the faults that have begun or ceased to count, and returns the rules of the new ones.
 func (m *Monitor) logChanges(what string, subject func() zap.Field, before, after []Fault) (fresh []string) {
 	counts := func(faults []Fault, rule string) bool {
 		f, holds := findFault(faults, rule)

@@ -166,13 +166,13 @@ func TestAnIncidentHasTheMinuteTheEventAndTheWorkload(t *testing.T) {
 func TestPastTheLimitTheOldestWarningGoesBeforeAnyFailure(t *testing.T) {
 	var n incidents
 	limits := limit.NewReporter(zap.NewNop())
-	for i := range MaxIncidents + 5 {
+	for i := range maxIncidents + 5 {
 		n.add(&Incident{Failed: i == 0}, limits)
 	}
 	if got := limits.Counts(); len(got) != 1 || got[0].Times != 5 {
 		t.Errorf("the limits reached are %v", got)
 	}
-	if len(n.kept) != MaxIncidents || n.kept[0].ID != 1 || n.kept[1].ID != 7 {
+	if len(n.kept) != maxIncidents || n.kept[0].ID != 1 || n.kept[1].ID != 7 {
 		t.Errorf("there are %d incidents, from %d and %d", len(n.kept), n.kept[0].ID, n.kept[1].ID)
 	}
 }

@@ -27,7 +27,7 @@ var networkRules = []networkRule{
 	{rule{name: "nic_errors", component: Network, severity: Warn, action: checkCable}, portErrors},
 	{rule{name: "other_nic_down", component: Network, severity: Pass, action: "none for the GPUs; see what else uses the port"}, portsDown(true)},
 	{rule{name: "pcie_link_degraded", component: PCIe, severity: Warn, action: "reseat the card, riser or cable of that link; acknowledge it if the firmware's settings limit the link"}, degradedLinks},
-	{rule{name: "pcie_link_errors", component: PCIe, severity: Warn, action: "reseat the card, riser or cable of that link at the next maintenance"}, erringLinks},
+	{rule{name: "pcie_link_errors", component: PCIe, severity: Warn, action: "reseat the card, riser or cable of that link at the next maintenance"}, linksWithErrors},
 }
 
 func rulesOf(all []networkRule) []rule {
@@ -38,8 +38,9 @@ func rulesOf(all []networkRule) []rule {
 	return rules
 }
 
-// eachCase is the outcome of a rule with a sentence for each port or link. One more makes the fault worse.
-func eachCase(cases []string, known bool) outcome {
+// outcomeOfCases is the outcome of a rule with a sentence for each port or link.
+// Their number is the fault's level, so a further case ends an acknowledgement.
+func outcomeOfCases(cases []string, known bool) outcome {
 	if len(cases) == 0 {
 		return outcome{known: known}
 	}
@@ -66,7 +67,7 @@ func portsDown(servingNoGPU bool) func(*Monitor) outcome {
 				known = false
 			}
 		}
-		return eachCase(cases, known)
+		return outcomeOfCases(cases, known)
 	}
 }
 
@@ -101,7 +102,7 @@ func failedNICs(m *Monitor) outcome {
 			}
 		}
 	}
-	return eachCase(cases, true)
+	return outcomeOfCases(cases, true)
 }
 
 func flappingPorts(m *Monitor) outcome {
@@ -112,7 +113,7 @@ func flappingPorts(m *Monitor) outcome {
 			cases = append(cases, fmt.Sprintf("%s went down %.0f times in %v", p.Label, drops, theLast(t.Hold)))
 		}
 	}
-	return eachCase(cases, true)
+	return outcomeOfCases(cases, true)
 }
 
 func portErrors(m *Monitor) outcome {
@@ -132,10 +133,10 @@ func portErrors(m *Monitor) outcome {
 			cases = append(cases, fmt.Sprintf("%s had %.0f errors in %v: %s", p.Label, total, theLast(t.Window), strings.Join(kinds, ", ")))
 		}
 	}
-	return eachCase(cases, true)
+	return outcomeOfCases(cases, true)
 }
 
-// slowPorts compares rates among twins, since nothing tells what rate a port could reach.
+// slowPorts compares each port with others of its model, since nothing tells what rate a port could reach.
 func slowPorts(m *Monitor) outcome {
 	var cases []string
 	known := true
@@ -150,7 +151,7 @@ func slowPorts(m *Monitor) outcome {
 			cases = append(cases, fmt.Sprintf("%s runs at %g Gb/s, and its twins at %g", portLabel(nic), float64(rate.Int())/1000, float64(usual)/1000))
 		}
 	}
-	return eachCase(cases, known)
+	return outcomeOfCases(cases, known)
 }
 
 // usualRate returns the rate that at least half of the ports of the same model and use reach.

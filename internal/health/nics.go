@@ -37,8 +37,8 @@ type portRecord struct {
 	savedPort
 	state       topology.PortState
 	brokenSince time.Time
-	drops       riseSum
-	errors      map[field.ID]*riseSum
+	drops       counterRises
+	errors      map[field.ID]*counterRises
 }
 
 // savedPort is also stored: its JSON names are part of the state's format.
@@ -49,14 +49,14 @@ type savedPort struct {
 	ServesNoGPU bool   `json:"serves_no_gpu,omitempty"`
 }
 
-// riseSum sums the recent rises of a counter.
-type riseSum struct {
+// counterRises sums the recent rises of a counter.
+type counterRises struct {
 	last  uint64
 	known bool
 	rises slidingSum
 }
 
-func (r *riseSum) take(n uint64, now time.Time, span time.Duration) {
+func (r *counterRises) take(n uint64, now time.Time, span time.Duration) {
 	if r.known && n > r.last {
 		r.rises = r.rises.add(now, float64(n-r.last), span)
 	}
@@ -135,9 +135,9 @@ func (m *Monitor) takePort(nic *topology.NIC, now time.Time) {
 
 	p.drops.take(nic.Drops, now, m.opts.Thresholds.Hold)
 	if p.errors == nil {
-		p.errors = map[field.ID]*riseSum{}
+		p.errors = map[field.ID]*counterRises{}
 		for _, id := range nicErrorFields {
-			p.errors[id] = &riseSum{}
+			p.errors[id] = &counterRises{}
 		}
 	}
 	for id, sum := range p.errors {

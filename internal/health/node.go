@@ -21,7 +21,7 @@ func (m *Monitor) judgeNode(r *Report) {
 	present, judged := 0, 0
 	for i := range r.GPUs {
 		g := &r.GPUs[i]
-		if g.Slot != nil && !g.Slot.Lost || m.isOnBus(g.PCI) {
+		if g.Slot != nil && !g.Slot.Lost || m.bus.hasDriver(g.PCI) {
 			present++
 		}
 		if !g.Excused {
@@ -31,7 +31,7 @@ func (m *Monitor) judgeNode(r *Report) {
 	}
 	if len(r.GPUs) == 0 || judged == 0 && present == 0 {
 		r.Status, r.Reason = Unknown, "no GPU has been found"
-	} else if m.bus.began.IsZero() && r.Status == Pass {
+	} else if !m.bus.isKnown() && r.Status == Pass {
 		r.Status, r.Reason = Unknown, "the PCI bus has not been read yet, so a GPU may be missing"
 	}
 	missing := m.checkGPUCount(present)
@@ -56,14 +56,10 @@ func (m *Monitor) judgeNode(r *Report) {
 	for i := range r.Faults {
 		// A warning does not hide that the node's fitness is not known.
 		if f := &r.Faults[i]; f.Counts() && (f.Severity == Fail || r.Reason == "") {
-			r.Status, r.Reason = max(r.Status, f.Severity), ""
+			r.Status = max(r.Status, f.Severity)
+			r.Reason = ""
 		}
 	}
-}
-
-func (m *Monitor) isOnBus(address device.Address) bool {
-	b, listed := m.bus.find(address)
-	return listed && b.Driver != ""
 }
 
 func (m *Monitor) checkGPUCount(present int) outcome {

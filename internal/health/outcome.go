@@ -38,7 +38,7 @@ func (r *rule) apply(e *evidence) outcome {
 	if seen == nil {
 		return checked
 	}
-	reported := seen.outcome(r, e.now, e.limits)
+	reported := seen.outcome(r, e.now, e.thresholds)
 	if checked.evidence == "" && reported.evidence != "" {
 		return reported
 	}
@@ -55,10 +55,10 @@ func (r *rule) fault(o outcome, since time.Time) Fault {
 
 var trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
 
-// short is a duration that prints 1m0s as 1m, and 1h0m0s as 1h.
-type short time.Duration
+// shortDuration is a duration that prints 1m0s as 1m, and 1h0m0s as 1h.
+type shortDuration time.Duration
 
-func (d short) String() string { return trailingZeros.Replace(time.Duration(d).String()) }
+func (d shortDuration) String() string { return trailingZeros.Replace(time.Duration(d).String()) }
 
 // theLast is a span that ends now, as in "the last minute".
 type theLast time.Duration
@@ -70,6 +70,6 @@ func (d theLast) String() string {
 	case time.Hour:
 		return "the last hour"
 	default:
-		return "the last " + short(d).String()
+		return "the last " + shortDuration(d).String()
 	}
 }

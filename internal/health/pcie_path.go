@@ -9,7 +9,7 @@ import (
 )
 
 // linkErrors has the recent AER errors of both ends of a link.
-type linkErrors [2]struct{ corrected, uncorrected riseSum }
+type linkErrors [2]struct{ corrected, uncorrected counterRises }
 
 func (m *Monitor) takeLinks(now time.Time) {
 	n := &m.network
@@ -49,10 +49,10 @@ func degradedLinks(m *Monitor) outcome {
 			cases = append(cases, fmt.Sprintf("%s ran %s under load, and both ends support %s", linkLabel(l), l.Degraded, l.Highest))
 		}
 	}
-	return eachCase(cases, known)
+	return outcomeOfCases(cases, known)
 }
 
-func erringLinks(m *Monitor) outcome {
+func linksWithErrors(m *Monitor) outcome {
 	var cases []string
 	t := &m.opts.Thresholds
 	for i := range m.network.links {
@@ -68,5 +68,5 @@ func erringLinks(m *Monitor) outcome {
 			cases = append(cases, fmt.Sprintf("%s had %.0f corrected errors in %v", linkLabel(l), corrected, theLast(t.Window)))
 		}
 	}
-	return eachCase(cases, true)
+	return outcomeOfCases(cases, true)
 }

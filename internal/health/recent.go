@@ -36,7 +36,7 @@ type recentEvents struct {
 	Past bool `json:"past,omitempty"`
 }
 
-func (s *recentEvents) lasts() bool { return s.Remedy != source.RemedyNone }
+func (s *recentEvents) awaitsRemedy() bool { return s.Remedy != source.RemedyNone }
 
 func (s *recentEvents) add(event source.Event, at time.Time, span time.Duration) {
 	s.Sum = s.Sum.add(at, float64(event.Count), span)
@@ -57,13 +57,13 @@ func (s *recentEvents) retract(count uint64) {
 	}
 }
 
-func (s *recentEvents) outcome(r *rule, now time.Time, limits Thresholds) outcome {
+func (s *recentEvents) outcome(r *rule, now time.Time, thresholds Thresholds) outcome {
 	var o outcome
-	span := r.span(limits)
+	span := r.span(thresholds)
 	switch n := s.Sum.within(now, span); {
-	case s.lasts():
+	case s.awaitsRemedy():
 		o = faulty(0, "%.0f since %s; the latest: %s", s.Total, s.First.UTC().Format("2006-01-02 15:04:05 MST"), s.Message)
-	case n <= 0 || r.tolerated != nil && n <= r.tolerated(limits):
+	case n <= 0 || r.tolerated != nil && n <= r.tolerated(thresholds):
 		return outcome{}
 	default:
 		o = faulty(0, "%.0f in %v; the latest: %s", n, theLast(span), s.Message)
@@ -87,17 +87,19 @@ func (e *evidence) addEvent(r *rule, event source.Event, at time.Time) {
 		e.events[r.name] = seen
 	}
 	e.urgent = e.urgent || isHeavier(event.Remedy, seen.Remedy)
-	seen.add(event, at, r.span(e.limits))
+	seen.add(event, at, r.span(e.thresholds))
 }
 
 // forgetOldEvents drops the events that no longer count. Those that await a remedy
 // go only once they are acknowledged.
 func (e *evidence) forgetOldEvents() {
 	for name, seen := range e.events {
-		awaitsRemedy := seen.lasts() && !slices.ContainsFunc(e.faults, func(f Fault) bool {
-			return f.Rule == name && f.Acknowledged && !seen.Last.After(f.lastEvent)
-		})
-		if !awaitsRemedy && e.now.Sub(seen.Last) > ruleNamed(name).span(e.limits) {
+		f, _ := findFault(e.faults, name)
+		acknowledged := f.Acknowledged && !seen.Last.After(f.lastEvent)
+		if seen.awaitsRemedy() && !acknowledged {
+			continue
+		}
+		if e.now.Sub(seen.Last) > ruleNamed(name).span(e.thresholds) {
 			delete(e.events, name)
 			e.changed = true
 		}

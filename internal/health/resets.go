@@ -38,7 +38,7 @@ func (m *Monitor) noteRecovery(event source.Event, at time.Time) {
 func (e *evidence) noteRemedy(remedy source.Remedy, at time.Time) {
 	e.resetAt = at
 	for name, seen := range e.events {
-		if seen.lasts() && (!isHeavier(seen.Remedy, remedy) || name == "reset_failed") {
+		if seen.awaitsRemedy() && (!isHeavier(seen.Remedy, remedy) || name == "reset_failed") {
 			e.end(name)
 		}
 	}
@@ -74,7 +74,7 @@ func (e *evidence) followRestartingCounters(readings []telemetry.Reading) {
 			continue
 		}
 		before := e.previous[id]
-		e.previous[id] = count{r.Value.Int(), r.Source, r.Time}
+		e.previous[id] = counterReading{r.Value.Int(), r.Source, r.Time}
 		if before.Source != r.Source || r.Value.Int() >= before.Value {
 			continue
 		}

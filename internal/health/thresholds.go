@@ -41,21 +41,22 @@ func ParseThresholds(given map[string]string) (Thresholds, error) {
 	for _, spelling := range slices.Sorted(maps.Keys(given)) {
 		name := strings.ReplaceAll(strings.ToLower(spelling), "_", "-")
 		text := given[spelling]
-		if duration, ok := durations[name]; ok {
+		switch {
+		case durations[name] != nil:
 			d, err := time.ParseDuration(text)
-			*duration = d
 			if err != nil || d < time.Second || d > 24*time.Hour {
 				return t, fmt.Errorf("%s is %.40q; use a duration from 1s to 24h", name, text)
 			}
-		} else if count, ok := counts[name]; ok {
+			*durations[name] = d
+		case counts[name] != nil:
 			n, err := strconv.ParseUint(text, 10, 32)
-			*count = float64(n)
-			t.retiredPagesGiven = t.retiredPagesGiven || count == &t.RetiredPages
-			t.newPagesGiven = t.newPagesGiven || count == &t.NewPages
 			if err != nil {
 				return t, fmt.Errorf("%s is %.40q; use a whole number from 0 to %d", name, text, uint32(math.MaxUint32))
 			}
-		} else {
+			*counts[name] = float64(n)
+			t.retiredPagesGiven = t.retiredPagesGiven || name == "retired-pages"
+			t.newPagesGiven = t.newPagesGiven || name == "new-pages"
+		default:
 			names := slices.Concat(slices.Sorted(maps.Keys(durations)), slices.Sorted(maps.Keys(counts)))
 			return t, fmt.Errorf("there is no threshold %.40q; they are %s", spelling, strings.Join(names, ", "))
 		}

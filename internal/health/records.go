@@ -36,20 +36,20 @@ type savedBoot struct {
 	LastRecord uint64 `json:"last_record,omitempty"`
 	// Subjects has each GPU under its address, and the node under "node".
 	Subjects map[string]savedSubject `json:"subjects"`
-	// Ports has the RDMA ports that have been up, and NICFailures the kernel's word on each failed NIC.
+	// Ports has the RDMA ports that have been up, and NICFailures the kernel's message for each failed NIC.
 	Ports       map[string]savedPort `json:"ports,omitempty"`
 	NICFailures map[string]string    `json:"nic_failures,omitempty"`
 }
 
 type savedSubject struct {
-	UUID        string                  `json:"uuid,omitempty"`
-	Found       bool                    `json:"found,omitempty"`
-	LinksSeenUp uint64                  `json:"links_seen_up,omitempty"`
-	Asked       source.Remedy           `json:"asked,omitempty"`
-	Faults      []savedFault            `json:"faults,omitempty"`
-	Events      map[string]recentEvents `json:"events,omitempty"`
-	Rises       map[field.ID]slidingSum `json:"rises,omitempty"`
-	Counters    map[field.ID]count      `json:"counters,omitempty"`
+	UUID        string                      `json:"uuid,omitempty"`
+	Found       bool                        `json:"found,omitempty"`
+	LinksSeenUp uint64                      `json:"links_seen_up,omitempty"`
+	Asked       source.Remedy               `json:"asked,omitempty"`
+	Faults      []savedFault                `json:"faults,omitempty"`
+	Events      map[string]recentEvents     `json:"events,omitempty"`
+	Rises       map[field.ID]slidingSum     `json:"rises,omitempty"`
+	Counters    map[field.ID]counterReading `json:"counters,omitempty"`
 }
 
 type savedFault struct {
@@ -152,7 +152,7 @@ func (m *Monitor) savedBoot() savedBoot {
 func (e *evidence) saved() savedSubject {
 	saved := savedSubject{
 		UUID: e.uuid, Found: e.found, LinksSeenUp: e.linksSeenUp, Asked: e.asked,
-		Events: map[string]recentEvents{}, Rises: map[field.ID]slidingSum{}, Counters: map[field.ID]count{},
+		Events: map[string]recentEvents{}, Rises: map[field.ID]slidingSum{}, Counters: map[field.ID]counterReading{},
 	}
 	for _, f := range e.faults {
 		saved.Faults = append(saved.Faults, savedFault{f.Rule, f.Evidence, f.Action, f.Since, f.Level, f.byEvents})
