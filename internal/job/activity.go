@@ -105,9 +105,9 @@ func (s *sampler) highest(key device.Key, ids ...field.ID) (highest float64) {
 	return highest
 }
 
-// pace returns its mean utilisation from its first work to its last, and how long that was.
+// meanUtilization returns the mean from its first work to its last, and how long that was.
 // One long pause, as between two phases of a job, is left out.
-func (a *Activity) pace() (utilization, seconds float64) {
+func (a *Activity) meanUtilization() (utilization, seconds float64) {
 	seconds = a.Working + a.Waiting
 	if a.LongestWait >= minEvidence {
 		seconds -= a.LongestWait

@@ -26,7 +26,7 @@ type endedAllocations struct {
 }
 
 func (a *endedAllocations) update(list []workload.Use) {
-	// The list is long, and seldom changes.
+	// The list is long and seldom changes, and Options.Ended returns the same slice until it does.
 	if len(list) == len(a.list) && (len(list) == 0 || &list[0] == &a.list[0]) {
 		return
 	}
@@ -47,8 +47,8 @@ func (a *endedAllocations) update(list []workload.Use) {
 	a.known = known
 }
 
-// disown gives the processes that outlive their batch job to their user.
-func (a *endedAllocations) disown(uses []workload.Use) []workload.Use {
+// reassignOrphans gives the processes that outlive their batch job to their user.
+func (a *endedAllocations) reassignOrphans(uses []workload.Use) []workload.Use {
 	if len(a.ids) == 0 {
 		return uses
 	}
@@ -83,21 +83,22 @@ func (t *Tracker) endAllocations() {
 }
 
 // recordOf picks an ended allocation's record, or makes one if the daemon never saw it.
+// latest is the job that has the id, and earlier the one that has its dated id. Either may be nil.
 func (t *Tracker) recordOf(id string, uses []workload.Use, latest, earlier *entry) *entry {
 	use := &uses[0]
 	switch {
 	case earlier != nil:
 		return earlier
 	case latest == nil:
-	case latest.job.Start.After(use.End):
+	case latest.job.Start.After(use.End): // a later attempt has the id
 		id = datedID(id, cmp.Or(use.Start, use.End))
-	case latest.job.isOf(use):
+	case latest.job.matches(use):
 		return latest
 	default:
 		t.retire(latest)
 	}
 	e := newEntry(Job{ID: id, Automatic: true}, cmp.Or(use.Start, use.End))
-	for _, use := range uses[:min(len(uses), MaxDevices)] {
+	for _, use := range uses[:min(len(uses), maxDevices)] {
 		e.job.addDevice(use.Device, t.slots)
 		e.holds = append(e.holds, hold{key: use.Device})
 	}

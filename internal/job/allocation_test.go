@@ -125,11 +125,11 @@ func TestEveryArrayTaskAndEveryAttemptIsKept(t *testing.T) {
 
 func TestJobsThatAreKnownOnlyByTheirProcessesDoNotUseUpTheRoom(t *testing.T) {
 	onNode(t, func(n *node) {
-		for task := range MaxAutomatic + 10 {
+		for task := range maxAutomatic + 10 {
 			n.use(workload.Use{Device: gpu(1), Workload: workload.Workload{JobID: fmt.Sprint(task)}})
 			pass(1)
 		}
-		if all := n.list(Filter{}); len(all) != MaxAutomatic+10 {
+		if all := n.list(Filter{}); len(all) != maxAutomatic+10 {
 			n.t.Errorf("%d jobs are listed", len(all))
 		}
 	})

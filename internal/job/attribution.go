@@ -34,21 +34,20 @@ type Attribution struct {
 	MethodSeconds [Equally + 1]float64 `json:"method_seconds"`
 }
 
-// bill adds a share of what the meter has gained.
+// bill adds a share of what the meter has gained. If that gain covers a gap, the share
+// from before the gap applies.
 func (a *Attribution) bill(m *Meter, share float64, coveredGap bool) {
 	total, _ := m.Joules()
+	billedShare := share
 	if coveredGap {
-		a.Joules += a.GapShare * (total - a.Billed)
-	} else {
-		a.Joules += share * (total - a.Billed)
+		billedShare = a.GapShare
 	}
+	a.Joules += billedShare * (total - a.Billed)
 	a.Billed = total
 	if !m.inGap() {
 		a.GapShare = share
 	}
 }
-
-func (a *Attribution) note(method SplitMethod, seconds float64) { a.MethodSeconds[method] += seconds }
 
 // Method returns the method for most of the time that the device was shared.
 func (a *Attribution) Method() SplitMethod {
@@ -107,7 +106,7 @@ func (t *Tracker) splitGPUs(running []*entry, tested []device.Address, seconds f
 			unheld = 0
 			testedShare = 1
 		}
-		coveredGap := t.meter(&gpu.meter, &gpu.watts, slot.Key, seconds)
+		coveredGap := t.sampler.meter(&gpu.meter, &gpu.watts, slot.Key, seconds)
 		gpu.unheld.bill(&gpu.meter, unheld, coveredGap)
 		gpu.tested.bill(&gpu.meter, testedShare, coveredGap)
 	}
@@ -130,11 +129,11 @@ func (t *Tracker) partsOf(address device.Address, holders []holder) (parts []dev
 
 // idleShare returns the part of a GPU's present power that it would draw if it idled.
 func (t *Tracker) idleShare(gpu *gpuAccount, key device.Key) float64 {
-	power, _ := t.get(key, field.Power)
+	power, _ := t.sampler.get(key, field.Power)
 	if power.number <= 0 {
 		return 0
 	}
-	if busy, known := t.get(key, field.Utilization); known && busy.number < idleBelow {
+	if busy, known := t.sampler.get(key, field.Utilization); known && busy.number < idleBelow {
 		gpu.idleWatts = min(cmp.Or(gpu.idleWatts, power.number), power.number)
 	}
 	return min(1, gpu.idleWatts/power.number)
@@ -158,50 +157,50 @@ func splitGPU(holders []holder, parts []device.Key, idleShare float64) (unheld f
 		}
 	}
 	for _, h := range holders {
-		h.shareOfParent()
+		h.takeShareOfParent()
 	}
 	return unheld
 }
 
-// payersOf returns the holders of a device who have the strongest kind of claim.
+// payersOf returns the holders of a device who have the highest priority.
 func payersOf(holders []holder, part device.Key) (payers []holder) {
-	strongest := noClaim
+	highest := neverPays
 	for _, h := range holders {
 		if h.key != part && h.key.IsPartition() {
 			continue
 		}
-		switch strength := h.strength(); {
-		case strength > strongest:
-			strongest = strength
+		switch priority := h.priority(); {
+		case priority > highest:
+			highest = priority
 			payers = []holder{h}
-		case strength == strongest && strength != noClaim:
+		case priority == highest && priority != neverPays:
 			payers = append(payers, h)
 		}
 	}
 	return payers
 }
 
-// The strengths of a claim. A job that somebody started has no more than a weak one
-// until it has a process, so that nobody can take energy off a scheduler's job by asking.
+// Only the holders with the highest priority pay for a device. A job that somebody started
+// ranks low until it has a process, so that nobody can take energy off a scheduler's job by asking.
 const (
-	noClaim = iota
-	weakClaim
-	waitingClaim
-	fullClaim
+	neverPays = iota
+	withoutProcess
+	inGracePeriod
+	active
 )
 
-func (h holder) strength() int {
+func (h holder) priority() int {
 	switch job := &h.entry.job; {
-	case h.kept != nil:
-		return waitingClaim
+	case h.frozen != nil:
+		return inGracePeriod
 	case job.Automatic:
-		return fullClaim
-	case job.Within != "":
-		return noClaim
+		return active
+	case job.Within != "": // the job around it pays
+		return neverPays
 	case len(h.processes) > 0:
-		return fullClaim
+		return active
 	default:
-		return weakClaim
+		return withoutProcess
 	}
 }
 
@@ -228,8 +227,8 @@ func split(payers []holder, idleShare float64) (shares []float64, method SplitMe
 	return shares, method
 }
 
-// shareOfParent gives a job that runs within another its processes' part of that one's share.
-func (h holder) shareOfParent() {
+// takeShareOfParent gives a job that runs within another its processes' part of that one's share.
+func (h holder) takeShareOfParent() {
 	parent := h.parent
 	if parent == nil {
 		return

@@ -2,81 +2,12 @@ package job
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/workload"
 )
-
-const (
-	podPrefix = "pod/"
-	// idLifetime is how long after its last process a batch job's id still means that job.
-	idLifetime = 7 * 24 * time.Hour
-)
-
-// automaticPrefixes are what the ids of automatic jobs begin with.
-var automaticPrefixes = func() []string {
-	prefixes := []string{podPrefix}
-	for _, scheduler := range workload.Schedulers {
-		prefixes = append(prefixes, batchID(scheduler, ""))
-	}
-	return prefixes
-}()
-
-func batchID(scheduler workload.Scheduler, id string) string {
-	return string(cmp.Or(scheduler, workload.Slurm)) + "/" + id
-}
-
-func automaticID(use *workload.Use) string {
-	switch {
-	case use.Pod != "":
-		return podPrefix + use.Namespace + "/" + use.Pod
-	case use.JobID != "":
-		return batchID(use.Details.Scheduler, use.JobID)
-	default:
-		return ""
-	}
-}
-
-// alias is an array task's other id. Only its latest attempt has one.
-func (j *Job) alias() string {
-	if j.Details.ArrayID == "" || j.ID != batchID(j.Details.Scheduler, j.Workload.JobID) {
-		return ""
-	}
-	return batchID(j.Details.Scheduler, j.Details.ArrayID)
-}
-
-// earlierID is the id of a job once a later one has taken its own.
-func (j *Job) earlierID() string { return datedID(j.ID, cmp.Or(j.Allocated, j.Start)) }
-
-func datedID(id string, start time.Time) string { return fmt.Sprintf("%s@%d", id, start.Unix()) }
-
-// moveAside keeps a job under its earlier id.
-func (t *Tracker) moveAside(e *entry) {
-	delete(t.entries, e.job.ID)
-	e.job.ID = e.job.earlierID()
-	e.unsaved = true
-	t.entries[e.job.ID] = e
-}
-
-// isOf reports whether a use with the job's id is the job's. It is not if it is of
-// a later attempt, or of another pod of the same name.
-func (j *Job) isOf(use *workload.Use) bool {
-	switch {
-	case use.Pod != "" && use.Details.PodUID != "" && j.Details.PodUID != "":
-		return use.Details.PodUID == j.Details.PodUID
-	case use.Pod != "":
-		return j.Running()
-	case use.Start.IsZero():
-		return j.Running() || time.Since(j.End) < idLifetime
-	case !j.Allocated.IsZero():
-		return use.Start.Equal(j.Allocated)
-	default:
-		return j.Sampled.After(use.Start) && j.Start.After(use.Start.Add(-maxStep))
-	}
-}
 
 // describe adds what a use says of the job.
 func (j *Job) describe(use *workload.Use) {
@@ -110,16 +41,16 @@ func (t *Tracker) follow(e *entry, uses []workload.Use) {
 		}
 		at := slices.IndexFunc(e.holds, func(h hold) bool { return h.key == key })
 		switch {
-		case at < 0 && len(e.holds) >= MaxDevices:
+		case at < 0 && len(e.holds) >= maxDevices:
 			e.omitted.devices = true
 		case at < 0 || e.job.Devices[at].Released:
 			t.take(e, key)
 		}
 		held = append(held, key)
 	}
-	e.wait(t.last, func(key device.Key) bool { return slices.Contains(held, key) })
+	e.setInUse(held, t.sampledAt)
 	for i := range e.holds {
-		if h := &e.holds[i]; h.kept != nil && !t.last.Before(h.expires) {
+		if h := &e.holds[i]; h.frozen != nil && !t.sampledAt.Before(h.expires) {
 			t.release(e, i)
 		}
 	}
@@ -131,7 +62,7 @@ func (t *Tracker) followAutomatic(byJob map[string][]workload.Use) {
 		if !e.job.Running() || !e.job.Automatic {
 			continue
 		}
-		if uses := byJob[id]; len(uses) > 0 && e.job.isOf(&uses[0]) {
+		if uses := byJob[id]; len(uses) > 0 && e.job.matches(&uses[0]) {
 			t.follow(e, uses)
 			delete(byJob, id)
 		} else {
@@ -143,13 +74,13 @@ func (t *Tracker) followAutomatic(byJob map[string][]workload.Use) {
 
 func (t *Tracker) followUsers(byUser map[string][]workload.Use) {
 	for name := range byUser {
-		if t.users[name] == nil && len(t.users) < MaxAutomatic {
-			t.users[name] = newEntry(Job{Automatic: true}, t.last)
+		if t.users[name] == nil && len(t.users) < maxAutomatic {
+			t.users[name] = newEntry(Job{Automatic: true}, t.sampledAt)
 		}
 	}
 	for name, e := range t.users {
 		t.follow(e, byUser[name])
-		if e.isOver(t.last) {
+		if e.isOver(t.sampledAt) {
 			delete(t.users, name)
 		}
 	}
@@ -171,24 +102,24 @@ func (t *Tracker) beginAutomatic() {
 }
 
 func (t *Tracker) beginOne(id string, uses []workload.Use, old *entry) {
-	same := old != nil && old.job.isOf(&uses[0])
+	same := old != nil && old.job.matches(&uses[0])
 	if same && (old.job.Running() || old.job.Final) {
 		return
 	}
 	running := 0
 	for _, e := range t.entries {
-		if e.job.Automatic && e.job.Running() && e.vanished == nil {
+		if e.job.Automatic && e.job.Running() && e.frozenReport == nil {
 			running++
 		}
 	}
-	if running >= MaxAutomatic {
+	if running >= maxAutomatic {
 		t.engine.Limits().Reached(automaticLimit, "%d automatic jobs are running, so %q has no report", running, id)
 		return
 	}
-	e := newEntry(Job{ID: id, Automatic: true}, t.last)
+	e := newEntry(Job{ID: id, Automatic: true}, t.sampledAt)
 	if same {
 		e = old
-		e.resume(t.last)
+		e.resume(t.sampledAt)
 	} else if old != nil {
 		t.retire(old)
 	}
@@ -205,7 +136,7 @@ func (t *Tracker) retire(e *entry) {
 	if e.job.Running() {
 		t.finish(e)
 	}
-	t.moveAside(e)
+	t.renameToDated(e)
 }
 
 // resume lets an ended job run again, with no device yet.
@@ -218,7 +149,7 @@ func (e *entry) resume(now time.Time) {
 		e.holds[i].counted = u.totals()
 	}
 	e.job.Sampled = now
-	e.last = now
+	e.sampledAt = now
 	e.eventsFrom = now
 }
 
@@ -238,13 +169,4 @@ func (e *entry) backdate(start time.Time) {
 		j.Devices[i].HeldSeconds += missed.Seconds()
 		j.Devices[i].Energy.Unmetered += missed.Seconds()
 	}
-}
-
-func (t *Tracker) count(matches func(*Job) bool) (n int) {
-	for _, e := range t.entries {
-		if matches(&e.job) {
-			n++
-		}
-	}
-	return n
 }

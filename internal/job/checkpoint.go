@@ -15,11 +15,11 @@ import (
 // checkpointInterval is the most that a crash costs a running job's figures.
 const checkpointInterval = 15 * time.Second
 
-// table has the running jobs, and the ended ones until they are archived.
-var table = state.Table[Job]{Name: "jobs"}
+// jobTable has the running jobs, and the ended ones until they are archived.
+var jobTable = state.Table[Job]{Name: "jobs"}
 
-// wake has a checkpoint made soon.
-func (t *Tracker) wake() {
+// requestCheckpoint wakes checkpointLoop. It does not wait.
+func (t *Tracker) requestCheckpoint() {
 	select {
 	case t.changed <- struct{}{}:
 	default:
@@ -27,16 +27,17 @@ func (t *Tracker) wake() {
 }
 
 func (t *Tracker) checkpointLoop(ctx context.Context) {
-	for failing := false; ctx.Err() == nil; {
-		running := true
+	failing := false
+	for ctx.Err() == nil {
+		saveRunning := true
 		select {
 		case <-time.After(tick.Until(checkpointInterval)):
 		case <-t.changed:
-			running = false
+			saveRunning = false
 		case <-ctx.Done():
 		}
 		t.writing.Lock()
-		err := t.checkpoint(running || ctx.Err() != nil)
+		err := t.checkpoint(saveRunning || ctx.Err() != nil)
 		if err == nil {
 			err = t.archiveEnded()
 		}
@@ -51,17 +52,17 @@ func (t *Tracker) checkpointLoop(ctx context.Context) {
 
 // checkpoint begins and ends the jobs that nobody starts or stops, and saves them.
 // It saves the other running ones if asked to. The caller holds writing.
-func (t *Tracker) checkpoint(running bool) error {
+func (t *Tracker) checkpoint(saveRunning bool) error {
 	t.endAllocations()
 	t.beginAutomatic()
 
 	t.mu.Lock()
 	saved := map[string]Job{}
 	for id, e := range t.entries {
-		if e.job.Running() && e.isOver(t.last) {
+		if e.job.Running() && e.isOver(t.sampledAt) {
 			t.finish(e)
 		}
-		if running && e.job.Running() || e.unsaved {
+		if saveRunning && e.job.Running() || e.unsaved {
 			saved[id] = e.report()
 		}
 	}
@@ -71,21 +72,19 @@ func (t *Tracker) checkpoint(running bool) error {
 	if len(saved) == 0 {
 		return nil
 	}
-	return t.commit(saved, nil, func() {
+	return t.commit(saved, func() {
 		for id := range saved {
 			t.entries[id].unsaved = false
 		}
 	})
 }
 
-// commit writes to the disk and then, only if that worked, changes memory. The caller holds writing.
-func (t *Tracker) commit(put map[string]Job, remove []string, apply func()) error {
+// commit writes jobs to the disk and then, only if that worked, calls apply under mu.
+// The caller holds writing.
+func (t *Tracker) commit(jobs map[string]Job, apply func()) error {
 	err := t.opts.Store.Update(func(tx *state.Tx) error {
-		for id, job := range put {
-			table.Put(tx, id, job)
-		}
-		for _, id := range remove {
-			table.Delete(tx, id)
+		for id, job := range jobs {
+			jobTable.Put(tx, id, job)
 		}
 		return nil
 	})
@@ -95,7 +94,25 @@ func (t *Tracker) commit(put map[string]Job, remove []string, apply func()) erro
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	apply()
-	t.forget(remove)
+	t.syncWatch()
+	return nil
+}
+
+// commitRemoval deletes jobs from the disk and then, only if that worked, from memory.
+// The caller holds writing.
+func (t *Tracker) commitRemoval(ids []string) error {
+	err := t.opts.Store.Update(func(tx *state.Tx) error {
+		for _, id := range ids {
+			jobTable.Delete(tx, id)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.forget(ids)
 	return nil
 }
 
@@ -114,7 +131,7 @@ func (t *Tracker) trimEnded() {
 	t.mu.Unlock()
 	if len(ids) > 0 {
 		t.engine.Limits().Reached(endedLimit, "%d ended jobs were dropped, since they cannot be kept on the disk", len(ids))
-		_ = t.commit(nil, ids, func() {}) // if the disk refuses, the next start finds them
+		_ = t.commitRemoval(ids) // if the disk refuses, the next start finds them
 	}
 }
 
@@ -134,7 +151,7 @@ func (t *Tracker) overLimit() (ids []string) {
 		if job.Owner != nil {
 			byUser[*job.Owner]++
 		}
-		if kept >= MaxEnded || job.Owner != nil && byUser[*job.Owner] > MaxEndedPerUser {
+		if kept >= maxEnded || job.Owner != nil && byUser[*job.Owner] > maxEndedPerUser {
 			ids = append(ids, job.ID)
 		} else {
 			kept++

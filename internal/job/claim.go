@@ -52,7 +52,7 @@ func (e *entry) holdOn(key device.Key) *hold {
 func (t *Tracker) dropExited(uses []workload.Use) []workload.Use {
 	var exited []int
 	for _, e := range t.entries {
-		if e.job.Root != 0 && !e.job.Running() && t.last.Sub(e.endedAt) <= processLag+interval {
+		if e.job.Root != 0 && !e.job.Running() && t.sampledAt.Sub(e.endedAt) <= processLag+interval {
 			for i := range e.holds {
 				exited = append(exited, e.holds[i].pids...)
 			}
@@ -121,7 +121,7 @@ func claimAll(e *entry, use *workload.Use) *hold {
 // claimWithin finds the started jobs that run within an automatic job.
 func claimWithin(started []*entry, use *workload.Use, id string, parent *hold) {
 	for _, p := range use.Processes {
-		e, h := treeOf(started, use.Device, &p)
+		e, h := jobOfProcess(started, use.Device, &p)
 		if e == nil {
 			continue
 		}
@@ -137,12 +137,13 @@ func claimWithin(started []*entry, use *workload.Use, id string, parent *hold) {
 // claimStarted gives a user's processes to the started jobs, and returns the rest.
 func claimStarted(started []*entry, use *workload.Use) (rest []workload.Process) {
 	for _, p := range use.Processes {
-		if e, h := treeOf(started, use.Device, &p); e != nil {
+		if e, h := jobOfProcess(started, use.Device, &p); e != nil {
 			e.job.Workload.User = cmp.Or(e.job.Workload.User, use.User)
 			h.processes = append(h.processes, p)
 			continue
 		}
-		// A job with no tree takes any process, and any job takes a process with no tree.
+		// A job without a root process takes any process. A process whose ancestors are
+		// unknown goes to every job.
 		var takers []*hold
 		for _, e := range started {
 			if h := e.holdOn(use.Device); h != nil && e.job.Within == "" && (e.job.Root == 0 || len(p.Ancestors) == 0) {
@@ -160,8 +161,8 @@ func claimStarted(started []*entry, use *workload.Use) (rest []workload.Process)
 	return rest
 }
 
-// treeOf returns the started job on a device whose root is nearest above a process.
-func treeOf(started []*entry, key device.Key, p *workload.Process) (*entry, *hold) {
+// jobOfProcess returns the started job on a device whose root is nearest above a process.
+func jobOfProcess(started []*entry, key device.Key, p *workload.Process) (*entry, *hold) {
 	if len(started) == 0 {
 		return nil, nil
 	}

@@ -44,7 +44,7 @@ func (n *node) restartAfter(edit func(*Job)) Job {
 	n.stop()
 	stored := n.must(n.Get("a"))
 	edit(&stored)
-	if err := n.commit(map[string]Job{"a": stored}, nil, func() {}); err != nil {
+	if err := n.commit(map[string]Job{"a": stored}, func() {}); err != nil {
 		n.t.Fatal(err)
 	}
 	pass(30)

@@ -80,9 +80,9 @@ func (t *Tracker) updateCounters(e *entry) {
 	}
 	for i := range e.holds {
 		h := &e.holds[i]
-		u := cmp.Or(h.kept, &e.job.Devices[i])
+		u := cmp.Or(h.frozen, &e.job.Devices[i])
 		now := u.totals()
-		if (h.kept != nil || u.Released) && now.HeldSeconds <= h.counted.HeldSeconds {
+		if (h.frozen != nil || u.Released) && now.HeldSeconds <= h.counted.HeldSeconds {
 			continue
 		}
 		s := t.seriesOf(seriesKey{h.key, e.job.labels()})
@@ -93,15 +93,15 @@ func (t *Tracker) updateCounters(e *entry) {
 		s.Details = e.job.Details
 		s.HasEnergy = s.HasEnergy || method != None || u.Energy.Anchor.Known
 		s.HasIdle = s.HasIdle || u.UtilizationRatio.Samples > 0
-		s.updated = t.last
-		raise(&s.Joules, &h.counted.Joules, now.Joules)
-		raise(&s.HeldSeconds, &h.counted.HeldSeconds, now.HeldSeconds)
-		raise(&s.IdleSeconds, &h.counted.IdleSeconds, now.IdleSeconds)
+		s.updated = t.sampledAt
+		addGain(&s.Joules, &h.counted.Joules, now.Joules)
+		addGain(&s.HeldSeconds, &h.counted.HeldSeconds, now.HeldSeconds)
+		addGain(&s.IdleSeconds, &h.counted.IdleSeconds, now.IdleSeconds)
 	}
 }
 
-// raise adds to a counter what a total has gained beyond what was counted.
-func raise(counter, counted *float64, total float64) {
+// addGain adds to a counter what a total has gained beyond what was counted.
+func addGain(counter, counted *float64, total float64) {
 	*counter += max(0, total-*counted)
 	*counted = max(*counted, total)
 }
@@ -121,7 +121,7 @@ func (t *Tracker) seriesOf(key seriesKey) *series {
 
 func (t *Tracker) expireCounters() {
 	for key, s := range t.series {
-		if t.last.Sub(s.updated) > seriesLinger {
+		if t.sampledAt.Sub(s.updated) > seriesLinger {
 			delete(t.series, key)
 		}
 	}
@@ -162,7 +162,7 @@ func (t *Tracker) Scrape() (m Metrics) {
 func (t *Tracker) runningFindings() (all []RunningFinding) {
 	var jobs []*Job
 	for _, e := range t.entries {
-		if e.job.Running() && e.vanished == nil && e.job.Within == "" {
+		if e.job.Running() && e.frozenReport == nil && e.job.Within == "" {
 			jobs = append(jobs, e.reportUnderLock())
 		}
 	}
@@ -180,7 +180,7 @@ func (t *Tracker) runningFindings() (all []RunningFinding) {
 
 // reportUnderLock is report for a caller who keeps mu, and so seldom needs a copy.
 func (e *entry) reportUnderLock() *Job {
-	if slices.ContainsFunc(e.holds, func(h hold) bool { return h.kept != nil }) {
+	if slices.ContainsFunc(e.holds, func(h hold) bool { return h.frozen != nil }) {
 		return new(e.report())
 	}
 	return &e.job

@@ -7,7 +7,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 )
 
-// How long a workload that has left a device is waited for. A batch job that is known
+// The grace periods of a workload that has left a device. A batch job that is known
 // only by its processes leaves between its steps, while it still holds its GPUs.
 const (
 	podGracePeriod   = 20 * time.Second
@@ -16,35 +16,37 @@ const (
 
 // entry is a job, with what keeps it up to date while it runs.
 //
-// When a workload leaves a device, the job waits for it. Readers get the figures as
-// they were then, while the sampling goes on. If the workload returns, the time between
-// counts. If the wait runs out or another job takes the device, that time is dropped.
+// When a workload leaves a device, a grace period begins. The sampling goes on, but
+// readers get a frozen copy of the figures as they were when it left. If the workload
+// returns, the copy is dropped and the time between counts. If the grace period runs
+// out or another job takes the device, the copy becomes the job's final figures.
 type entry struct {
 	job   Job
 	holds []hold // one for each of job.Devices
-	// last is the time of its latest sample, on the monotonic clock.
-	last    time.Time
-	expires time.Time // of its lease
-	unsaved bool      // it began or ended on its own, and that is not stored yet
+	// sampledAt is the time of its latest sample, on the monotonic clock.
+	sampledAt time.Time
+	expires   time.Time // of its lease
+	unsaved   bool      // it began or ended on its own, and that is not stored yet
 	// endedAt is when it ended or, if it had ended before, was loaded.
 	endedAt time.Time
 	// eventsFrom is the time up to which events are recorded already.
 	eventsFrom time.Time
-	// vanished is what readers get while the job waits for all of its devices.
-	vanished          *Job
+	// frozenReport is what readers get once the workload has left all of its devices.
+	frozenReport *Job
+	// omitted is what the job had no room for, and reported what has been said of that.
 	omitted, reported omissions
 }
 
 // hold is a job's hold on one device.
 type hold struct {
 	key device.Key
-	// kept is the usage when the workload left. It is nil unless the job waits, until expires.
-	kept    *Usage
+	// frozen is the usage when the workload left. It is set during the grace period, which ends at expires.
+	frozen  *Usage
 	expires time.Time
 	claim
 	// pids are the processes that it last had. One that faults is gone by the time that is known.
 	pids []int
-	// counted is what the workload's counters have of this usage.
+	// counted is how much of this usage has been added to the workload's counters.
 	counted Totals
 }
 
@@ -52,12 +54,12 @@ func newEntry(job Job, now time.Time) *entry {
 	job.Start = now
 	job.Sampled = now
 	job.Boot = currentBoot()
-	return &entry{job: job, last: now, expires: now.Add(job.Lease), eventsFrom: now}
+	return &entry{job: job, sampledAt: now, expires: now.Add(job.Lease), eventsFrom: now}
 }
 
 func storedEntry(job Job) *entry {
 	now := time.Now()
-	e := &entry{job: job, last: now, expires: now.Add(job.Lease), endedAt: now, eventsFrom: job.Sampled}
+	e := &entry{job: job, sampledAt: now, expires: now.Add(job.Lease), endedAt: now, eventsFrom: job.Sampled}
 	for i := range job.Devices {
 		u := &job.Devices[i]
 		if !u.Attributed.Known && job.Running() {
@@ -79,20 +81,20 @@ func (j *Job) Held(u *Usage) float64 {
 }
 
 func (e *entry) report() Job {
-	if e.vanished != nil {
-		return e.vanished.clone()
+	if e.frozenReport != nil {
+		return e.frozenReport.clone()
 	}
 	job := e.job.clone()
 	for i := range e.holds {
-		if kept := e.holds[i].kept; kept != nil {
-			job.Devices[i] = *kept
+		if frozen := e.holds[i].frozen; frozen != nil {
+			job.Devices[i] = *frozen
 			job.Devices[i].Released = true
 		}
 	}
 	return job
 }
 
-// heldKeys adds to keys the devices that the job holds or waits for.
+// heldKeys adds to keys the devices that the job holds, including those in a grace period.
 func (e *entry) heldKeys(keys []device.Key) []device.Key {
 	for i := range e.holds {
 		if key := e.holds[i].key; e.job.Running() && !e.job.Devices[i].Released && !slices.Contains(keys, key) {
@@ -102,24 +104,21 @@ func (e *entry) heldKeys(keys []device.Key) []device.Key {
 	return keys
 }
 
-// wait starts the wait for each device that the workload has left, and ends it for the others.
-func (e *entry) wait(now time.Time, holds func(device.Key) bool) {
-	holdsAny := false
-	for i := range e.holds {
-		holdsAny = holdsAny || holds(e.holds[i].key)
-	}
-	if holdsAny {
-		e.vanished = nil
-	} else if e.vanished == nil {
-		e.vanished = new(e.report())
-		e.vanished.End = e.vanished.Sampled
+// setInUse says which devices the workload has now. It starts the grace period of each
+// device that the workload has left, and ends that of the others.
+func (e *entry) setInUse(inUse []device.Key, now time.Time) {
+	if slices.ContainsFunc(e.holds, func(h hold) bool { return slices.Contains(inUse, h.key) }) {
+		e.frozenReport = nil
+	} else if e.frozenReport == nil {
+		e.frozenReport = new(e.report())
+		e.frozenReport.End = e.frozenReport.Sampled
 	}
 	for i := range e.holds {
 		switch h := &e.holds[i]; {
-		case holds(h.key):
-			h.kept = nil
-		case h.kept == nil && !e.job.Devices[i].Released:
-			h.kept = new(e.job.Devices[i])
+		case slices.Contains(inUse, h.key):
+			h.frozen = nil
+		case h.frozen == nil && !e.job.Devices[i].Released:
+			h.frozen = new(e.job.Devices[i])
 			h.expires = now.Add(e.job.gracePeriod())
 		}
 	}
@@ -136,14 +135,14 @@ func (j *Job) gracePeriod() time.Duration {
 	}
 }
 
-// release ends a job's hold on a device. What it was billed while it waited was nobody's.
+// release ends a job's hold on a device. The energy of its grace period goes back to the GPU, as unheld.
 func (t *Tracker) release(e *entry, i int) {
 	u := &e.job.Devices[i]
 	h := &e.holds[i]
-	if h.kept != nil {
-		t.gpu(h.key.PCI).unheld.Joules += u.Attributed.Joules - h.kept.Attributed.Joules
-		*u = *h.kept
-		h.kept = nil
+	if h.frozen != nil {
+		t.gpu(h.key.PCI).unheld.Joules += u.Attributed.Joules - h.frozen.Attributed.Joules
+		*u = *h.frozen
+		h.frozen = nil
 	}
 	u.Released = true
 }
@@ -164,7 +163,7 @@ func (t *Tracker) take(e *entry, key device.Key) {
 			case !overlap(h.key, key) || other.job.Devices[i].Released:
 			case other == e && h.key.IsPartition() && !key.IsPartition(): // it would count twice
 				t.release(e, i)
-			case h.kept != nil && e.job.gracePeriod() > 0:
+			case h.frozen != nil && e.job.gracePeriod() > 0:
 				t.release(other, i)
 			case other != e:
 				alone = false
@@ -177,7 +176,7 @@ func (t *Tracker) take(e *entry, key device.Key) {
 	u.Energy.pause()
 	u.CorrectableErrors.pause()
 	u.UncorrectableErrors.pause()
-	t.begin(u)
+	t.sampler.begin(u)
 	u.Attributed.Billed, _ = u.Energy.Joules()
 	u.Attributed.GapShare = 0
 	if alone {
@@ -206,7 +205,7 @@ func (t *Tracker) finish(e *entry) {
 		t.release(e, i)
 	}
 	e.job = ended
-	e.vanished = nil
+	e.frozenReport = nil
 	e.unsaved = true
 	e.endedAt = time.Now()
 }

@@ -56,8 +56,9 @@ func (e *entry) recordEvents(events []telemetry.Event, tested []device.Address) 
 		}
 		for at := range e.holds {
 			h := &e.holds[at]
-			// While it waits for all its devices, what it records shows only if it returns.
-			if overlap(h.key, event.Device) && !e.job.Devices[at].Released && (h.kept == nil || e.vanished != nil) {
+			// A device in its grace period counts only while the whole report is frozen. The
+			// event then shows only if the workload returns.
+			if overlap(h.key, event.Device) && !e.job.Devices[at].Released && (h.frozen == nil || e.frozenReport != nil) {
 				e.recordEvent(event, event.Impact == source.ImpactProgram && h.caused(event))
 				break
 			}

@@ -13,9 +13,11 @@ import (
 const (
 	// minEvidence is the seconds of samples that a finding needs, a fault aside.
 	minEvidence = 60.0
-	// A stretch of idling or spinning matters if it has this part of the job's time, or lasts longStretch seconds.
-	notableShare = 0.25
-	longStretch  = 600.0
+	// A stretch of idling or spinning matters if it has notableShare of the job's time, or
+	// lasts longStretch seconds and has longStretchShare of it.
+	notableShare     = 0.25
+	longStretch      = 600.0
+	longStretchShare = 0.1
 	// starvedBelow is the mean utilisation under which a working GPU mostly waits.
 	starvedBelow = 0.5
 	// slowedShare is the part of its working time for which a GPU must be slowed.
@@ -101,7 +103,7 @@ func eachGPU(check func(*Usage) string) func(*subject) []string {
 func (s *subject) working() (working []*Usage) {
 	for i := range s.Devices {
 		u := &s.Devices[i]
-		if _, seconds := u.Activity.pace(); seconds >= minEvidence && u.isOwn() {
+		if _, seconds := u.Activity.meanUtilization(); seconds >= minEvidence && u.isOwn() {
 			working = append(working, u)
 		}
 	}
@@ -120,7 +122,8 @@ func (u *Usage) neverWorked() bool {
 }
 
 func (u *Usage) isNotable(seconds float64) bool {
-	return seconds >= minEvidence && (seconds >= notableShare*u.Idle.Observed || seconds >= longStretch && seconds >= slowedShare*u.Idle.Observed)
+	isLong := seconds >= longStretch && seconds >= longStretchShare*u.Idle.Observed
+	return seconds >= minEvidence && (seconds >= notableShare*u.Idle.Observed || isLong)
 }
 
 func duration(seconds float64) time.Duration {
@@ -193,7 +196,7 @@ func idle(u *Usage) string {
 // starved holds only if all the job's GPUs wait. If one does not, the others wait for that one.
 func starved(s *subject) (cases []string) {
 	for _, u := range s.working() {
-		mean, seconds := u.Activity.pace()
+		mean, seconds := u.Activity.meanUtilization()
 		if mean >= starvedBelow {
 			return nil
 		}
@@ -212,21 +215,21 @@ func stragglers(s *subject) (cases []string) {
 		return nil
 	}
 	for _, u := range working {
-		var clocks, paces []float64
+		var clocks, loads []float64
 		for _, other := range working {
 			if other != u {
-				pace, _ := other.Activity.pace()
-				paces = append(paces, pace)
+				load, _ := other.Activity.meanUtilization()
+				loads = append(loads, load)
 				clocks = append(clocks, other.Activity.WorkingClock.Mean)
 			}
 		}
-		pace, _ := u.Activity.pace()
+		load, _ := u.Activity.meanUtilization()
 		var text string
 		switch clock := u.Activity.WorkingClock.Mean; {
-		case clock > 0 && clock < stragglerClock*median(clocks) && pace >= starvedBelow:
+		case clock > 0 && clock < stragglerClock*median(clocks) && load >= starvedBelow:
 			text = fmt.Sprintf("ran at %.0f MHz, and the others at %.0f", clock/1e6, median(clocks)/1e6)
-		case pace >= alwaysBusy && slices.Max(paces) <= oftenWaiting:
-			text = fmt.Sprintf("was %.0f %% busy, and the others %.0f %%", 100*pace, 100*median(paces))
+		case load >= alwaysBusy && slices.Max(loads) <= oftenWaiting:
+			text = fmt.Sprintf("was %.0f %% busy, and the others %.0f %%", 100*load, 100*median(loads))
 		default:
 			continue
 		}
@@ -238,6 +241,7 @@ func stragglers(s *subject) (cases []string) {
 	return cases
 }
 
+// median sorts values, and returns the upper of two middle ones.
 func median(values []float64) float64 {
 	slices.Sort(values)
 	return values[len(values)/2]
@@ -262,7 +266,7 @@ func throttled(u *Usage) string {
 
 // fitsPartition reports whether a whole GPU had a steady, light load.
 func (u *Usage) fitsPartition() bool {
-	mean, _ := u.Activity.pace()
+	mean, _ := u.Activity.meanUtilization()
 	memory := u.MemoryUsedRatio
 	return u.Partition == device.Whole && mean < quarterGPU && u.UtilizationRatio.Max < 2*mean && memory.Samples > 0 && memory.Max < quarterGPU
 }

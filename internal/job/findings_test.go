@@ -47,7 +47,7 @@ func judge(seconds int, loads ...load) *Job {
 			for id, number := range load(second) {
 				s.values[source.Pair{Device: gpu(i), Field: id}] = value{number: number}
 			}
-			s.account(u, 1)
+			s.addStatistics(u, 1)
 			u.Activity.add(s, gpu(i), 1)
 			u.Timeline.add(s, gpu(i), float64(second))
 		}

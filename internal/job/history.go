@@ -19,7 +19,7 @@ import (
 const (
 	// Ended jobs are archived in batches: after archiveDelay, or once archiveBatch are waiting.
 	archiveDelay = time.Minute
-	archiveBatch = MaxEndedPerUser
+	archiveBatch = maxEndedPerUser
 	// The archive is pruned this long after the start, and then at each interval.
 	firstPrune    = time.Minute
 	pruneInterval = 6 * time.Hour
@@ -136,7 +136,7 @@ func (t *Tracker) archiveEnded() error {
 		default:
 		}
 	}
-	return t.commit(nil, ids, func() {})
+	return t.commitRemoval(ids)
 }
 
 func (h *history) pruneLoop(ctx context.Context) {

@@ -25,12 +25,12 @@ func TestAnEarlierReleasesEndedJobMovesToTheArchiveWhole(t *testing.T) {
 		}
 		dir := n.t.TempDir()
 		n.restartWith(Options{}, dir)
-		if err := n.commit(map[string]Job{job.ID: job}, nil, func() {}); err != nil {
+		if err := n.commit(map[string]Job{job.ID: job}, func() {}); err != nil {
 			n.t.Fatal(err)
 		}
 		n.restartWith(Options{}, dir)
 		pass(2 * archiveDelay.Seconds())
-		left, _ := table.All(n.store)
+		left, _ := jobTable.All(n.store)
 		if again, _ := json.Marshal(n.must(n.Get(job.ID))); string(again) != releasedRecord() || len(left) > 0 {
 			n.t.Errorf("got %s, with %d left in the table", again, len(left))
 		}

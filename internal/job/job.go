@@ -2,6 +2,11 @@
 // stops, and the pods and batch jobs that attribution sees. It splits each GPU's
 // energy among them, and says why one was slow. A job takes the same memory
 // however long it runs, and survives a restart.
+//
+// Start at Tracker.sample, which runs each second. It gives each job its processes
+// (claim.go), splits each GPU's energy (attribution.go), adds the readings to the jobs
+// (sample.go, meter.go) and follows the workloads (automatic.go). checkpoint.go saves the
+// running jobs, and history.go archives the ended ones.
 package job
 
 import (
@@ -63,8 +68,6 @@ type Workload struct {
 	JobPartition string `json:"job_partition,omitempty"`
 	User         string `json:"user,omitempty"`
 }
-
-var _ = Workload(workload.Workload{})
 
 // Process is a process that was seen on one of a job's devices.
 type Process struct {
@@ -169,12 +172,13 @@ type Rise struct {
 
 func (r *Rise) add(n int64, source string) {
 	// Two sources' counters cannot be compared. A total of several blocks falls when one
-	// of them is reset, and what is left of it is no news.
+	// of them is reset, and what remains has been counted already.
 	if r.Known && (r.Source == "" || r.Source == source) && n > r.Last {
 		r.Total += n - r.Last
 	}
 	r.Known = true
-	r.Last, r.Source = n, source
+	r.Last = n
+	r.Source = source
 }
 
 // pause makes the next reading a new starting point.
@@ -193,4 +197,27 @@ type Span struct {
 func (s *Span) add(share, seconds float64) {
 	s.Seconds += share * seconds
 	s.Observed += seconds
+}
+
+// covers reports whether the job has a device, or the GPU that it is a part of.
+func (j *Job) covers(key device.Key) bool {
+	address := key.PCI.String()
+	return slices.ContainsFunc(j.Devices, func(u Usage) bool {
+		return u.PCI == address && (u.Partition == key.Partition || u.Partition == device.Whole)
+	})
+}
+
+// addDevice gives a partition an equal share of its GPU's energy.
+func (j *Job) addDevice(key device.Key, slots []device.Slot) {
+	u := Usage{PCI: key.PCI.String(), Partition: key.Partition, Energy: Meter{Share: 1}, Attributed: Attribution{Known: true}}
+	if key.IsPartition() {
+		partitions := 0
+		for _, slot := range slots {
+			if slot.PCI == key.PCI && slot.IsPartition() {
+				partitions++
+			}
+		}
+		u.Energy.Share /= float64(max(partitions, 1))
+	}
+	j.Devices = append(j.Devices, u)
 }

@@ -84,7 +84,7 @@ func (t *Tracker) accountNIC(e *entry, nic *topology.NIC) {
 func (e *entry) isServedBy(nic *topology.NIC) bool {
 	for i := range e.holds {
 		h := &e.holds[i]
-		if e.job.Devices[i].Released || h.kept != nil {
+		if e.job.Devices[i].Released || h.frozen != nil {
 			continue
 		}
 		if !nic.GPUsKnown || slices.ContainsFunc(nic.GPUs, func(gpu *device.Slot) bool { return gpu.PCI == h.key.PCI }) {

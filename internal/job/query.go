@@ -72,19 +72,24 @@ func (t *Tracker) Get(id string) (Job, error) {
 
 // named finds a job by its id or its alias.
 func (t *Tracker) named(id string) (Job, bool) {
-	t.mu.Lock()
-	e := t.entries[id]
-	for _, other := range t.entries {
-		if e == nil && id != "" && other.job.alias() == id {
-			e = other
-		}
+	if job, found := t.namedInMemory(id); found {
+		return job, true
 	}
-	if e != nil {
-		defer t.mu.Unlock()
+	return t.history.get(id)
+}
+
+func (t *Tracker) namedInMemory(id string) (Job, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e := t.entries[id]; e != nil {
 		return e.report(), true
 	}
-	t.mu.Unlock()
-	return t.history.get(id)
+	for _, e := range t.entries {
+		if id != "" && e.job.alias() == id {
+			return e.report(), true
+		}
+	}
+	return Job{}, false
 }
 
 // Filter selects the jobs that match each of its members that is set.
@@ -149,7 +154,7 @@ func (t *Tracker) listMemory(f *Filter) (jobs []*Job, ids map[string]bool) {
 	ids = map[string]bool{}
 	for id, e := range t.entries {
 		ids[id] = true
-		if f.matches(cmp.Or(e.vanished, &e.job)) {
+		if f.matches(cmp.Or(e.frozenReport, &e.job)) {
 			jobs = append(jobs, new(e.report()))
 		}
 	}

@@ -12,23 +12,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
-
-// Limits on jobs. Those on ended jobs hold for the ones in memory, and so matter
-// only without an archive. Past them the oldest are removed.
-const (
-	MaxIDBytes      = 63
-	MaxDevices      = 128
-	MaxAutomatic    = 512
-	MaxEnded        = 1024
-	MaxEndedPerUser = 32
-)
-
-// refreshTimeout bounds the wait for fresh counters at a job's start and end.
-const refreshTimeout = time.Second
 
 // Errors beside telemetry's ErrInvalid, ErrNotFound and ErrLimit.
 var (
@@ -60,10 +46,11 @@ type Request struct {
 // nothing has changed.
 func (t *Tracker) Start(ctx context.Context, who Caller, r Request) (Job, error) {
 	keys, err := t.prepare(r)
-	if err == nil {
-		_, err = t.admit(who, r.ID)
-	}
 	if err != nil {
+		return Job{}, err
+	}
+	// Refuse early, before the GPUs are read. The check that counts is the one under the lock.
+	if _, err := t.admit(who, r.ID); err != nil {
 		return Job{}, err
 	}
 	watch, err := t.watchNow(ctx, keys)
@@ -80,7 +67,7 @@ func (t *Tracker) Start(ctx context.Context, who Caller, r Request) (Job, error)
 	}
 	t.sample(watch)
 	t.mu.Lock()
-	e := newEntry(Job{ID: r.ID, Owner: who.User, Lease: r.Lease, Root: r.Root}, t.last)
+	e := newEntry(Job{ID: r.ID, Owner: who.User, Lease: r.Lease, Root: r.Root}, t.sampledAt)
 	for _, key := range keys {
 		t.take(e, key)
 	}
@@ -88,13 +75,13 @@ func (t *Tracker) Start(ctx context.Context, who Caller, r Request) (Job, error)
 	put := map[string]Job{r.ID: started}
 	if displaced != nil {
 		moved := displaced.report()
-		moved.ID = moved.earlierID()
+		moved.ID = moved.datedID()
 		put[moved.ID] = moved
 	}
 	t.mu.Unlock()
-	err = t.commit(put, nil, func() {
+	err = t.commit(put, func() {
 		if displaced != nil {
-			t.moveAside(displaced)
+			t.renameToDated(displaced)
 		}
 		t.entries[r.ID] = e
 	})
@@ -107,8 +94,8 @@ func (t *Tracker) Start(ctx context.Context, who Caller, r Request) (Job, error)
 // prepare checks a request, and returns the job's devices.
 func (t *Tracker) prepare(r Request) (keys []device.Key, _ error) {
 	switch {
-	case r.ID == "" || len(r.ID) > MaxIDBytes || !utf8.ValidString(r.ID) || strings.ContainsFunc(r.ID, unicode.IsControl):
-		return nil, fmt.Errorf("%w: a job id is 1 to %d bytes of text without control characters", telemetry.ErrInvalid, MaxIDBytes)
+	case r.ID == "" || len(r.ID) > maxIDBytes || !utf8.ValidString(r.ID) || strings.ContainsFunc(r.ID, unicode.IsControl):
+		return nil, fmt.Errorf("%w: a job id is 1 to %d bytes of text without control characters", telemetry.ErrInvalid, maxIDBytes)
 	case slices.ContainsFunc(automaticPrefixes, func(prefix string) bool { return strings.HasPrefix(r.ID, prefix) }):
 		return nil, fmt.Errorf("%w: ids that begin with %s are those of automatic jobs; choose another", telemetry.ErrInvalid, strings.Join(automaticPrefixes, ", "))
 	case r.Lease != 0 && (r.Lease < interval || r.Lease > telemetry.MaxLease):
@@ -124,9 +111,9 @@ func (t *Tracker) prepare(r Request) (keys []device.Key, _ error) {
 		if !slices.Contains(keys, key) && (!key.IsPartition() || !slices.Contains(r.Devices, device.GPU(key.PCI))) {
 			keys = append(keys, key)
 		}
-		if len(keys) > MaxDevices {
-			t.engine.Limits().Reached(devicesLimit, "a job with more than %d devices was refused", MaxDevices)
-			return nil, fmt.Errorf("%w: a job has %d devices at most", telemetry.ErrLimit, MaxDevices)
+		if len(keys) > maxDevices {
+			t.engine.Limits().Reached(devicesLimit, "a job with more than %d devices was refused", maxDevices)
+			return nil, fmt.Errorf("%w: a job has %d devices at most", telemetry.ErrLimit, maxDevices)
 		}
 	}
 	return keys, nil
@@ -148,22 +135,6 @@ func (t *Tracker) admit(who Caller, id string) (displaced *entry, _ error) {
 		return nil, fmt.Errorf("%w: %q is someone else's job; choose another id", ErrNotYours, id)
 	}
 	return displaced, t.checkRoom(who)
-}
-
-// watchNow has some devices' counters read now, so that a job's figures begin
-// and end where it does. The caller closes the watch.
-func (t *Tracker) watchNow(ctx context.Context, keys []device.Key) (*telemetry.Watch, error) {
-	watch, err := t.engine.Watch(jobSpec(withGPUs(keys, t.engine.Devices())))
-	if err != nil {
-		return nil, fmt.Errorf("watching the job's devices: %w", err)
-	}
-	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
-	defer cancel()
-	_ = watch.Refresh(ctx, 0, append([]field.ID{field.Power, field.Utilization}, counters...)...) // the latest samples will do
-	if t.opts.Fabric != nil {
-		t.opts.Fabric.RefreshNICs(ctx, field.NICReceiveBytes, field.NICTransmitBytes, field.NICLinkDowns, field.NICState)
-	}
-	return watch, nil
 }
 
 func notFound(id string) error {
@@ -192,7 +163,7 @@ func (t *Tracker) Stop(ctx context.Context, who Caller, id string) (Job, error) 
 	stoppable := func(e *entry) error {
 		keys = e.heldKeys(nil)
 		switch {
-		case !e.job.Running() || e.vanished != nil:
+		case !e.job.Running() || e.frozenReport != nil:
 			return fmt.Errorf("%w: %q", ErrEnded, id)
 		case e.job.Automatic:
 			return fmt.Errorf("%w: %q ends with its workload", telemetry.ErrInvalid, id)
@@ -217,10 +188,10 @@ func (t *Tracker) Stop(ctx context.Context, who Caller, id string) (Job, error) 
 	ended := e.job.clone()
 	t.mu.Unlock()
 	ended.End = ended.Sampled
-	return ended, t.commit(map[string]Job{id: ended}, nil, func() {
+	return ended, t.commit(map[string]Job{id: ended}, func() {
 		e.job = ended.clone()
 		e.endedAt = time.Now()
-		t.wake()
+		t.requestCheckpoint()
 	})
 }
 
@@ -285,7 +256,7 @@ func (t *Tracker) Remove(who Caller, id string) error {
 	if err := t.history.delete(id); err != nil {
 		return err
 	}
-	return t.commit(nil, []string{id}, func() {})
+	return t.commitRemoval([]string{id})
 }
 
 // RemoveStarted forgets every job that an operator started.
@@ -303,7 +274,7 @@ func (t *Tracker) RemoveStarted(ctx context.Context) error {
 		}
 	}
 	t.mu.Unlock()
-	return t.commit(nil, ids, func() {})
+	return t.commitRemoval(ids)
 }
 
 // Samples reports whether a running job that somebody started has a pair sampled.

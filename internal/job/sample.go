@@ -93,7 +93,7 @@ func (s *sampler) refresh(watches ...*telemetry.Watch) {
 // begin takes a device's first sample, which sets where its counters start.
 func (s sampler) begin(u *Usage) {
 	s.allFresh = true
-	s.account(u, 0)
+	s.addStatistics(u, 0)
 	s.meter(&u.Energy, &u.PowerWatts, u.Key(), 0)
 }
 
@@ -107,8 +107,8 @@ func (s *sampler) get(key device.Key, id field.ID) (value, bool) {
 	return v, ok
 }
 
-// account adds a sample to all of a usage's statistics but its power.
-func (s *sampler) account(u *Usage, seconds float64) {
+// addStatistics adds a sample to all of a usage's statistics but its power.
+func (s *sampler) addStatistics(u *Usage, seconds float64) {
 	key := u.Key()
 	for _, stat := range statistics {
 		if v, _ := s.get(key, stat.field); v.fresh {
@@ -193,27 +193,4 @@ func (j *Job) recordProcesses(uses []workload.Use, now time.Time) (complete bool
 		}
 	}
 	return complete
-}
-
-// covers reports whether the job has a device, or the GPU that it is a part of.
-func (j *Job) covers(key device.Key) bool {
-	address := key.PCI.String()
-	return slices.ContainsFunc(j.Devices, func(u Usage) bool {
-		return u.PCI == address && (u.Partition == key.Partition || u.Partition == device.Whole)
-	})
-}
-
-// addDevice gives a partition an equal share of its GPU's energy.
-func (j *Job) addDevice(key device.Key, slots []device.Slot) {
-	u := Usage{PCI: key.PCI.String(), Partition: key.Partition, Energy: Meter{Share: 1}, Attributed: Attribution{Known: true}}
-	if key.IsPartition() {
-		partitions := 0
-		for _, slot := range slots {
-			if slot.PCI == key.PCI && slot.IsPartition() {
-				partitions++
-			}
-		}
-		u.Energy.Share /= float64(max(partitions, 1))
-	}
-	j.Devices = append(j.Devices, u)
 }

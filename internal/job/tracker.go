@@ -69,9 +69,9 @@ type Tracker struct {
 	users map[string]*entry
 	gpus  map[device.Address]*gpuAccount
 
-	// last is the time of the latest sample, and slots the devices then.
-	last  time.Time
-	slots []device.Slot
+	// sampledAt is the time of the latest sample, and slots the devices then.
+	sampledAt time.Time
+	slots     []device.Slot
 	// unrecorded has the uses of that sample that need a new automatic job, by its id.
 	unrecorded  map[string][]workload.Use
 	allocations endedAllocations
@@ -79,7 +79,7 @@ type Tracker struct {
 	series      map[seriesKey]*series
 	seriesMade  uint64
 
-	sampler
+	sampler              sampler
 	watch, exportedWatch *telemetry.Watch
 	watched              []device.Key
 }
@@ -97,7 +97,7 @@ func New(opts Options) *Tracker {
 		entries: map[string]*entry{}, users: map[string]*entry{}, gpus: map[device.Address]*gpuAccount{}, series: map[seriesKey]*series{},
 		sampler: sampler{values: map[source.Pair]value{}, previous: map[source.Pair]value{}},
 	}
-	stored, err := table.All(opts.Store)
+	stored, err := jobTable.All(opts.Store)
 	if err != nil {
 		opts.Log.Error("some stored jobs cannot be read, and are left as they are", zap.Error(err))
 	}
@@ -137,7 +137,10 @@ func (t *Tracker) untilSample() time.Duration {
 	if t.watch == nil {
 		return wait
 	}
-	return (wait+interval/2-1)%interval + 1
+	if wait > interval/2 {
+		return wait - interval/2
+	}
+	return wait + interval/2
 }
 
 // sample brings every running job up to now. A watch, if given, has the devices of a job that is about to begin.
@@ -148,15 +151,15 @@ func (t *Tracker) sample(extra *telemetry.Watch) {
 	defer t.mu.Unlock()
 	now := time.Now()
 	t.slots = slots
-	seconds := now.Sub(t.last).Seconds()
-	if now.Sub(t.last) > maxStep {
+	seconds := now.Sub(t.sampledAt).Seconds()
+	if now.Sub(t.sampledAt) > maxStep {
 		t.interrupt(now)
 		seconds = 0
 	}
-	t.last = now
-	t.refresh(t.watch, t.exportedWatch, extra)
+	t.sampledAt = now
+	t.sampler.refresh(t.watch, t.exportedWatch, extra)
 	t.allocations.update(t.opts.Ended())
-	uses := t.dropExited(t.allocations.disown(t.opts.Uses()))
+	uses := t.dropExited(t.allocations.reassignOrphans(t.opts.Uses()))
 
 	// The time since the last sample is billed to those who held a device then.
 	running := t.running()
@@ -180,7 +183,7 @@ func (t *Tracker) sample(extra *telemetry.Watch) {
 	}
 	t.expireCounters()
 	if over || len(t.unrecorded)+len(t.allocations.pending) > 0 {
-		t.wake()
+		t.requestCheckpoint()
 	}
 }
 
@@ -212,13 +215,13 @@ func (t *Tracker) interrupt(now time.Time) {
 	for _, e := range t.running() {
 		e.job.followClock()
 		if e.job.Automatic {
-			e.wait(now, func(device.Key) bool { return false })
+			e.setInUse(nil, now)
 		}
 		e.job.markGap(now)
-		e.last = now
+		e.sampledAt = now
 	}
 	for _, gpu := range t.gpus {
-		gpu.meter.pass(now.Sub(t.last).Seconds(), 0, false)
+		gpu.meter.pass(now.Sub(t.sampledAt).Seconds(), 0, false)
 	}
 }
 
@@ -226,7 +229,7 @@ func (t *Tracker) interrupt(now time.Time) {
 func (t *Tracker) account(e *entry, uses []workload.Use, tested []device.Address) {
 	j := &e.job
 	j.followClock()
-	seconds := t.last.Sub(e.last).Seconds()
+	seconds := t.sampledAt.Sub(e.sampledAt).Seconds()
 	for i := range j.Devices {
 		u := &j.Devices[i]
 		h := &e.holds[i]
@@ -238,76 +241,21 @@ func (t *Tracker) account(e *entry, uses []workload.Use, tested []device.Address
 			u.Energy.pause()
 			continue
 		}
-		t.sampler.account(u, seconds)
-		coveredGap := t.meter(&u.Energy, &u.PowerWatts, h.key, seconds)
+		t.sampler.addStatistics(u, seconds)
+		coveredGap := t.sampler.meter(&u.Energy, &u.PowerWatts, h.key, seconds)
 		u.Attributed.bill(&u.Energy, h.share, coveredGap)
-		u.Attributed.note(h.method, seconds)
+		u.Attributed.MethodSeconds[h.method] += seconds
 		if busy, method := h.utilization(); method.isByProcess() && len(h.processes) > 0 {
 			u.OwnUtilization.add(min(1, busy))
 		}
 		u.Activity.add(&t.sampler, h.key, seconds)
 		u.Activity.Lost = u.Activity.Lost || t.gpu(h.key.PCI).lost
-		u.Timeline.add(&t.sampler, h.key, t.last.Sub(j.Start).Seconds())
+		u.Timeline.add(&t.sampler, h.key, t.sampledAt.Sub(j.Start).Seconds())
 	}
-	if j.Automatic || t.last.Sub(j.Start) > processLag {
-		complete := j.recordProcesses(uses, t.last)
+	if j.Automatic || t.sampledAt.Sub(j.Start) > processLag {
+		complete := j.recordProcesses(uses, t.sampledAt)
 		e.omitted.processes = e.omitted.processes || !complete
 	}
-	e.last = t.last
-	j.Sampled = t.last
-}
-
-func jobSpec(keys []device.Key) telemetry.Spec {
-	return telemetry.Spec{Devices: keys, Fields: sampledFields(), Interval: interval, Relaxed: true}
-}
-
-// withGPUs returns those of the devices that are listed, and their GPUs.
-func withGPUs(keys []device.Key, slots []device.Slot) (listed []device.Key) {
-	for i := range slots {
-		slot := slots[i].Key
-		if slices.ContainsFunc(keys, func(key device.Key) bool { return slot == key || slot == device.GPU(key.PCI) }) {
-			listed = append(listed, slot)
-		}
-	}
-	return listed
-}
-
-// syncWatch watches the devices that jobs hold. One that is missing, as after a
-// restart, is taken up when it appears.
-func (t *Tracker) syncWatch() {
-	var keys []device.Key
-	for _, e := range t.entries {
-		keys = e.heldKeys(keys)
-	}
-	keys = withGPUs(keys, t.slots)
-	if slices.Equal(keys, t.watched) {
-		return
-	}
-	var watch *telemetry.Watch
-	if len(keys) > 0 {
-		var err error
-		if watch, err = t.engine.Watch(jobSpec(keys)); err != nil {
-			return // the next sample tries again, and meanwhile the time is unmetered
-		}
-	}
-	if t.watch != nil {
-		t.watch.Close()
-	}
-	t.watch = watch
-	t.watched = keys
-}
-
-func (t *Tracker) watchExported() {
-	fields := slices.DeleteFunc([]field.ID{field.Energy, field.Power, field.Utilization}, func(id field.ID) bool { return !slices.Contains(t.opts.Exported, id) })
-	if len(fields) == 0 {
-		return
-	}
-	watch, err := t.engine.Watch(telemetry.Spec{Fields: fields, Interval: max(interval, t.opts.Interval), Relaxed: true})
-	if err != nil {
-		t.opts.Log.Error("GPUs that no job holds are not metered", zap.Error(err))
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.exportedWatch = watch
+	e.sampledAt = t.sampledAt
+	j.Sampled = t.sampledAt
 }

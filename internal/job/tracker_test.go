@@ -307,13 +307,13 @@ func TestAUserChangesOnlyTheirOwnJobsAndPushesOutNoOthers(t *testing.T) {
 				n.t.Errorf("got %v", err)
 			}
 		}
-		for i := range 2 * MaxEndedPerUser {
+		for i := range 2 * maxEndedPerUser {
 			n.must(n.Start(n.t.Context(), mine, request(fmt.Sprint(i))))
 			n.must(n.Stop(n.t.Context(), mine, fmt.Sprint(i)))
 		}
 		pass(checkpointInterval.Seconds())
 		n.must(n.Get("theirs"))
-		if len(n.list(Filter{})) != MaxEndedPerUser+1 {
+		if len(n.list(Filter{})) != maxEndedPerUser+1 {
 			n.t.Errorf("%d jobs are kept", len(n.list(Filter{})))
 		}
 	})
