@@ -82,7 +82,9 @@ func dayOf(position string) string {
 	return start.UTC().Format(time.DateOnly)
 }
 
-func (a *Archive[T]) link(name string) string { return filepath.Join(a.dir, namesDir, hashOf(name)) }
+func (a *Archive[T]) linkPath(name string) string {
+	return filepath.Join(a.dir, namesDir, hashOf(name))
+}
 
 // Put stores records, and returns the disk space that they take. They are synced when it returns.
 func (a *Archive[T]) Put(records []Archived[T]) (size int64, _ error) {
@@ -100,7 +102,7 @@ func (a *Archive[T]) Put(records []Archived[T]) (size int64, _ error) {
 		if err := a.write(path, packed.Bytes(), r.End); err != nil {
 			return size, err
 		}
-		if err := a.name(path, r.Name, r.Alias); err != nil {
+		if err := a.linkNames(path, r.Name, r.Alias); err != nil {
 			return size, err
 		}
 		changed[filepath.Join(a.dir, dayOf(position))] = true
@@ -129,32 +131,32 @@ func (a *Archive[T]) write(path string, content []byte, end time.Time) error {
 	return os.Rename(draft, path)
 }
 
-// name links a record's names to its file, and removes the record that had its name.
-func (a *Archive[T]) name(path, name, alias string) error {
+// linkNames links a record's names to its file, and removes the record that had its name.
+func (a *Archive[T]) linkNames(path, name, alias string) error {
 	if err := os.MkdirAll(filepath.Join(a.dir, namesDir), 0o700); err != nil {
 		return err
 	}
 	target := filepath.Join("..", path)
-	if old, _ := os.Readlink(a.link(name)); old != target {
+	if old, _ := os.Readlink(a.linkPath(name)); old != target {
 		if err := a.Delete(name); err != nil {
 			return err
 		}
-		if err := os.Symlink(target, a.link(name)); err != nil {
+		if err := os.Symlink(target, a.linkPath(name)); err != nil {
 			return err
 		}
 	}
 	if alias == "" {
 		return nil
 	}
-	if err := removeIfThere(a.link(alias)); err != nil {
+	if err := removeIfThere(a.linkPath(alias)); err != nil {
 		return err
 	}
-	return os.Symlink(hashOf(name), a.link(alias))
+	return os.Symlink(hashOf(name), a.linkPath(alias))
 }
 
 // Delete removes the record of a name, if there is one.
 func (a *Archive[T]) Delete(name string) error {
-	target, _ := os.Readlink(a.link(name))
+	target, _ := os.Readlink(a.linkPath(name))
 	if strings.HasSuffix(target, recordSuffix) {
 		// The path is made afresh, so that no link can lead out of the archive.
 		file := filepath.Base(target)
@@ -164,11 +166,11 @@ func (a *Archive[T]) Delete(name string) error {
 		}
 		_ = syncPath(day) // it may have been pruned
 	}
-	return removeIfThere(a.link(name))
+	return removeIfThere(a.linkPath(name))
 }
 
 // Get returns the record of a name or an alias. If there is none, the error is fs.ErrNotExist.
-func (a *Archive[T]) Get(name string) (T, error) { return readArchived[T](a.link(name)) }
+func (a *Archive[T]) Get(name string) (T, error) { return readArchived[T](a.linkPath(name)) }
 
 // ArchiveFile is a record that has not been read yet.
 type ArchiveFile struct {

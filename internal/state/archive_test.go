@@ -52,10 +52,10 @@ func TestAnArchivedRecordIsReplacedByOneOfItsName(t *testing.T) {
 
 func TestDamageCostsAnArchiveOneRecord(t *testing.T) {
 	a := newArchive(t, "a", "a", "a")
-	content, err := os.ReadFile(a.link("../1"))
+	content, err := os.ReadFile(a.linkPath("../1"))
 	check(t, err)
 	content[len(content)-5] ^= 1
-	check(t, os.WriteFile(a.link("../1"), content, 0o600))
+	check(t, os.WriteFile(a.linkPath("../1"), content, 0o600))
 	if got := archived(t, a, ""); got != "0 damaged 2" {
 		t.Errorf("got %q", got)
 	}

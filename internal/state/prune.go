@@ -77,14 +77,14 @@ func (a *Archive[T]) DeleteTag(ctx context.Context, tag string) error {
 	return a.removeDeadLinks(ctx)
 }
 
-// removeIf offers each record, the oldest first.
-func (a *Archive[T]) removeIf(ctx context.Context, goes func(tag string, info fs.FileInfo) bool) (removed int, _ error) {
+// removeIf removes the records that shouldRemove selects. It asks about the oldest first.
+func (a *Archive[T]) removeIf(ctx context.Context, shouldRemove func(tag string, info fs.FileInfo) bool) (removed int, _ error) {
 	for file, err := range a.Files("") {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return removed, err
 		}
 		info, err := os.Stat(file.path)
-		if err != nil || !goes(file.Tag, info) {
+		if err != nil || !shouldRemove(file.Tag, info) {
 			continue
 		}
 		if err := removeIfThere(file.path); err != nil {

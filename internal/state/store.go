@@ -114,15 +114,11 @@ func (s *Store) report(status Status) {
 	if old := s.status.Swap(&status); old == nil || old.Condition == status.Condition {
 		return
 	}
-	why := []zap.Field{zap.String("cause", status.Cause), zap.String("fix", status.Fix)}
-	switch status.Condition {
-	case Saved:
+	if status.Condition == Saved {
 		s.log.Info("saving state again", zap.String("file", status.Path))
-	case WriteFailed, Damaged:
-		s.log.Error("refusing changes of state", why...)
-	default:
-		s.log.Error("keeping state in memory only", why...)
+		return
 	}
+	s.log.Error("refusing changes of state", zap.String("cause", status.Cause), zap.String("fix", status.Fix))
 }
 
 // Status says where the records are kept. It never waits.

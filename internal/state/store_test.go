@@ -15,6 +15,8 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rdcd/rdcd/internal/testenv"
 )
@@ -222,6 +224,23 @@ func TestAFileThatIsTouchedWhileInUseIsKeptAndAnOlderCopyIsNot(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	wantNotes(t, s, Damaged, map[string]string{"a": "one", "b": "two"})
+}
+
+func TestANewerFileThatIsCopiedInWhileInUseIsLoggedAsARefusal(t *testing.T) {
+	core, logs := observer.New(zap.ErrorLevel)
+	s := Open(t.TempDir(), zap.New(core))
+	defer s.Close()
+	path := s.Status().Path
+	newer := writeLiteral(t, map[string]map[string]string{".format": {"version": "2"}})
+	check(t, os.WriteFile(path, contents(t, newer), 0o600))
+	check(t, os.Chtimes(path, time.Time{}, time.Unix(1, 0)))
+	if err := put(s, "a", "refused"); !errors.Is(err, ErrWrite) {
+		t.Errorf("got %v", err)
+	}
+	wantNotes(t, s, NewerFormat, nil)
+	if all := logs.All(); len(all) != 1 || all[0].Message != "refusing changes of state" {
+		t.Errorf("the log has %v", all)
+	}
 }
 
 func openDamaged(t *testing.T, content []byte, wantCause string) {
