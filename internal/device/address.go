@@ -23,16 +23,20 @@ func ParseAddress(s string) (Address, error) {
 		parts = append([]string{"0"}, parts...)
 	}
 	var n [4]uint64
+	if len(parts) != len(n) {
+		return Address{}, notAnAddress(s)
+	}
 	for i, width := range [...]int{32, 8, 5, 3} {
 		var err error
-		if len(parts) == len(n) {
-			n[i], err = strconv.ParseUint(parts[i], 16, width)
-		}
-		if len(parts) != len(n) || err != nil {
-			return Address{}, fmt.Errorf("%q is not a PCI address such as 0000:0c:00.0", s)
+		if n[i], err = strconv.ParseUint(parts[i], 16, width); err != nil {
+			return Address{}, notAnAddress(s)
 		}
 	}
 	return Address{Domain: uint32(n[0]), Bus: uint8(n[1]), Device: uint8(n[2]), Function: uint8(n[3])}, nil
+}
+
+func notAnAddress(s string) error {
+	return fmt.Errorf("%q is not a PCI address such as 0000:0c:00.0", s)
 }
 
 // String spells the address as the kernel does.

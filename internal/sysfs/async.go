@@ -39,6 +39,12 @@ func ReadFileContext(ctx context.Context, path string) ([]byte, error) {
 	return nil, &fs.PathError{Op: "read", Path: path, Err: ErrBlocked}
 }
 
+// ReadTextContext is ReadText, but gives up as ReadFileContext does.
+func ReadTextContext(ctx context.Context, path string) (string, error) {
+	data, err := ReadFileContext(ctx, path)
+	return string(trim(data)), err
+}
+
 // AsyncCall runs a function that may block in the kernel on a goroutine of its
 // own, one call at a time. Its caller can stop waiting, and blocked calls do not
 // pile up. It is not safe for concurrent use.

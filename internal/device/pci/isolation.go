@@ -9,8 +9,8 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// Redirects reports whether a switch's port sends traffic between its peers up to the CPU,
-// by ACS. That is known only with CAP_SYS_ADMIN, without which the configuration space is cut short.
+// Redirects reports whether ACS makes a switch's port send peer-to-peer traffic up to the CPU.
+// That is known only with CAP_SYS_ADMIN, without which the configuration space is cut short.
 func (t Tree) Redirects(port device.Address) (redirects, known bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
@@ -20,8 +20,11 @@ func (t Tree) Redirects(port device.Address) (redirects, known bool) {
 
 func acsRedirects(config []byte) (redirects, known bool) {
 	const (
-		firstExtended, acsID, controlOffset = 0x100, 0x000d, 6
-		requestRedirect, completionRedirect = 1 << 2, 1 << 3
+		firstExtended      = 0x100 // where the list of extended capabilities begins
+		acsID              = 0x000d
+		controlOffset      = 6
+		requestRedirect    = 1 << 2
+		completionRedirect = 1 << 3
 	)
 	at := firstExtended
 	// A list that is longer than this has a loop.

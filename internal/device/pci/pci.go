@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -138,8 +137,8 @@ func (f function) gpuVendor(extras Extras) (_ device.Vendor, listed bool) {
 func (f function) text(file string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	text, _ := sysfs.ReadFileContext(ctx, filepath.Join(f.dir, file))
-	return strings.Trim(string(text), "\x00 \t\r\n")
+	text, _ := sysfs.ReadTextContext(ctx, filepath.Join(f.dir, file))
+	return text
 }
 
 // number gives 0, which is no vendor and no GPU's class, for a file that cannot be read.
@@ -156,10 +155,4 @@ func (f function) decimal(file string) device.Optional {
 	return device.Some(uint32(n))
 }
 
-func (f function) linkName(link string) string {
-	target, err := os.Readlink(filepath.Join(f.dir, link))
-	if err != nil {
-		return ""
-	}
-	return filepath.Base(target)
-}
+func (f function) linkName(link string) string { return sysfs.LinkName(filepath.Join(f.dir, link)) }

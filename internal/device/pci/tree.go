@@ -82,7 +82,8 @@ func (t Tree) twoTierChip(bridge device.Address) uint64 {
 	return 0
 }
 
-// Links returns the links from the root port to the device. No link joins the two ports of one switch.
+// Links returns the links from the root port to the device. The chain's functions
+// pair off from its end, since the step between a switch's own two ports is not a link.
 func (p Position) Links() (links []Link) {
 	chain := append(slices.Clone(p.Bridges), p.Address)
 	for i := len(chain) % 2; i+1 < len(chain); i += 2 {

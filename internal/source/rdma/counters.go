@@ -23,7 +23,7 @@ type counter struct {
 	otherName string
 	// unit is how much one count stands for.
 	unit uint64
-	// full is the value at which it stops, besides all ones in 64 bits.
+	// full is the value at which it saturates. All ones in 64 bits counts as saturated too.
 	full uint64
 	// wraps is set if it has 32 bits, and goes on from 0.
 	wraps bool

@@ -12,8 +12,8 @@ import (
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-// ClassDir holds each RDMA device under its name, below a host root.
-const ClassDir = "sys/class/infiniband"
+// classDir holds each RDMA device under its name, below a host root.
+const classDir = "sys/class/infiniband"
 
 var linkLayers = map[string]string{"InfiniBand": "infiniband", "Ethernet": "ethernet"}
 
@@ -25,7 +25,7 @@ func (s *Source) identify(ctx context.Context, names []string) (ports []device.D
 		if isVirtual(dir) {
 			continue
 		}
-		address, err := device.ParseAddress(linkName(filepath.Join(dir, "device")))
+		address, err := device.ParseAddress(sysfs.LinkName(filepath.Join(dir, "device")))
 		if err != nil || slices.ContainsFunc(ports, func(p device.Device) bool { return p.PCI == address }) {
 			address = s.offBusAddress(name)
 		}
@@ -42,7 +42,7 @@ func (s *Source) identify(ctx context.Context, names []string) (ports []device.D
 func isVirtual(dir string) bool {
 	target, _ := os.Readlink(dir) // it need not be a link
 	_, err := os.Lstat(filepath.Join(dir, "device/sfnum"))
-	return err == nil || linkName(filepath.Join(dir, "device/physfn")) != "" || strings.Contains(target, "/devices/virtual/")
+	return err == nil || sysfs.LinkName(filepath.Join(dir, "device/physfn")) != "" || strings.Contains(target, "/devices/virtual/")
 }
 
 // offBusAddress gives a name the same address for as long as the daemon runs.
@@ -62,7 +62,7 @@ func portsOf(ctx context.Context, dir string, address device.Address) (ports []d
 		content, _ := readText(ctx, filepath.Join(dir, filepath.Join(name...))) // which files exist depends on the driver
 		return content
 	}
-	nic := device.NIC{Driver: linkName(filepath.Join(dir, "device/driver")), Model: text("hca_type"), Firmware: text("fw_ver")}
+	nic := device.NIC{Driver: sysfs.LinkName(filepath.Join(dir, "device/driver")), Model: text("hca_type"), Firmware: text("fw_ver")}
 	id, _ := strconv.ParseUint(text("device/device"), 0, 16)
 	numbers, _ := sysfs.List(filepath.Join(dir, "ports")) // the next scan tries again
 	for _, number := range numbers {
@@ -80,20 +80,12 @@ func portsOf(ctx context.Context, dir string, address device.Address) (ports []d
 	return ports
 }
 
-func linkName(path string) string {
-	target, err := os.Readlink(path)
-	if err != nil {
-		return ""
-	}
-	return filepath.Base(target)
-}
-
 // CapturePatterns match the files that the source reads, below a host root.
 func CapturePatterns() []string {
 	var patterns []string
 	for name := range strings.FieldsSeq(`hca_type fw_ver device/driver device/device device/physfn device/sfnum
 		ports/*/state ports/*/phys_state ports/*/rate ports/*/link_layer ports/*/gid_attrs/ndevs/0 ports/*/counters/* ports/*/hw_counters/*`) {
-		patterns = append(patterns, filepath.Join(ClassDir, "*", name))
+		patterns = append(patterns, filepath.Join(classDir, "*", name))
 	}
 	return patterns
 }

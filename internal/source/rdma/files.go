@@ -94,6 +94,5 @@ func (d *directory) fail(name string, err error) source.Value {
 func readText(ctx context.Context, path string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	data, err := sysfs.ReadFileContext(ctx, path)
-	return strings.Trim(string(data), "\x00 \t\r\n"), err
+	return sysfs.ReadTextContext(ctx, path)
 }

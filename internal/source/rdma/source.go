@@ -48,7 +48,7 @@ type Source struct {
 // New returns a source for the host whose sys directory lies in hostRoot.
 func New(hostRoot string) *Source {
 	return &Source{
-		dir: filepath.Join(cmp.Or(hostRoot, "/"), ClassDir), findings: map[device.Key][]source.Finding{}, changed: func() {},
+		dir: filepath.Join(cmp.Or(hostRoot, "/"), classDir), findings: map[device.Key][]source.Finding{}, changed: func() {},
 		description: source.Description{Name: Name, Vendor: device.RDMA, Queues: source.Queues{PerGPU: true}},
 	}
 }
@@ -85,9 +85,12 @@ func (s *Source) Run(ctx context.Context, changed func()) {
 func (s *Source) scan(ctx context.Context) bool {
 	names, err := sysfs.List(s.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		// Ports that are known stay listed, since nothing says that they are gone.
 		s.identified = time.Time{}
-		return len(s.names) == 0 && s.publish(source.InitFailed, err.Error(), nil)
+		// Ports that are known stay listed, since nothing says that they are gone.
+		if len(s.names) > 0 {
+			return false
+		}
+		return s.publish(source.InitFailed, err.Error(), nil)
 	}
 	if slices.Equal(names, s.names) && time.Since(s.identified) < identityAge {
 		return false

@@ -19,7 +19,7 @@ type testPort struct {
 
 func newTestPort(t *testing.T, driver string) *testPort {
 	root := t.TempDir()
-	p := &testPort{t: t, dir: filepath.Join(root, ClassDir, "nic0/ports/1"), source: New(root)}
+	p := &testPort{t: t, dir: filepath.Join(root, classDir, "nic0/ports/1"), source: New(root)}
 	p.write("state", "4: ACTIVE")
 	p.write("../../device/device", "0x1021")
 	p.must(os.Symlink("../drivers/"+driver, filepath.Join(p.dir, "../../device/driver")))
