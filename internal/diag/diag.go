@@ -13,8 +13,8 @@ import (
 const (
 	// QuickLoad is how long the load test lasts unless a duration is given.
 	QuickLoad = 3 * time.Second
-	// MaxLoad is the longest burn-in.
-	MaxLoad = 24 * time.Hour
+	// maxLoad is the longest burn-in.
+	maxLoad = 24 * time.Hour
 )
 
 // Request says what to test, and how.

@@ -143,7 +143,10 @@ func (o *observer) judge(s *subject, t Thresholds) {
 	if share := o.shareThrottled(s.Key); share > t.Throttled {
 		load.fail(fmt.Sprintf("heat slowed it for %.0f %% of the load", 100*share))
 	}
-	for _, reason := range slices.Concat(o.newErrors(s.Key, t), o.newEvents(s)) {
+	for _, reason := range o.newErrors(s.Key, t) {
+		load.fail(reason)
+	}
+	if reason, found := o.firstFault(s); found {
 		load.fail(reason)
 	}
 }
@@ -185,15 +188,15 @@ func (o *observer) newErrors(gpu device.Key, t Thresholds) (reasons []string) {
 	return reasons
 }
 
-// newEvents gives the first event that blames the GPU. The later ones mostly follow from it.
-func (o *observer) newEvents(s *subject) []string {
+// firstFault describes the first event that blames the GPU, since the later ones mostly follow from it.
+func (o *observer) firstFault(s *subject) (reason string, found bool) {
 	for _, e := range o.engine.Events(o.lastEvent) {
 		harmless := e.Impact == source.ImpactNone || e.Kind == source.AERCorrectable
 		// The test's own kernels are known to be right, but another program may not be.
 		othersFault := e.Impact == source.ImpactProgram && s.shared
 		if e.Device.PCI == s.PCI && !e.NodeWide && !e.Past && !harmless && !othersFault {
-			return []string{fmt.Sprintf("the driver reported %s: %s", e.Kind, e.Message)}
+			return fmt.Sprintf("the driver reported %s: %s", e.Kind, e.Message), true
 		}
 	}
-	return nil
+	return "", false
 }

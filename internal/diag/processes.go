@@ -29,7 +29,9 @@ func (r *Runner) listProcesses(ctx context.Context, vendor device.Vendor) (proce
 	defer cancel()
 	own := map[int]bool{}
 	for _, s := range r.opts.Engine.Sources() {
-		own[s.PID] = s.PID != 0
+		if s.PID != 0 {
+			own[s.PID] = true
+		}
 	}
 	for _, lister := range source.ListProcesses.Providers(r.opts.Engine.Components()) {
 		if lister.Describe().Vendor != vendor {
@@ -51,7 +53,8 @@ func (r *Runner) listProcesses(ctx context.Context, vendor device.Vendor) (proce
 	return nil, errors.New("no source lists them")
 }
 
-// awaitFree returns the GPUs that are in use, or may be, each with the reason.
+// awaitFree gives processes a moment to exit. It returns the GPUs that are still in use,
+// or may be, each with the reason.
 func (r *Runner) awaitFree(ctx context.Context, subjects []*subject, force bool) map[*subject]string {
 	if len(subjects) == 0 {
 		return nil

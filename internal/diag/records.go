@@ -17,7 +17,7 @@ import (
 
 // record is what is kept of one GPU's tests, under its address.
 type record struct {
-	// UUID tells another board at the same address.
+	// UUID shows when another board has taken the address.
 	UUID   string `json:"uuid,omitempty"`
 	Latest Result `json:"latest"`
 	// Failure stands until a pass.
@@ -80,7 +80,7 @@ func (r *Runner) Failure(gpu *device.Slot) *Failure {
 func (r *Runner) conclude(subjects []*subject, thresholds Thresholds, forgetSpeeds bool) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	c := r.compare(subjects, thresholds)
+	c := r.newComparison(subjects, thresholds)
 	for _, s := range subjects {
 		if forgetSpeeds && s.wasTested() {
 			kept := c.saved[s.PCI]
@@ -93,7 +93,7 @@ func (r *Runner) conclude(subjects []*subject, thresholds Thresholds, forgetSpee
 	for _, s := range subjects {
 		c.judge(s)
 		if s.wasTested() {
-			changed[s.PCI] = c.saved[s.PCI].with(s, c)
+			changed[s.PCI] = c.saved[s.PCI].updatedBy(s, c)
 			r.opts.Log.Info("GPU tested", zap.Stringer("pci", s.PCI), zap.String("outcome", string(s.result.Outcome())))
 		}
 	}
@@ -114,7 +114,7 @@ func (r *Runner) conclude(subjects []*subject, thresholds Thresholds, forgetSpee
 	}
 }
 
-func (r *Runner) compare(subjects []*subject, thresholds Thresholds) *comparison {
+func (r *Runner) newComparison(subjects []*subject, thresholds Thresholds) *comparison {
 	c := &comparison{thresholds: thresholds, subjects: subjects, saved: map[device.Address]record{}, wholeNode: true}
 	gpus := r.opts.Engine.Devices()
 	r.mu.Lock()
@@ -134,9 +134,9 @@ func (s *subject) wasTested() bool {
 	return slices.ContainsFunc(s.result.Tests, func(t Test) bool { return t.Outcome != source.Untested })
 }
 
-// with returns the record as a run leaves it. A pass beside other processes says
+// updatedBy returns the record as a run leaves it. A pass beside other processes says
 // nothing of speed, and so ends no failure.
-func (r record) with(s *subject, c *comparison) record {
+func (r record) updatedBy(s *subject, c *comparison) record {
 	r.UUID = s.UUID
 	r.Latest = *s.result
 	switch outcome := s.result.Outcome(); {
@@ -148,7 +148,8 @@ func (r record) with(s *subject, c *comparison) record {
 			r.Best = nil
 		}
 		r.PowerCap = s.limits.powerCap
-		// Copies, since the run's other GPUs are still compared with the old ones.
+		// Copies, since the run's other GPUs are still compared with the old ones. Unlike
+		// maps.Clone, these are never nil.
 		r.Passed = maps.Collect(maps.All(r.Passed))
 		r.Best = maps.Collect(maps.All(r.Best))
 		for name, speed := range s.speeds {

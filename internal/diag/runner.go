@@ -60,8 +60,8 @@ func (r *Runner) Run(ctx context.Context, request Request) ([]Result, error) {
 		return nil, fmt.Errorf("%w: %w", telemetry.ErrInvalid, err)
 	}
 	request.Load = cmp.Or(request.Load, QuickLoad)
-	if request.Load < 0 || request.Load > MaxLoad {
-		return nil, fmt.Errorf("%w: the duration is %v; the longest is %v", telemetry.ErrInvalid, request.Load, MaxLoad)
+	if request.Load < 0 || request.Load > maxLoad {
+		return nil, fmt.Errorf("%w: the duration is %v; the longest is %v", telemetry.ErrInvalid, request.Load, maxLoad)
 	}
 	all, byVendor := r.admit(ctx, request)
 	var workers sync.WaitGroup

@@ -76,7 +76,7 @@ var basisWords = map[Basis]string{
 	Earlier:    "what it reached before",
 }
 
-// setExpected chooses the basis that asks the most.
+// setExpected chooses the basis that demands the highest speed.
 func (c *comparison) setExpected(f *Figure, s *subject, name source.SpeedName, isCopy bool) {
 	consider := func(basis Basis, expected, share float64) {
 		if isCopy && basis != Attributes {
@@ -104,11 +104,12 @@ func (c *comparison) setExpected(f *Figure, s *subject, name source.SpeedName, i
 	}
 }
 
+// isRepeatable reports whether a speed can be compared with that of another run.
 func (c *comparison) isRepeatable(name source.SpeedName) bool {
 	return name != source.PeerToPeer || c.wholeNode
 }
 
-// sameModel returns the speeds of a GPU's twins: from this run, or else from their last pass.
+// sameModel returns the speeds of the other GPUs of a GPU's model: from this run, or else from their last pass.
 func (c *comparison) sameModel(s *subject, name source.SpeedName) (others []float64) {
 	byGPU := map[device.Address]float64{}
 	for gpu, r := range c.saved {

@@ -69,7 +69,8 @@ func (r *Runner) runObserved(ctx context.Context, vendor device.Vendor, subjects
 	return tested, sensors, err
 }
 
-// runTester starts a tester, calls it, and returns once it has ended.
+// runTester starts a tester, calls it, and returns once it has ended. It calls answered
+// as soon as the tests are over, before it waits for that end.
 func runTester(ctx context.Context, tester source.Component, request source.TestRequest, answered func()) ([]source.TestedGPU, error) {
 	var running sync.WaitGroup
 	defer running.Wait()

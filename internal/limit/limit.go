@@ -1,6 +1,6 @@
-// Package limit divides the daemon among its callers, and is how any part of it says
-// that a limit was reached. That shows as a finding in `rdcd status`, in the metrics,
-// and in one line of the log.
+// Package limit gives each caller a share of the daemon's resources (Quota, Turns), and
+// reports the limits that were reached (Reporter). A report shows as a finding in
+// `rdcd status`, in the metrics, and in one line of the log.
 //
 // A source puts Limit.Finding in its description for as long as the limit cuts
 // something, which also works from a worker. Every other part calls Reporter.Reached.
@@ -78,7 +78,8 @@ func (r *Reporter) Reached(l Limit, format string, args ...any) {
 	finding := l.Finding(fmt.Sprintf(format, args...))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.count(l.Name, finding).reached = time.Now()
+	rec := r.count(l.Name, finding)
+	rec.reached = time.Now()
 }
 
 // Observe counts and logs a source's finding that has just appeared, if it is about

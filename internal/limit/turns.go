@@ -45,7 +45,10 @@ func (t *Turns) Wait(ctx context.Context, who Caller) error {
 }
 
 // Done ends one of who's turns.
-func (t *Turns) Done(who Caller) { <-t.leave(who).running }
+func (t *Turns) Done(who Caller) {
+	q := t.leave(who)
+	<-q.running
+}
 
 func (t *Turns) leave(who Caller) *queue {
 	t.mu.Lock()

@@ -27,7 +27,7 @@ const (
 type Fabric struct {
 	engine *telemetry.Engine
 	bus    Bus
-	// requests asks Run for fresh links. It closes the channel that it is sent.
+	// requests asks Run for fresh links. Run closes the channel that it receives once it has them.
 	requests chan chan struct{}
 	ready    chan struct{}
 

@@ -20,7 +20,7 @@ type PCIeLink struct {
 	pci.Link
 	// Devices are the GPUs and NIC ports behind it.
 	Devices []*device.Slot
-	// Read is set once it has been.
+	// Read is set once the members below have been read.
 	Read bool
 	// Highest is the best that both ends support. Current is unknown while all behind it sleep.
 	Current, Highest                 pci.Mode
@@ -74,7 +74,8 @@ func (f *Fabric) trackLoad(now time.Time) bool {
 
 var loadFields = []field.ID{field.Utilization}
 
-// loaded returns the devices whose links should be at their best. A NIC keeps its link so while a port is up.
+// loaded returns the devices whose links should be at their best. Those are the GPUs that have
+// been busy for a while, and the NICs with a port that is up.
 func (f *Fabric) loaded(now time.Time) map[device.Address]bool {
 	loaded := map[device.Address]bool{}
 	for key, since := range f.busySince {

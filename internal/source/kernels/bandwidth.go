@@ -30,7 +30,7 @@ func (g *gpu) prepareCopies() {
 
 // testBandwidth times copies, and checks what arrives. Only one GPU at a time holds
 // links, since GPUs share their switches and the host's memory.
-func (g *gpu) testBandwidth(peers []*gpu, links *turns) (result, error) {
+func (g *gpu) testBandwidth(peers []*gpu, links *linkLock) (result, error) {
 	from, to := g.chunks[0], g.chunks[1]
 	speeds := map[source.SpeedName]float64{}
 	// A copy reads and writes each byte.
@@ -39,7 +39,8 @@ func (g *gpu) testBandwidth(peers []*gpu, links *turns) (result, error) {
 		return result{}, fmt.Errorf("after a copy in device memory, %w", err)
 	}
 
-	defer links.take(g)()
+	links.lock(g)
+	defer links.unlock(g)
 	to.size = g.copySize()
 	g.fill(to, pattern{})
 	speeds[source.DeviceToHost] = g.bestRate(to.size, func() {
@@ -70,18 +71,20 @@ func (g *gpu) testBandwidth(peers []*gpu, links *turns) (result, error) {
 	return result{speeds: speeds}, nil
 }
 
-// turns lets one GPU at a time use the links.
-type turns struct{ holder atomic.Pointer[gpu] }
+// linkLock lets one GPU at a time use the links.
+type linkLock struct{ holder atomic.Pointer[gpu] }
 
-// take waits for the turn, and returns the function that ends it. A GPU that hangs
-// during its turn loses it.
-func (t *turns) take(g *gpu) (end func()) {
+// lock waits until the links are free. It takes them from a holder that has hung.
+func (l *linkLock) lock(g *gpu) {
 	for {
-		holder := t.holder.Load()
-		if (holder == nil || holder.hung.Load()) && t.holder.CompareAndSwap(holder, g) {
-			return func() { t.holder.CompareAndSwap(g, nil) }
+		holder := l.holder.Load()
+		if (holder == nil || holder.hung.Load()) && l.holder.CompareAndSwap(holder, g) {
+			return
 		}
 		time.Sleep(time.Millisecond)
 		g.markAnswered() // waiting is no hang
 	}
 }
+
+// unlock does nothing if g has lost the links meanwhile.
+func (l *linkLock) unlock(g *gpu) { l.holder.CompareAndSwap(g, nil) }

@@ -23,7 +23,7 @@ type blockResults map[uint64][]uint64
 
 // compute runs a compute kernel on every multiprocessor, and returns the seconds that it took.
 func (g *gpu) compute(kernel string, seed, steps uint64) (results blockResults, seconds float64) {
-	numbers := g.report(2*int(g.blocks()), func() {
+	numbers := g.collect(2*int(g.blocks()), func() {
 		seconds = g.timed(func() { g.launch(kernel, g.blocks(), seed, steps, g.results) })
 	})
 	results = blockResults{}
@@ -49,7 +49,7 @@ func (r blockResults) commonest() (winner uint64) {
 }
 
 // expect names the multiprocessors on which a block gave another checksum.
-func (r blockResults) expect(checksum uint64, what, yardstick string) error {
+func (r blockResults) expect(checksum uint64, what, reference string) error {
 	var wrong []string
 	for _, multiprocessor := range slices.Sorted(maps.Keys(r)) {
 		if slices.ContainsFunc(r[multiprocessor], func(got uint64) bool { return got != checksum }) {
@@ -60,7 +60,7 @@ func (r blockResults) expect(checksum uint64, what, yardstick string) error {
 		return nil
 	}
 	return wrongResult(fmt.Sprintf("%s results differ from %s on %s %s",
-		what, yardstick, english.PluralWord(len(wrong), "multiprocessor", ""), crosscheck.Enumerate(wrong)))
+		what, reference, english.PluralWord(len(wrong), "multiprocessor", ""), crosscheck.Enumerate(wrong)))
 }
 
 // checkExact compares one kernel with the CPU.
@@ -82,17 +82,18 @@ func (g *gpu) checkRandom(seed, steps uint64) (results blockResults, seconds flo
 }
 
 func (g *gpu) testCompute() (result, error) {
-	checks := []func(seed uint64) (blockResults, error){func(seed uint64) (blockResults, error) {
-		results, _, err := g.checkRandom(seed, exactSteps/matrixChains)
-		return results, err
-	}}
 	for _, k := range exactKernels {
-		checks = slices.Insert(checks, len(checks)-1, func(seed uint64) (blockResults, error) { return g.checkExact(k, seed) })
-	}
-	for _, check := range checks {
-		if err := g.onEveryMultiprocessor(check); err != nil {
+		err := g.onEveryMultiprocessor(func(seed uint64) (blockResults, error) { return g.checkExact(k, seed) })
+		if err != nil {
 			return result{}, err
 		}
+	}
+	err := g.onEveryMultiprocessor(func(seed uint64) (blockResults, error) {
+		results, _, err := g.checkRandom(seed, exactSteps/matrixChains)
+		return results, err
+	})
+	if err != nil {
+		return result{}, err
 	}
 	return result{detail: fmt.Sprintf("integer, FP32, FP64 and matrix results are right on all %d multiprocessors", g.Multiprocessors)}, nil
 }

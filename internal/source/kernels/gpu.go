@@ -88,7 +88,7 @@ func (g *gpu) open() {
 	g.do("creating an event", func() Status { return g.calls.CreateEvent(&g.start, 0) })
 	g.do("creating an event", func() Status { return g.calls.CreateEvent(&g.end, 0) })
 	g.do("allocating memory", func() Status { return g.calls.Alloc(&g.results, 16*uint64(g.blocks())) })
-	g.matrixOperations = g.report(1, func() { g.launch("describe", 1, g.results) })[0]
+	g.matrixOperations = g.collect(1, func() { g.launch("describe", 1, g.results) })[0]
 }
 
 func (g *gpu) blocks() uint32 { return uint32(g.Multiprocessors) * blocksPerMultiprocessor }
@@ -118,8 +118,8 @@ func (g *gpu) timed(work func()) float64 {
 	return max(float64(milliseconds)/1000, time.Microsecond.Seconds())
 }
 
-// report clears so many numbers of results, and returns them as work leaves them.
-func (g *gpu) report(numbers int, work func()) []uint64 {
+// collect zeroes the first numbers of g.results, runs work, and reads them back.
+func (g *gpu) collect(numbers int, work func()) []uint64 {
 	results := make([]uint64, numbers)
 	size := 8 * uint64(numbers)
 	g.do("copying to the GPU", func() Status { return g.calls.CopyToDevice(g.results, unsafe.Pointer(&results[0]), size) })

@@ -84,7 +84,7 @@ func (g *gpu) fill(b buffer, p pattern) {
 
 // check expects what fill wrote at the address origin, from which b may have been copied.
 func (g *gpu) check(b buffer, origin uint64, p pattern) error {
-	found := g.report(4, func() {
+	found := g.collect(4, func() {
 		g.launch("check", blocksFor(b), b.address, b.size/wordSize, origin/wordSize+p.seed, p.mask, p.flip, g.results)
 	})
 	count, address, expected, actual := found[0], found[1], found[2], found[3]

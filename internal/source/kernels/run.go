@@ -44,7 +44,7 @@ type result struct {
 // run takes all GPUs through each test together. A GPU that hangs is left behind.
 type run struct {
 	gpus []*gpu
-	// stopped has why each GPU that is no longer tested is not.
+	// stopped has the reason for each GPU that is left out of the remaining tests.
 	stopped map[*gpu]error
 	tested  map[*gpu]*source.TestedGPU
 }
@@ -72,7 +72,7 @@ func Run(ctx context.Context, rt Runtime, request source.TestRequest) []source.T
 		return result{}, g.err
 	})
 	sound = slices.DeleteFunc(sound, func(g *gpu) bool { return prepared[g].err != nil })
-	links := new(turns)
+	links := new(linkLock)
 	r.test(ctx, source.BandwidthTest, 0, func(g *gpu) (result, error) { return g.testBandwidth(neighbours(sound, g), links) })
 
 	end := time.Now().Add(request.Load)
@@ -82,9 +82,13 @@ func Run(ctx context.Context, rt Runtime, request source.TestRequest) []source.T
 
 // open blames no GPU: whatever goes wrong here may be the runtime's fault.
 func (r *run) open(ctx context.Context) {
-	for g, a := range r.each(ctx, source.StartingTests, 0, openTimeout, func(g *gpu) (result, error) { g.open(); return result{}, g.err }) {
+	answers := r.each(ctx, source.StartingTests, 0, openTimeout, func(g *gpu) (result, error) {
+		g.open()
+		return result{}, g.err
+	})
+	for g, a := range answers {
 		if a.err != nil {
-			r.stopped[g] = errors.New(a.err.Error())
+			r.stopped[g] = errors.New(a.err.Error()) // without its type, outcomeOf gives Untested
 			continue
 		}
 		const transfersPerClock = 2

@@ -24,7 +24,7 @@ var gaps = map[source.EventKind]time.Duration{
 	source.EngineReset: time.Second,
 }
 
-// burstKey has the verdict too, so that a mild line cannot hide a grave one.
+// burstKey has the impact and the remedy too, so that a mild line cannot hide a grave one.
 type burstKey struct {
 	gpu    device.Address
 	kind   source.EventKind
@@ -37,7 +37,8 @@ type burstKey struct {
 // that the next line is compared with.
 type bursts map[burstKey]time.Duration
 
-func (b bursts) isNew(e source.Event, uptime time.Duration) bool {
+// add records a line, and reports whether it begins a new event.
+func (b bursts) add(e source.Event, uptime time.Duration) (isNew bool) {
 	key := burstKey{e.Device.PCI, e.Kind, e.Code, e.Impact, e.Remedy}
 	last, seen := b[key]
 	gap, takesLines := gaps[e.Kind]
@@ -52,7 +53,8 @@ func (b bursts) isNew(e source.Event, uptime time.Duration) bool {
 	return !seen || (uptime-last).Abs() >= gap
 }
 
-// has reports whether a GPU has had an event of a kind without a verdict since forget.
+// has reports whether a GPU has had an event of a kind since it last recovered. It is
+// for the kinds that have no code, impact or remedy.
 func (b bursts) has(gpu device.Address, kind source.EventKind) bool {
 	_, seen := b[burstKey{gpu: gpu, kind: kind}]
 	return seen

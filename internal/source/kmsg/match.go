@@ -34,11 +34,13 @@ const (
 // matcher turns log records into events. The first word of a line picks the driver,
 // so most lines meet no pattern.
 type matcher struct {
-	onlyGPU      func() (device.Address, bool)
-	bursts       bursts
-	totals       map[totalKey]bool
+	onlyGPU func() (device.Address, bool)
+	bursts  bursts
+	totals  map[totalKey]bool
+	// unattributed is a ring timeout that named no GPU. The reset that follows it does.
 	unattributed *record
-	lastNVIDIA   *device.Address
+	// lastNVIDIA is the GPU that NVIDIA's driver named last, for a message of several records.
+	lastNVIDIA *device.Address
 }
 
 // totalKey is a running total that has been reported.
@@ -121,7 +123,8 @@ func (m *matcher) matchDevice(rules *ruleSet, gpu device.Address, r record) []so
 	return nil
 }
 
-// apply gives a message's event, after any that it reveals of earlier lines.
+// apply returns a message's event. Before it come the events that the message implies:
+// the timeout that led to a reset, or the beginning of a reset that has ended.
 func (m *matcher) apply(what meaning, gpu device.Address, r record) (events []source.Event) {
 	event := what.event(gpu, r.text)
 	switch {
@@ -138,13 +141,15 @@ func (m *matcher) apply(what meaning, gpu device.Address, r record) (events []so
 		// Every GPU of the hive gets the interrupt, and the first to handle it prints the line.
 		_, only := m.onlyGPU()
 		event.HiveWide = !only
-	case what.runningTotal && !m.isNewTotal(totalKey{gpu, r.text}):
-		return nil
+	case what.runningTotal:
+		if isNew := m.addTotal(totalKey{gpu, r.text}); !isNew {
+			return nil
+		}
 	}
 	return append(events, m.report(event, r)...)
 }
 
-func (m *matcher) isNewTotal(key totalKey) bool {
+func (m *matcher) addTotal(key totalKey) (isNew bool) {
 	if m.totals[key] {
 		return false
 	}
@@ -159,7 +164,9 @@ func (m *matcher) isNewTotal(key totalKey) bool {
 func (m *matcher) report(event source.Event, r record) []source.Event {
 	if event.Recovered {
 		m.bursts.forget(event.Device.PCI)
-	} else if !m.bursts.isNew(event, r.uptime) {
+		return []source.Event{event}
+	}
+	if isNew := m.bursts.add(event, r.uptime); !isNew {
 		return nil
 	}
 	return []source.Event{event}

@@ -32,7 +32,12 @@ func parseRecord(line string) (record, bool) {
 			return record{}, false
 		}
 	}
-	return record{n[0]>>levelBits == 0, n[1], time.Duration(n[2]) * time.Microsecond, strings.TrimSuffix(text, "\n")}, true
+	return record{
+		fromKernel: n[0]>>levelBits == 0,
+		sequence:   n[1],
+		uptime:     time.Duration(n[2]) * time.Microsecond,
+		text:       strings.TrimSuffix(text, "\n"),
+	}, true
 }
 
 func (r record) withText(text string) record {

@@ -70,8 +70,8 @@ func (m *matcher) matchCode(r record, address, digits, text string, describe fun
 	event := describe(code, text)
 	event.Device = device.GPU(reporter)
 	if event.Kind == source.Xid && code == fallenOffBus {
-		// The driver says it again without the Xid.
-		m.bursts.isNew(offBus.event(reporter, text), r.uptime)
+		// The driver says it again without the Xid. Make that line count as a repeat.
+		m.bursts.add(offBus.event(reporter, text), r.uptime)
 	}
 	return m.report(event, r)
 }
