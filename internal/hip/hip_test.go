@@ -73,6 +73,7 @@ func TestAJobsMaskOfComputeUnitsDoesNotShrinkAGPU(t *testing.T) {
 }
 
 func TestAMissingSymbolIsNamedAndLeavesNothingOpen(t *testing.T) {
+	testenv.Slow(t)
 	for symbol := range strings.FieldsSeq(`hipInit hipGetDeviceCount hipDeviceGetName hipDeviceGetPCIBusId
 		hipDeviceTotalMem hipGetDeviceProperties hipRuntimeGetVersion hipDriverGetVersion`) {
 		root := double(t, probetest.Without(symbol))
