@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -15,6 +14,7 @@ func TestConfigCheckNamesTheLineOfEveryError(t *testing.T) {
 		"interval: 2s\nfields: [default]\n": "",
 		"intervall: 2s\nwindow: soon\nfields:\n  - gpu_temp\n  - nonsense\n  - rubbish\nwindow: 1m\nweb-config-file: missing.yml\ntls-client-ca: rdcd.yaml\n": "1 2 5 6 7 8 9",
 		"\nname-profiles: [amd, rdc]\ndisabled-sources: [nonsense]\n":                                                                                         "2 3",
+		"labels: {gpu: x}\nname-profiles: [foo]\ninterval: soon\ndisabled-sources: [nonsense]\nmodules: [nvml=/x.so]\n":                                       "1 2 3 4 5",
 	} {
 		file := filepath.Join(t.TempDir(), "rdcd.yaml")
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
@@ -25,7 +25,6 @@ func TestConfigCheckNamesTheLineOfEveryError(t *testing.T) {
 		for _, found := range regexp.MustCompile(`(?m)^\S+rdcd.yaml:(\d+): `).FindAllStringSubmatch(r.stdout, -1) {
 			lines = append(lines, found[1])
 		}
-		slices.Sort(lines)
 		if strings.Join(lines, " ") != want || (r.code == 0) != (want == "") {
 			t.Errorf("want errors on the lines %q of:\n%sgot %+v", want, text, r)
 		}

@@ -58,23 +58,6 @@ func Load(flags *pflag.FlagSet, environ []string) (Config, error) {
 	return c, nil
 }
 
-// CheckFile returns every error in a file of settings, each with its line. The errors of
-// checkParts begin with a setting's name and a colon. It is called only if there is no other.
-func CheckFile(name string, checkParts func(Config) []error) []error {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	Register(flags)
-	_ = flags.Set(fileFlag, name) // it only keeps the text
-	c, given, problems := load(flags, nil)
-	if len(problems) > 0 {
-		return problems
-	}
-	for _, err := range checkParts(c) {
-		setting, cause, _ := strings.Cut(err.Error(), ": ")
-		problems = append(problems, given.errorf(setting, "%s", cause))
-	}
-	return problems
-}
-
 // load goes on after an error, with that setting at its default.
 func load(flags *pflag.FlagSet, environ []string) (c Config, given origins, problems []error) {
 	all := settings(&c)
