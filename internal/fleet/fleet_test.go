@@ -177,3 +177,12 @@ func TestCredentialsReachTheServerAndErrorsNameTheFix(t *testing.T) {
 		}
 	}
 }
+
+func TestFiguresNeverComeWithANoteThatThereAreNoSeries(t *testing.T) {
+	end := time.Unix(1e9, 0)
+	w := &Waste{Span: Span{end.Add(-30 * 24 * time.Hour), end}, Groups: []Group{{Name: "job/7"}}}
+	want := []string{"Prometheus has data for only a few minutes of these 30d."}
+	if got := w.gapNotes(); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -41,7 +41,7 @@ func (p *Prometheus) planSpan(ctx context.Context, s Selection, span Span) (plan
 		return newPlan(span, found[0].Values), nil
 	}
 	all := newPlan(span, nil)
-	all.notes = []string{"The recording rules are not loaded, so every sample was read. That is slow on a large fleet: load " + rulesFile + "."}
+	all.notes = []string{"The recording rules are not loaded, or had not yet run in this time, so every sample was read. That is slow on a large fleet: load " + rulesFile + "."}
 	if servers > 1 {
 		all.notes = []string{fmt.Sprintf("The recording rules have results from %d servers, so every sample was read instead. It is faster to --select one by its external label.", servers)}
 	}

@@ -145,8 +145,10 @@ func (w *Waste) addUp(results []wasteResults, group grouping) {
 func (w *Waste) gapNotes() (notes []string) {
 	covered := time.Duration(w.CoveredSeconds) * time.Second
 	switch missing := w.length() - covered; {
-	case covered == 0:
+	case covered == 0 && len(w.Groups) == 0:
 		notes = append(notes, "Prometheus has no series of rdcd for this time.")
+	case covered == 0: // the data fell between two steps of the query that measures it
+		notes = append(notes, fmt.Sprintf("Prometheus has data for only a few minutes of these %s.", duration(w.length().Round(time.Second))))
 	case missing > max(w.length()/100, 2*time.Second):
 		notes = append(notes, fmt.Sprintf("Prometheus has data for only about %s of these %s; it may keep less, or have been down.",
 			duration(covered), duration(w.length().Round(time.Second))))
