@@ -23,6 +23,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source/nvml/nvmltest"
 	"github.com/rdcd/rdcd/internal/source/probe/probetest"
 	"github.com/rdcd/rdcd/internal/testenv"
+	"github.com/rdcd/rdcd/internal/workload/allocation"
 )
 
 type diagOutput struct {
@@ -415,12 +416,36 @@ func TestTheEpilogFailsOnlyForAFailedGPU(t *testing.T) {
 	n := nvidiaTestNode(t, 3)
 	n.Set(firstBus+1, "flip", 1)
 	n.Set(firstBus+2, "taken", 90)
-	d := n.start(t)
-	for gpus, want := range map[string]int{"": 0, "0,2": 0, "1": 1} {
+	root := t.TempDir()
+	d := n.start(t, "--host-root", root)
+	for id, gpus := range map[string][]allocation.GPU{"7": {{Index: 0}, {Index: 2}}, "8": {{Index: 1}}} {
+		dir := allocation.Dir(filepath.Join(root, allocation.DefaultDir))
+		if err := dir.Write(allocation.Allocation{JobID: id, GPUs: gpus, Start: time.Now()}); err != nil {
+			t.Fatal(err)
+		}
+		d.awaitMetric(1, "rdcd_gpu_workload_info", "job_id", id, "gpu", fmt.Sprint(gpus[0].Index))
+		epilog := exec.CommandContext(t.Context(), binary, "slurm", "epilog", "-s", d.socket, "--allocation-dir", string(dir), "--reports", filepath.Join(root, "reports"))
+		epilog.Env = []string{"SLURM_JOB_ID=" + id}
+		if out, err := epilog.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+	}
+	// Slurm's numbers for the GPUs are not rdcd's here. Job 9 has no record.
+	for _, c := range []struct {
+		job, slurmGPUs string
+		status         int
+		output         string
+	}{
+		{"6", "", 0, ""},
+		{"7", "1,2", 0, "0000:08:00.0"},
+		{"8", "0", 1, "0000:07:00.0"},
+		{"9", "1", 0, "slurm/9"},
+	} {
 		epilog := exec.CommandContext(t.Context(), filepath.Join(testenv.Root(), "deploy/slurm/diag-epilog"))
-		epilog.Env = []string{"RDCD=" + binary, "RDCD_SERVER=" + d.socket, "SLURM_JOB_GPUS=" + gpus}
-		if out, _ := epilog.CombinedOutput(); epilog.ProcessState.ExitCode() != want {
-			t.Errorf("on the GPUs %q: %v, with:\n%s", gpus, epilog.ProcessState, out)
+		epilog.Env = []string{"RDCD=" + binary, "RDCD_SERVER=" + d.socket, "SLURM_JOB_ID=" + c.job, "SLURM_JOB_GPUS=" + c.slurmGPUs}
+		out, _ := epilog.CombinedOutput()
+		if epilog.ProcessState.ExitCode() != c.status || !strings.Contains(string(out), c.output) {
+			t.Errorf("after job %s: %v, with:\n%s", c.job, epilog.ProcessState, out)
 		}
 	}
 }
@@ -432,6 +457,7 @@ func TestMistakesInCallingDiagAreNoVerdict(t *testing.T) {
 		"no device 9":             {"--gpus", "9"},
 		"--gpus is empty":         {"--gpus", ""},
 		"unexpected argument":     {"3"},
+		"cannot go with --gpus":   {"--job", "7", "--gpus", "0"},
 		"the longest is 24h":      {"--duration", "25h"},
 		"use a share from 0 to 1": {"--thresholds", "memory=80%"},
 		"there is no threshold":   {"--thresholds", "speed=1"},

@@ -26,6 +26,7 @@ type diagFlags struct {
 	target                                client.Target
 	output                                formatFlag
 	gpus                                  []string
+	job                                   string
 	duration                              time.Duration
 	thresholds                            map[string]string
 	force, forgetSpeeds, standalone, last bool
@@ -58,6 +59,7 @@ func DiagCommand(standalone RunTestsFunc) *cobra.Command {
 	addTargetFlags(flags, &f.target)
 	flags.VarP(&f.output, "output", "o", "how to print: "+f.output.choices())
 	flags.StringSliceVarP(&f.gpus, "gpus", "g", nil, "indexes and PCI addresses (default all)")
+	flags.StringVar(&f.job, "job", "", "test the GPUs in the daemon's record of this job `ID`, such as slurm/7")
 	flags.DurationVar(&f.duration, "duration", 0, "how long the load lasts, for a burn-in (default 3s)")
 	flags.BoolVar(&f.force, "force", false, "also test GPUs that have processes, which takes their free memory and slows them")
 	flags.StringToStringVar(&f.thresholds, "thresholds", nil, "thresholds to change for this run, each `NAME=VALUE`, such as same-model=0.9")
@@ -80,6 +82,8 @@ func (f *diagFlags) run(cmd *cobra.Command, args []string, standalone RunTestsFu
 	case cmd.Flags().Changed("gpus") && strings.TrimSpace(strings.Join(f.gpus, "")) == "":
 		// An epilog's variable is empty for a job without GPUs, and must not mean all of them.
 		return nil, errors.New("--gpus is empty; leave it out to test every GPU")
+	case cmd.Flags().Changed("job") && (f.job == "" || len(f.gpus) > 0 || f.standalone):
+		return nil, errors.New("--job needs a job's id and a daemon, and cannot go with --gpus or --standalone")
 	case f.last && f.standalone:
 		return nil, errors.New("--last needs a daemon; drop --standalone")
 	}
@@ -94,7 +98,8 @@ func (f *diagFlags) run(cmd *cobra.Command, args []string, standalone RunTestsFu
 	if !f.standalone {
 		err = f.throughDaemon(ctx, request, receiver)
 	}
-	if noDaemon := errors.Is(err, client.ErrNoDaemon) && !f.target.IsNamed() && !f.last; noDaemon || f.standalone {
+	needsDaemon := f.target.IsNamed() || f.last || f.job != ""
+	if f.standalone || errors.Is(err, client.ErrNoDaemon) && !needsDaemon {
 		fmt.Fprintln(receiver.progress, "Testing without a daemon: the results are not saved.")
 		err = standalone(ctx, request, receiver.receive)
 	}
@@ -111,9 +116,14 @@ func (f *diagFlags) throughDaemon(ctx context.Context, request *rdcdv1.RunTestsR
 	}
 	defer conn.Close()
 	conn.PreferSocket(ctx)
+	if f.job != "" {
+		if request.Devices, err = gpusOfJob(ctx, conn, f.job); err != nil {
+			return err
+		}
+	}
 	service := rdcdv1.NewDiagServiceClient(conn.GRPC)
 	if f.last {
-		reply, err := service.ListTestResults(ctx, &rdcdv1.ListTestResultsRequest{Devices: f.gpus})
+		reply, err := service.ListTestResults(ctx, &rdcdv1.ListTestResultsRequest{Devices: request.GetDevices()})
 		receiver.report = newDiagReport(reply.GetResults(), reply.GetSimulated())
 		receiver.report.saved = true
 		return conn.Explain(err)
@@ -129,6 +139,21 @@ func (f *diagFlags) throughDaemon(ctx context.Context, request *rdcdv1.RunTestsR
 		return nil
 	}
 	return conn.Explain(err)
+}
+
+// gpusOfJob returns PCI addresses, and never none, which would mean every GPU.
+func gpusOfJob(ctx context.Context, conn *client.Conn, id string) (gpus []string, _ error) {
+	reply, err := jobService(conn).GetJob(ctx, &rdcdv1.GetJobRequest{Id: id})
+	if err != nil {
+		return nil, conn.Explain(err)
+	}
+	for _, usage := range reply.GetJob().GetDevices() {
+		gpus = append(gpus, usage.GetDevice().GetPci())
+	}
+	if len(gpus) == 0 {
+		return nil, fmt.Errorf("the record of job %q has no GPU", id)
+	}
+	return gpus, nil
 }
 
 // diagReceiver prints progress as lines, which suit a log as well as a terminal.
