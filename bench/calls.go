@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
@@ -22,7 +20,7 @@ func measureCalls(ctx context.Context, l *harness) ([]row, error) {
 		return nil, err
 	}
 	defer d.stop()
-	conn, err := grpc.NewClient("unix://"+d.socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := dialSocket(d.socket)
 	if err != nil {
 		return nil, err
 	}

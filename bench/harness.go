@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 )
 
 //go:embed peers
@@ -137,6 +139,10 @@ type server struct {
 	socket string
 }
 
+func dialSocket(path string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("unix://"+path, grpc.WithTransportCredentials(insecure.NewCredentials()))
+}
+
 func freeAddress() (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -203,8 +209,11 @@ func (l *harness) daemon(ctx context.Context, args ...string) (*server, error) {
 		return nil, err
 	}
 	defer restore()
-	s, err := serve(ctx, l.rdcd, "--metrics-address", "/readyz", append(args, "--grpc-address=127.0.0.1:0", "--grpc-socket="+socket,
-		"--pause-file="+filepath.Join(dir, "pause"), "--state-dir="+filepath.Join(dir, "state"), "--cert-dir="+dir)...)
+	defaults := []string{
+		"--grpc-address=127.0.0.1:0", "--grpc-socket=" + socket,
+		"--pause-file=" + filepath.Join(dir, "pause"), "--state-dir=" + filepath.Join(dir, "state"), "--cert-dir=" + dir,
+	}
+	s, err := serve(ctx, l.rdcd, "--metrics-address", "/readyz", append(defaults, args...)...)
 	if err == nil {
 		s.socket = socket
 	}
@@ -217,6 +226,11 @@ func (l *harness) eightGPUs(ctx context.Context, args ...string) (*server, strin
 	if err != nil {
 		return nil, "", err
 	}
-	s, err := l.daemon(ctx, append(args, "--host-root="+root, "--rocm-path="+root, "--disabled-sources=nvml,levelzero,sysman,kfd")...)
+	s, err := l.daemon(ctx, append(args, amdgpuOnly(root)...)...)
 	return s, root, err
+}
+
+// amdgpuOnly returns the flags that keep a daemon to a host root, and away from this machine's libraries.
+func amdgpuOnly(root string) []string {
+	return []string{"--host-root=" + root, "--rocm-path=" + root, "--disabled-sources=nvml,levelzero,sysman,kfd"}
 }

@@ -33,6 +33,7 @@ var benchmarks = []benchmark{
 	{"pass", "one sampling pass beside a C loop of pread", measurePass},
 	{"rocm-smi", "sensors and tables beside librocm_smi64", measureRSMI},
 	{"scale", "640 devices and 1,000 streams beside a tenth of that", measureScale},
+	{"large-node", "ten times the GPUs, NICs, processes and stored jobs beside the usual", measureLargeNode},
 	{"fleet", "rdcd fleet on a generated Prometheus database of 1,000 nodes", measureFleet},
 	{"nvidia-smi", "CPU at 100 ms beside nvidia-smi", measureSMI},
 	{"nvml", "CPU of the default fields beside a C loop of NVML calls", measureNVML},

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
@@ -99,7 +97,7 @@ func (l *harness) runAtScale(ctx context.Context, devices, streams int) (r scale
 
 // readStreams counts the readings of one connection's streams, each of which takes all fields of one device.
 func readStreams(ctx context.Context, socket string, first, devices int, received *atomic.Int64) error {
-	conn, err := grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := dialSocket(socket)
 	if err != nil {
 		return err
 	}

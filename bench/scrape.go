@@ -9,10 +9,18 @@ import (
 	"github.com/rdcd/rdcd/internal/telemetry"
 )
 
-// besideNodeExporter is rdcd and node_exporter on one capture.
-type besideNodeExporter [2]*server
+const (
+	// siteInterval is how often sites scrape.
+	siteInterval = 15 * time.Second
+	// Go programs collect their garbage at least every two minutes, so a shorter span could leave that out.
+	siteSpan = 2 * time.Minute
+)
 
-func (l *harness) startBesideNodeExporter(ctx context.Context) (servers besideNodeExporter, err error) {
+// serverPair is two programs that are measured at the same time.
+type serverPair [2]*server
+
+// startBesideNodeExporter starts rdcd and node_exporter on one capture.
+func (l *harness) startBesideNodeExporter(ctx context.Context) (servers serverPair, err error) {
 	if err := need(l.nodeExporter, "install Debian's package of that name, or set -node-exporter"); err != nil {
 		return servers, err
 	}
@@ -26,16 +34,16 @@ func (l *harness) startBesideNodeExporter(ctx context.Context) (servers besideNo
 		ours.stop()
 		return servers, err
 	}
-	return besideNodeExporter{ours, peer}, nil
+	return serverPair{ours, peer}, nil
 }
 
-func (b besideNodeExporter) stop() {
+func (b serverPair) stop() {
 	b[0].stop()
 	b[1].stop()
 }
 
 // sizes counts the series of each, and fails if one does not serve the GPUs.
-func (b besideNodeExporter) sizes(ctx context.Context) (row, error) {
+func (b serverPair) sizes(ctx context.Context) (row, error) {
 	var sizes [2]string
 	for i, proof := range []string{"rdcd_gpu_power_watts", "node_drm_gpu_busy_percent"} {
 		if _, err := b[i].series(ctx, proof); err != nil {
@@ -51,7 +59,7 @@ func (b besideNodeExporter) sizes(ctx context.Context) (row, error) {
 }
 
 // scrapeInTurn scrapes each server once in each interval, half an interval apart.
-func (b besideNodeExporter) scrapeInTurn(ctx context.Context, interval, span time.Duration) (latencies [2][]time.Duration, err error) {
+func (b serverPair) scrapeInTurn(ctx context.Context, interval, span time.Duration) (latencies [2][]time.Duration, err error) {
 	tick := time.NewTicker(interval / 2)
 	defer tick.Stop()
 	for turn := range 2 * max(1, int(span/interval)) {
@@ -66,7 +74,7 @@ func (b besideNodeExporter) scrapeInTurn(ctx context.Context, interval, span tim
 }
 
 // measure scrapes both through their warm-up, and then through the span that counts.
-func (b besideNodeExporter) measure(ctx context.Context, interval, span time.Duration) (costs []cost, latencies [2][]time.Duration, err error) {
+func (b serverPair) measure(ctx context.Context, interval, span time.Duration) (costs []cost, latencies [2][]time.Duration, err error) {
 	if _, err := b.scrapeInTurn(ctx, interval, steadyTime); err != nil {
 		return nil, latencies, err
 	}
@@ -77,25 +85,22 @@ func (b besideNodeExporter) measure(ctx context.Context, interval, span time.Dur
 	return costs, latencies, err
 }
 
-// measureSite scrapes as often as sites do. Both programs collect their garbage about
-// every two minutes, so a shorter span could leave that out.
 func measureSite(ctx context.Context, l *harness) ([]row, error) {
 	servers, err := l.startBesideNodeExporter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer servers.stop()
-	costs, _, err := servers.measure(ctx, 15*time.Second, max(l.span, 2*time.Minute))
+	costs, _, err := servers.measure(ctx, siteInterval, max(l.span, siteSpan))
 	if err != nil {
 		return nil, err
 	}
 	sizes, err := servers.sizes(ctx)
-	memory := row{
-		work: "the same: anonymous memory", ours: describeMemory(costs[0]), peer: describeMemory(costs[1]),
-		ratio: fmt.Sprintf("%.2f times", float64(costs[0].anonymous)/float64(costs[1].anonymous)),
-		goal:  "within 1 times", verdict: verdict(costs[0].anonymous <= costs[1].anonymous),
-	}
-	return []row{within("sampled every second, scraped every 15 s: CPU a second", costs[0].cpu, costs[1].cpu, 1), memory, sizes}, err
+	return []row{
+		within("sampled every second, scraped every 15 s: CPU a second", costs[0].cpu, costs[1].cpu, 1),
+		memoryWithin("the same: anonymous memory", costs[0], costs[1], 1),
+		sizes,
+	}, err
 }
 
 func measureScrapes(ctx context.Context, l *harness) ([]row, error) {
@@ -122,6 +127,11 @@ func measureScrapes(ctx context.Context, l *harness) ([]row, error) {
 
 func describeMemory(c cost) string {
 	return fmt.Sprintf("%.1f MB (%.1f resident)", megabytes(c.anonymous), megabytes(c.resident))
+}
+
+func memoryWithin(work string, ours, peer cost, goal float64) row {
+	ratio := float64(ours.anonymous) / float64(peer.anonymous)
+	return row{work, describeMemory(ours), describeMemory(peer), fmt.Sprintf("%.2f times", ratio), fmt.Sprintf("within %g times", goal), verdict(ratio <= goal)}
 }
 
 func memoryRow(work string, c cost, limit float64) row {
