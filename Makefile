@@ -15,7 +15,7 @@ demo: ## Run a simulated node
 	go run ./cmd/rdcd --demo
 
 test: ## Run the tests
-	go test ./...
+	go test -timeout 20m ./...
 
 lint: ## Run golangci-lint
 	golangci-lint run

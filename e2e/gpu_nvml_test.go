@@ -118,7 +118,7 @@ func startLoad(t *testing.T) {
 	}
 }
 
-// With -v this prints the table in docs/vendors/nvidia.md.
+// With -v this prints the comparison that docs/dev/validation.md sums up.
 func TestEveryNVMLFieldAgreesWithNvidiaSMI(t *testing.T) {
 	b := startBench(t)
 	t.Log(testenv.Run(t, "nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"))

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "rdcd-e2e")
 	if err == nil {
 		binary = filepath.Join(dir, "rdcd")
-		build := exec.Command("go", "build", "-o", binary, "../cmd/rdcd")
+		build := exec.Command("go", "build", "-trimpath", "-o", binary, "../cmd/rdcd")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		build.Stderr = os.Stderr
 		err = errors.Join(os.Chmod(dir, 0o755), build.Run())

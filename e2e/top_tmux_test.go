@@ -29,6 +29,7 @@ func openTop(t *testing.T, d *daemon, variables string) *pane {
 			t.Errorf("ending tmux: %v", err)
 		}
 	})
+	p.await(`^\$`) // keys that came earlier would be echoed before the prompt
 	p.tmux("send-keys", fmt.Sprintf("%s %s top --server %s; echo status=$?", variables, binary, d.socket), "Enter")
 	return p
 }
