@@ -38,8 +38,7 @@ type invocation struct {
 func clientCommand(cmd *cobra.Command, formats []format, run func(context.Context, invocation) error) *cobra.Command {
 	var target client.Target
 	addTargetFlags(cmd.Flags(), &target)
-	output := &formatFlag{value: formatTable, allowed: formats}
-	cmd.Flags().VarP(output, "output", "o", "how to print: "+output.choices())
+	output := addOutputFlag(cmd.Flags(), formats)
 	cmd.SilenceUsage = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		conn, err := target.Connect(cmd.Context())
@@ -70,11 +69,21 @@ const (
 	formatCSV   format = "csv"
 )
 
-var tableOrJSON = []format{formatTable, formatJSON}
+var (
+	tableOrJSON = []format{formatTable, formatJSON}
+	allFormats  = []format{formatTable, formatJSON, formatCSV}
+)
 
 type formatFlag struct {
 	value   format
 	allowed []format
+}
+
+// addOutputFlag adds --output, whose default is the table.
+func addOutputFlag(flags *pflag.FlagSet, allowed []format) *formatFlag {
+	output := &formatFlag{value: formatTable, allowed: allowed}
+	flags.VarP(output, "output", "o", "how to print: "+output.choices())
+	return output
 }
 
 func (f *formatFlag) Type() string   { return "format" }

@@ -41,7 +41,7 @@ func dmonCommand() *cobra.Command {
 		Short:   "Watch fields live, as a table, JSON lines or CSV",
 		Example: "  rdcd dmon\n  rdcd dmon --fields 300,gpu_temp --gpus 0,1 --count 1 --output json",
 		Args:    cobra.NoArgs,
-	}, []format{formatTable, formatJSON, formatCSV}, d.run)
+	}, allFormats, d.run)
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&d.fields, "fields", "f", overviewFields, "ids, names and the sets default, profiler and all")
 	flags.StringSliceVarP(&d.gpus, "gpus", "g", nil, "indexes (0), partitions (0.1) and PCI addresses (default all)")

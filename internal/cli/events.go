@@ -59,7 +59,8 @@ func followEvents(ctx context.Context, in invocation) error {
 	stream, err := rdcdv1.NewEventServiceClient(in.GRPC).StreamEvents(ctx, &rdcdv1.StreamEventsRequest{Devices: in.args})
 	for first := true; err == nil; first = false {
 		var batch *rdcdv1.StreamEventsResponse
-		if batch, err = stream.Recv(); err == nil {
+		batch, err = stream.Recv()
+		if err == nil {
 			err = writeEvents(in, batch, first)
 		}
 	}

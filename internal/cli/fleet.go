@@ -50,8 +50,7 @@ func prometheusCommand(cmd *cobra.Command, run func(context.Context, fleetQuery)
 	flags.StringVar(&t.ServerName, "tls-server-name", "", "`name` to expect in the server's certificate, if not its host")
 	terms := flags.StringArray("select", nil, "only the series with this `LABEL=VALUE`, or !=, =~ or !~; may be repeated")
 	timeout := flags.Duration("timeout", 5*time.Minute, "how long to wait for all answers")
-	output := &formatFlag{value: formatTable, allowed: allFormats}
-	flags.VarP(output, "output", "o", "how to print: "+output.choices())
+	output := addOutputFlag(flags, allFormats)
 	cmd.SilenceUsage = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		selection, err := fleet.ParseSelection(*terms)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,15 +43,7 @@ func fleetHealthCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&strict, "strict", false, "exit with 1 for a warning too")
 	cmd.Flags().StringVar(&at, "at", "", "as it was at this `time`: a date and time, or an age such as 8h (default now)")
-	check := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		err := check(cmd, args)
-		if _, isVerdict := errors.AsType[ExitError](err); err == nil || isVerdict {
-			return err
-		}
-		return ExitError{exitUnknown, err}
-	}
-	cmd.SetFlagErrorFunc(unknownVerdict)
+	exitUnknownOnError(cmd)
 	return cmd
 }
 
@@ -116,11 +107,4 @@ func problemRows(problems []fleet.Problem) [][]string {
 		rows = append(rows, csvTexts(p.Status, p.Node, p.Kind, p.Device, p.PCI, p.Rule, lastSeen, strings.Join(p.Workloads, " ")))
 	}
 	return rows
-}
-
-func csvTexts(cells ...string) []string {
-	for i, cell := range cells {
-		cells[i] = csvText(cell)
-	}
-	return cells
 }

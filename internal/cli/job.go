@@ -13,8 +13,6 @@ import (
 	"github.com/rdcd/rdcd/internal/terminal"
 )
 
-var allFormats = []format{formatTable, formatJSON, formatCSV}
-
 const gpusHelp = "the job's GPUs or partitions, such as 0,1.2 or PCI addresses; all GPUs by default"
 
 func jobCommand() *cobra.Command {

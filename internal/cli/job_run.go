@@ -32,13 +32,13 @@ const runLease = 2 * time.Minute
 
 type jobRun struct {
 	target     client.Target
-	output     formatFlag
+	output     *formatFlag
 	id, report string
 	gpus       []string
 }
 
 func jobRunCommand() *cobra.Command {
-	r := &jobRun{output: formatFlag{value: formatTable, allowed: allFormats}}
+	r := new(jobRun)
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command as a job, and show its report",
@@ -51,7 +51,7 @@ func jobRunCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	addTargetFlags(flags, &r.target)
-	flags.VarP(&r.output, "output", "o", "how to print: "+r.output.choices())
+	r.output = addOutputFlag(flags, allFormats)
 	flags.StringVar(&r.id, "id", "", "the job's id; a new one by default")
 	flags.StringVar(&r.report, "report", "", "write the report to this `file`, or with - to standard output")
 	flags.StringSliceVar(&r.gpus, "gpus", nil, gpusHelp)

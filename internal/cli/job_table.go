@@ -118,7 +118,7 @@ func (u usageReport) label() string {
 
 func (u usageReport) cells() []string {
 	method := u.EnergyMethod
-	errors := ""
+	eccErrors := ""
 	if u.EnergyJoules == nil {
 		method = "-"
 	}
@@ -126,7 +126,7 @@ func (u usageReport) cells() []string {
 		method += ", " + formatSeconds(&u.UnmeteredSeconds) + " unmetered"
 	}
 	if u.Correctable != nil || u.Uncorrectable != nil {
-		errors = cmp.Or(formatNumber(u.Correctable), "-") + "/" + cmp.Or(formatNumber(u.Uncorrectable), "-")
+		eccErrors = cmp.Or(formatNumber(u.Correctable), "-") + "/" + cmp.Or(formatNumber(u.Uncorrectable), "-")
 	}
 	cell := func(name string, text func(statisticReport) string) string {
 		if s, ok := u.Statistics[name]; ok {
@@ -140,7 +140,7 @@ func (u usageReport) cells() []string {
 		cell("utilization_ratio", func(s statisticReport) string { return fmt.Sprintf("%.0f %% (%.0f)", 100*s.Mean, 100*s.Max) }),
 		cell("memory_used_bytes", func(s statisticReport) string { return humanize.IBytes(uint64(s.Max)) }),
 		cell("temperature_celsius", func(s statisticReport) string { return fmt.Sprintf("%.0f °C", s.Max) }),
-		formatSeconds(u.IdleSeconds), formatSeconds(u.ThrottledSeconds), cmp.Or(errors, notRead), formatSeconds(&u.HeldSeconds),
+		formatSeconds(u.IdleSeconds), formatSeconds(u.ThrottledSeconds), cmp.Or(eccErrors, notRead), formatSeconds(&u.HeldSeconds),
 	}
 }
 

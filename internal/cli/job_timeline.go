@@ -33,16 +33,15 @@ func newTimelineReport(t *rdcdv1.Timeline) *timelineReport {
 	return r
 }
 
-// sparklines lists the series that are drawn. A line reaches from 0 to the greater of top and the series' peak.
+// sparklines lists the series that are drawn. A line reaches from 0 to the series' peak, or to 1 if that is greater.
 var sparklines = []struct {
 	name, label string
-	top         float32
 	text        func(float32) string
 }{
-	{"utilization_ratio", "utilisation", 1, percentText},
-	{"memory_activity_ratio", "memory traffic", 1, percentText},
-	{"power_watts", "power", 1, func(watts float32) string { return fmt.Sprintf("%.0f W", watts) }},
-	{"memory_used_bytes", "memory used", 1, func(bytes float32) string { return humanize.IBytes(uint64(bytes)) }},
+	{"utilization_ratio", "utilisation", percentText},
+	{"memory_activity_ratio", "memory traffic", percentText},
+	{"power_watts", "power", func(watts float32) string { return fmt.Sprintf("%.0f W", watts) }},
+	{"memory_used_bytes", "memory used", func(bytes float32) string { return humanize.IBytes(uint64(bytes)) }},
 }
 
 func percentText(ratio float32) string { return fmt.Sprintf("%.0f %%", 100*ratio) }
@@ -58,7 +57,7 @@ func timelinePage(j *jobReport) *page {
 		step := formatSeconds(&u.Timeline.StepSeconds)
 		for _, line := range sparklines {
 			if means, ok := u.Timeline.Series[line.name]; ok {
-				drawn, top := sparkline(means, line.top)
+				drawn, top := sparkline(means)
 				p.row(label, line.label, drawn, "0 to "+line.text(top)+", "+step+" a mark")
 			}
 		}
@@ -67,9 +66,9 @@ func timelinePage(j *jobReport) *page {
 }
 
 // sparkline draws a bar for each mean, and a space where there is none.
-func sparkline(means []*float32, minTop float32) (line string, top float32) {
+func sparkline(means []*float32) (line string, top float32) {
 	bars := []rune("▁▂▃▄▅▆▇█")
-	top = minTop
+	top = 1
 	for _, mean := range means {
 		if mean != nil {
 			top = max(top, *mean)

@@ -40,6 +40,39 @@ func TestHealthSummaryPutsFailuresFirstAndOmitsAcknowledgedFaults(t *testing.T) 
 	}
 }
 
+func TestHealthListsTheMostSevereFaultsFirst(t *testing.T) {
+	report := healthReport{
+		Status: "fail", BlindSpots: []string{"no log"},
+		Faults: []faultReport{{Rule: "nic", Severity: "warn", Evidence: "slow", Action: "reseat"}},
+		GPUs: []gpuHealthReport{
+			{PCI: "a", Faults: []faultReport{{Rule: "power_capped", Severity: "note", Evidence: "busy", Action: "nothing"}}},
+			{PCI: "b", Reason: "asleep"},
+			{PCI: "c", Faults: []faultReport{
+				{Rule: "old", Severity: "fail", Evidence: "seen", Action: "replace", Acknowledged: true},
+				{Rule: "ecc", Severity: "fail", Evidence: "2 errors", Action: "reset"},
+			}},
+		},
+	}
+	var out strings.Builder
+	if err := report.write(&out); err != nil {
+		t.Fatal(err)
+	}
+	want := `
+
+FAIL          c           ecc: 2 errors
+              what to do  reset
+WARN          node        nic: slow
+              what to do  reseat
+unknown       b           asleep
+acknowledged  c           old: seen
+NOTE          a           power_capped: busy
+blind         node        no log
+`
+	if !strings.HasSuffix(out.String(), want) {
+		t.Errorf("got:\n%s\nwant it to end with:%s", &out, want)
+	}
+}
+
 func TestUnknownJobEnergyIsNotReportedAsZero(t *testing.T) {
 	job := &rdcdv1.Job{Id: "=job", Devices: []*rdcdv1.JobUsage{{}}}
 	if total := newJobReport(job).EnergyJoules; total != nil {

@@ -163,5 +163,3 @@ func (r statusReport) addLibraries(p *page, all bool) {
 		p.row(l.Name, l.State, l.Version, l.Path, l.Detail)
 	}
 }
-
-func localTime(t time.Time) string { return t.Local().Format(time.DateTime + " MST") }

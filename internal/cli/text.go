@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/terminal"
@@ -102,3 +104,27 @@ func nonZero(n uint32) string {
 	}
 	return fmt.Sprint(n)
 }
+
+func indexOf(id *rdcdv1.DeviceId) *uint32 {
+	if id == nil {
+		return nil
+	}
+	return id.Gpu
+}
+
+// formatNumber returns "" for a number that is not known.
+func formatNumber[T uint32 | uint64 | float64](n *T) string {
+	if n == nil {
+		return ""
+	}
+	return strconv.FormatFloat(float64(*n), 'f', -1, 64)
+}
+
+func csvTexts(cells ...string) []string {
+	for i, cell := range cells {
+		cells[i] = csvText(cell)
+	}
+	return cells
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime + " MST") }

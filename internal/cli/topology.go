@@ -109,16 +109,17 @@ func portSummary(ports []string) string {
 	if len(ports) == 0 {
 		return ""
 	}
-	up, down := 0, ""
+	up := 0
+	var down strings.Builder
 	for number, state := range ports {
 		switch state {
 		case "up":
 			up++
 		case "down":
-			down += fmt.Sprintf(", port %d down", number)
+			fmt.Fprintf(&down, ", port %d down", number)
 		}
 	}
-	return fmt.Sprintf("%d up%s", up, down)
+	return fmt.Sprintf("%d up%s", up, down.String())
 }
 
 type topologyReport struct {
