@@ -21,6 +21,7 @@ var fatalFaults = map[string]string{
 }
 
 func TestAFatalFaultInAnyCallIsNamedAndTheSourceReturnsWithItsWatches(t *testing.T) {
+	testenv.Slow(t)
 	for _, call := range []string{"load", "init", "query", "watch", "get", "unwatch"} {
 		for fault, cause := range fatalFaults {
 			t.Run(call+" "+fault, func(t *testing.T) {
@@ -55,6 +56,7 @@ func TestAFatalFaultInAnyCallIsNamedAndTheSourceReturnsWithItsWatches(t *testing
 }
 
 func TestAFaultInDestroyDoesNotSpoilTheShutdown(t *testing.T) {
+	testenv.Slow(t)
 	for fault := range fatalFaults {
 		h := prepare(t, moduletest.Options{Other: true})
 		h.Fault("destroy", fault)

@@ -10,6 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/module/moduletest"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestEachWayOfNotStartingIsAStateWithItsCause(t *testing.T) {
@@ -88,6 +89,7 @@ func TestStartUpFollowsTheOrderThatEveryReleaseNeeds(t *testing.T) {
 }
 
 func TestEachTelemetrySymbolMayBeMissingAlone(t *testing.T) {
+	testenv.Slow(t)
 	for symbol, pattern := range map[string]string{"query": "TTT", "watch": "TTT", "unwatch": "TTT", "value_get": "---"} {
 		for _, noBootstrap := range []bool{false, true} {
 			symbol := "rdc_telemetry_fields_" + symbol

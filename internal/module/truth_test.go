@@ -10,6 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/module/moduletest"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestEachReleaseGivesTrueValuesOrNone(t *testing.T) {
@@ -130,6 +131,7 @@ func TestFiveIsAValueWhereErrorsHaveAStatus(t *testing.T) {
 }
 
 func TestEveryFieldOfMoreThan128DevicesIsServedInSmallCalls(t *testing.T) {
+	testenv.Slow(t)
 	h := prepare(t, moduletest.Options{Devices: gpus(slices.Repeat([]int{8}, 17)...)}).start()
 	h.want(strings.Repeat("-TTTTTTTT", 17), 800, 801, 802, 803, 804, 805, 806, 807, 808, 809, 810, 811, 812, 813, 818, 819, 820, 821, 853)
 	for _, call := range h.Calls("get") {

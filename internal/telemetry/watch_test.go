@@ -15,6 +15,7 @@ import (
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/sourcetest"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestAPairIsSampledOnceAtTheShortestInterval(t *testing.T) {
@@ -209,6 +210,7 @@ func TestALeaseEndsUnlessItIsRenewed(t *testing.T) {
 }
 
 func TestRequestsPastALimitAreRefusedAndLeaveNothing(t *testing.T) {
+	testenv.Slow(t)
 	synctest.Test(t, func(t *testing.T) {
 		e := start(t, telemetry.Options{}, sourcetest.New("fake", device.MaxDevices, field.Power))
 		var every []field.ID

@@ -15,6 +15,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestAWorkerThatHoldsGPUsRunsOnlyWhileWatched(t *testing.T) {
@@ -169,6 +170,7 @@ func shortDeadline(s *Spec) {
 }
 
 func TestAHangIsNoticedAfterItsCallerHasLeftAndNothingPilesUp(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := newRig(t, source.Ready, shortDeadline).run().watch(watchCount)
 	r.want(watchCount, "1")
@@ -184,6 +186,7 @@ func TestAHangIsNoticedAfterItsCallerHasLeftAndNothingPilesUp(t *testing.T) {
 }
 
 func TestASlowReadThatGetsOnIsNoHangAndItsLateReplyIsNobodyElses(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := newRig(t, source.Ready, shortDeadline).run().watch(slowRead)
 	r.want(100, "100")

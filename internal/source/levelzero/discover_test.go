@@ -14,6 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/dl/dltest"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/levelzero/zetest"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 var openers = map[string]func(Config, []device.Device) source.Component{Name: Open, SysmanName: OpenSysman}
@@ -86,6 +87,7 @@ func TestAGPUWithoutAnAddressIsAFindingAndTheOthersStay(t *testing.T) {
 }
 
 func TestEachRequiredSymbolIsNamedAndNothingStaysOpen(t *testing.T) {
+	testenv.Slow(t)
 	for _, symbol := range []string{
 		"zeInit", "zeDriverGet", "zeDeviceGet", "zeDriverGetExtensionProperties", "zeDeviceGetProperties",
 		"zeDeviceGetModuleProperties", "zeMemAllocHost", "zeMemAllocDevice", "zeMemAllocShared", "zeMemFree",
@@ -160,6 +162,7 @@ func TestADriverWithoutRTASIsAskedOnce(t *testing.T) {
 }
 
 func TestEachRTASSymbolIsNeededForTheCapabilityAlone(t *testing.T) {
+	testenv.Slow(t)
 	for _, symbol := range []string{
 		"zeRTASBuilderCreateExp", "zeRTASBuilderDestroyExp", "zeDriverRTASFormatCompatibilityCheckExp", "zeRTASBuilderGetBuildPropertiesExp",
 		"zeRTASBuilderBuildExp", "zeRTASParallelOperationCreateExp", "zeRTASParallelOperationDestroyExp",
@@ -211,6 +214,7 @@ func TestEachWayOfNotStartingIsAStateWithItsFix(t *testing.T) {
 }
 
 func TestACrashOrHangInInitCostsOnlyTheWorker(t *testing.T) {
+	testenv.Slow(t)
 	for name, call := range map[string]string{Name: "zeInit", SysmanName: "zesInit"} {
 		double := zetest.Build(t)
 		double.Set(call, -2)

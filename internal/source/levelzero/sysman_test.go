@@ -14,6 +14,7 @@ import (
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/levelzero/zetest"
+	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 type values = map[field.ID]string
@@ -111,6 +112,7 @@ func TestSysmanStartsByEitherRoute(t *testing.T) {
 }
 
 func TestAMissingCallCostsOnlyItsFields(t *testing.T) {
+	testenv.Slow(t)
 	for id, symbols := range map[field.ID][]string{
 		field.Energy:      {"zesDeviceEnumPowerDomains", "zesPowerGetProperties", "zesPowerGetEnergyCounter"},
 		field.Temperature: {"zesDeviceEnumTemperatureSensors", "zesTemperatureGetProperties", "zesTemperatureGetState"},

@@ -60,6 +60,7 @@ func TestHSAILStaysLoadedAndReportsItsTargets(t *testing.T) {
 }
 
 func TestEachMissingSymbolIsNamedAndNothingStaysOpen(t *testing.T) {
+	testenv.Slow(t)
 	for name, wanted := range map[string]int{HSAILName: 51, ComgrName: 3} {
 		code, _ := os.ReadFile(doubles[name].code)
 		symbols := regexp.MustCompile(`(?m)(?:^\w[\w ]* \*?|^UNCALLED\()(acl[A-Z]\w+|amd_comgr_get_\w+)[()]`).FindAllStringSubmatch(string(code), -1)
@@ -100,6 +101,7 @@ func TestEachWayOfFailingIsAState(t *testing.T) {
 }
 
 func TestACrashOrHangCostsOnlyTheWorker(t *testing.T) {
+	testenv.Slow(t)
 	for name := range doubles {
 		dltest.Start(t, name, build(t, name, "-DINIT=abort()"), 0).Await(source.Restarting, "while starting")
 		dltest.Start(t, name, build(t, name, "-DINIT=for (;;) pause()"), 500*time.Millisecond).Await(source.Restarting, "hung")
