@@ -63,7 +63,7 @@ func Open(path string, mode Mode) (*Library, error) {
 func Process() *Library { return &Library{Path: "the process", handle: purego.RTLD_DEFAULT} }
 
 // Symbol returns the address of a symbol of the library or of one that it
-// depends on, or 0 if there is none. Of several names, apart by "|", the first
+// depends on, or 0 if there is none. Of several names, separated by "|", the first
 // that exists counts.
 func (l *Library) Symbol(names string) uintptr {
 	for name := range strings.SplitSeq(names, "|") {

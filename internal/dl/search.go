@@ -70,15 +70,15 @@ func libraryPath() []string {
 
 func loaderDirs(top string) []string {
 	triplet := map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}[runtime.GOARCH]
-	all := append(configured(top, "/etc/ld.so.conf", 4), "/usr/lib/"+triplet, "/usr/lib64", "/usr/lib", "/lib64", "/lib")
+	all := append(configuredDirs(top, "/etc/ld.so.conf", 4), "/usr/lib/"+triplet, "/usr/lib64", "/usr/lib", "/lib64", "/lib")
 	for i := range all {
 		all[i] = filepath.Join(top, all[i])
 	}
 	return slices.DeleteFunc(all, func(dir string) bool { return !exists(dir) })
 }
 
-// configured lists the directories of one of the loader's files, and of those that it includes.
-func configured(top, file string, depth int) (found []string) {
+// configuredDirs lists the directories of one of the loader's files, and of those that it includes.
+func configuredDirs(top, file string, depth int) (found []string) {
 	text, _ := os.ReadFile(filepath.Join(top, file))
 	for line := range strings.Lines(string(text)) {
 		line, _, _ = strings.Cut(line, "#")
@@ -92,14 +92,14 @@ func configured(top, file string, depth int) (found []string) {
 			}
 			included, _ := fs.Glob(os.DirFS(top), filepath.Clean(pattern)[1:])
 			for _, name := range included {
-				found = append(found, configured(top, "/"+name, depth-1)...)
+				found = append(found, configuredDirs(top, "/"+name, depth-1)...)
 			}
 		}
 	}
 	return found
 }
 
-// directories joins lists into a search of clean, absolute and distinct paths.
+// dirs joins lists into a search of clean, absolute and distinct paths.
 func dirs(lists ...[]string) (s Search) {
 	for _, dir := range slices.Concat(lists...) {
 		if dir, err := filepath.Abs(dir); err == nil && !slices.Contains(s, dir) {

@@ -1,7 +1,6 @@
 package module
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,7 +20,7 @@ const (
 	restartAfter = 3 * time.Second
 )
 
-// module is a library that has started. Neither is safe for concurrent use.
+// module is a library that has started. It is not safe for concurrent use.
 type module struct {
 	description source.Description
 	calls       *telemetry
@@ -105,9 +104,7 @@ func (m *module) translate(ctx context.Context, pair source.Pair) (gpuField, *so
 // Read asks for a few fields of one device at a time, in a fixed order, and stops
 // between two such calls if ctx ends.
 func (m *module) Read(ctx context.Context, pairs []source.Pair, dst []source.Sample) ([]source.Sample, error) {
-	sorted := slices.SortedFunc(slices.Values(pairs), func(a, b source.Pair) int {
-		return cmp.Or(a.Device.Compare(b.Device), cmp.Compare(a.Field, b.Field))
-	})
+	sorted := slices.SortedFunc(slices.Values(pairs), source.Pair.Compare)
 	var calls []call
 	for _, pair := range sorted {
 		f, absent := m.translate(ctx, pair)
@@ -158,7 +155,7 @@ func (m *module) fits(c call, pair source.Pair) bool {
 	return len(c.pairs) < profilerBatch && !needsOwnCall(first.Field) && !needsOwnCall(pair.Field)
 }
 
-// needsOwnCall reports whether a field is true only if it is asked for alone. Some
+// needsOwnCall reports whether a field is correct only if it is asked for alone. Some
 // releases divide a rate by the time of all of a call's hardware passes, and the
 // newest samples every field of a call five times as long if SIMDUtilization is in it.
 func needsOwnCall(id field.ID) bool {
@@ -166,8 +163,8 @@ func needsOwnCall(id field.ID) bool {
 }
 
 // checkAlive follows a read that gave no value. The newest module never tries again
-// after HSA has failed to start, so only a new process helps. A counter that every
-// GPU has tells that from a GPU which lacks the counters asked for.
+// after HSA has failed to start, so only a new process helps. To tell that from a GPU
+// which merely lacks the counters asked for, it reads one that every GPU has.
 func (m *module) checkAlive(ctx context.Context, key device.Key) {
 	if m.failingSince.IsZero() {
 		m.failingSince = time.Now()

@@ -119,7 +119,8 @@ func open(c Config, devices []device.Device) (*module, source.State, error) {
 
 // locate returns a clean, absolute path: the module finds its data from it.
 func locate(c Config) (string, error) {
-	search, name := dl.ROCm(c.ROCmPath).AndSubdir("rdc"), cmp.Or(c.Path, profilerLibrary)
+	search := dl.ROCm(c.ROCmPath).AndSubdir("rdc")
+	name := cmp.Or(c.Path, profilerLibrary)
 	if strings.ContainsRune(name, filepath.Separator) {
 		path, err := filepath.Abs(name)
 		if err != nil {
@@ -159,7 +160,8 @@ func (m *module) query() ([]uint32, error) {
 	if m.calls.Query == nil {
 		return nil, nil
 	}
-	ids, count := new([maxQueried]uint32), uint32(0)
+	ids := new([maxQueried]uint32)
+	var count uint32
 	if result := m.calls.Query(ids, &count); result != statusOK {
 		return nil, fmt.Errorf("%s answered %v", querySymbol, result)
 	}

@@ -58,7 +58,8 @@ func startSMI(library *dl.Library) ([][]processor, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, unmapped := make([][]processor, len(sockets)), false
+	all := make([][]processor, len(sockets))
+	unmapped := false
 	for i, socket := range sockets {
 		list, err := handles("amdsmi_get_processor_handles", func(n *uint32, l *uintptr) uint32 { return api.Processors(socket, n, l) })
 		if err != nil {

@@ -71,7 +71,8 @@ func (m *module) verifyByAgents(t *target) {
 // the module does not know repeats the id of its first GPU, so the order holds
 // if no id comes twice.
 func (m *module) verifyDistinct(ctx context.Context) {
-	seen, repeated := map[source.Value]bool{}, false
+	seen := map[source.Value]bool{}
+	repeated := false
 	for _, t := range m.node.where(func(t *target) bool { return !t.Hung && (t.excluded == nil || t.verified) }) {
 		if id := m.sampledID(ctx, t); id.Present() {
 			repeated = repeated || seen[id]

@@ -58,7 +58,7 @@ const (
 	DriverError EventKind = "driver_error"
 	// NICError is an error that a NIC's driver logs. It is NodeWide, with the NIC's address.
 	NICError EventKind = "nic_error"
-	// NICRecovery is that driver's word that the NIC works again.
+	// NICRecovery is that driver's report that the NIC works again.
 	NICRecovery EventKind = "nic_recovery"
 )
 

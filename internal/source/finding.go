@@ -1,5 +1,7 @@
 package source
 
+import "slices"
+
 // Severity says how much a finding matters.
 type Severity string
 
@@ -18,4 +20,11 @@ type Finding struct {
 	Text string
 	// Fix says what to do. A Note has none.
 	Fix string
+}
+
+var severityOrder = []Severity{Fault, Warning, Note}
+
+// Compare orders severities, the most severe first.
+func (s Severity) Compare(o Severity) int {
+	return slices.Index(severityOrder, s) - slices.Index(severityOrder, o)
 }

@@ -4,6 +4,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,6 +16,11 @@ import (
 type Pair struct {
 	Device device.Key
 	Field  field.ID
+}
+
+// Compare orders pairs by device, and then by field.
+func (p Pair) Compare(o Pair) int {
+	return cmp.Or(p.Device.Compare(o.Device), cmp.Compare(p.Field, o.Field))
 }
 
 // Sample is one reading of a pair, or the reason why there is none.

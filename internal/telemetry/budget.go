@@ -18,7 +18,8 @@ func (b *budget) grow(r *ring) bool {
 	if len(r.cells) == 0 {
 		rings++
 	}
-	share, cost := b.limit/rings, r.bytesPerCell()
+	share := b.limit / rings
+	cost := r.bytesPerCell()
 	size := len(r.cells) + max(len(r.cells)/8, minGrowth)
 	extra := int64(size-len(r.cells)) * cost
 

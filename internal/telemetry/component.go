@@ -62,14 +62,16 @@ func (e *Engine) refresh() {
 	sourcesChanged := false
 	for i, comp := range e.components {
 		e.logLibraries(comp.desc, descriptions[i])
-		sourcesChanged = comp.update(descriptions[i]) || sourcesChanged
+		changed := comp.update(descriptions[i])
+		sourcesChanged = sourcesChanged || changed
 	}
 	first := !closed(e.ready)
 	if !settled {
 		e.mu.Unlock()
 		return
 	}
-	devicesChanged := e.updateDevices() || first
+	updated := e.updateDevices()
+	devicesChanged := updated || first
 	if devicesChanged {
 		for w := range e.watches {
 			e.relink(w)
@@ -126,7 +128,8 @@ func (e *Engine) updateDevices() (changed bool) {
 
 func (e *Engine) logDevice(before, now *device.Slot) {
 	wasPresent := before != nil && !before.Lost
-	if now.IsPartition() || wasPresent != now.Lost {
+	isPresent := !now.Lost
+	if now.IsPartition() || wasPresent == isPresent {
 		return
 	}
 	log := e.opts.Log.With(zap.Int("gpu", now.Index), zap.Stringer("pci", now.PCI), zap.String("name", now.Name))

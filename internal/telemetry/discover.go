@@ -7,24 +7,16 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/rdcd/rdcd/internal/device"
-	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/source"
 )
 
 // ErrPaused is why Discover fails during a pause.
 var ErrPaused = errors.New("the daemon is paused, and discovery would open its GPUs; end the pause first")
 
-// maxFindings bounds the findings of the sources and of Options.Inspect.
-const maxFindings = 256
-
-var findingsLimit = limit.Limit{Name: "findings", Fix: "fix those that are shown"}
-
 // Discover has every probe look again, and starts the workers that were put off. It
-// returns once Devices, Sources and
-// Findings have their answers. It may wake a suspended GPU.
+// returns once Devices, Sources and Findings have their answers. It may wake a suspended GPU.
 func (e *Engine) Discover(ctx context.Context) error {
 	if err := e.WaitReady(ctx); err != nil {
 		return err
@@ -55,26 +47,8 @@ func (e *Engine) Discover(ctx context.Context) error {
 	return nil
 }
 
-// Findings returns what the sources and Options.Inspect have noticed, and the
-// limits that were reached of late, the gravest first.
-func (e *Engine) Findings() []source.Finding {
-	findings := slices.Concat(e.inspected(), e.Limits().Findings())
-	slices.SortStableFunc(findings, bySeverity)
-	return findings
-}
-
-func bySeverity(a, b source.Finding) int {
-	return slices.Index(severityOrder, a.Severity) - slices.Index(severityOrder, b.Severity)
-}
-
-func (e *Engine) inspected() []source.Finding {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.findings
-}
-
-// describe asks every source to describe itself. Probes first hear what the
-// others see, so that no answer about an earlier topology gets through.
+// describe asks every source to describe itself. Probes are first given the devices
+// that the others see, so that they drop what they said of an earlier topology.
 func (e *Engine) describe() (descriptions []source.Description, settled bool) {
 	descriptions = make([]source.Description, len(e.components))
 	var live []device.Sighting
@@ -106,42 +80,7 @@ func (e *Engine) requestSource(s *series) {
 	}
 }
 
-var (
-	severityOrder = []source.Severity{source.Fault, source.Warning, source.Note}
-	findingLevels = map[source.Severity]zapcore.Level{source.Fault: zap.ErrorLevel, source.Warning: zap.WarnLevel}
-)
-
-// inspect gathers the findings, and logs each when it appears.
-func (e *Engine) inspect(descriptions []source.Description) {
-	var all, findings []source.Finding
-	if e.opts.Inspect != nil {
-		all = e.opts.Inspect(descriptions)
-	}
-	for _, d := range descriptions {
-		all = append(all, d.Findings...)
-	}
-	slices.SortStableFunc(all, bySeverity)
-	for _, f := range all {
-		if slices.Contains(findings, f) {
-			continue
-		}
-		if len(findings) == maxFindings {
-			e.Limits().Reached(findingsLimit, "there are more than %d findings, and the least grave are left out", maxFindings)
-			break
-		}
-		findings = append(findings, f)
-	}
-	for _, f := range findings {
-		if !slices.Contains(e.inspected(), f) && !e.Limits().Observe(f) {
-			e.opts.Log.Log(findingLevels[f.Severity], "finding", zap.String("code", f.Code), zap.String("text", f.Text), zap.String("fix", f.Fix))
-		}
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.findings = findings
-}
-
-// logLibraries logs each library that is there, once for each thing that it says.
+// logLibraries logs each installed library whose report is new or has changed.
 func (e *Engine) logLibraries(before, after source.Description) {
 	for _, l := range after.Libraries {
 		if l.State == source.NotInstalled || slices.ContainsFunc(before.Libraries, l.Equal) {

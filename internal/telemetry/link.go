@@ -67,7 +67,8 @@ func (e *Engine) attach(w *Watch, key device.Key, f *field.Field, now time.Durat
 	if l.wantsEachSample() {
 		s.receivers = append(s.receivers, l)
 	}
-	before, couldBackOff := s.interval, s.mayBackOff
+	before := s.interval
+	couldBackOff := s.mayBackOff
 	s.merge()
 
 	if len(s.links) == 1 {
@@ -111,7 +112,7 @@ func (e *Engine) deliver(l *link, presenceChanged bool) {
 		return
 	}
 	if presenceChanged {
-		w.release()
+		w.wakeWaiters()
 	}
 	l.summarize(s.at, s.latest)
 	message := s.field.Kind == field.Event && s.latest.Present()
@@ -119,8 +120,11 @@ func (e *Engine) deliver(l *link, presenceChanged bool) {
 		return
 	}
 	l.next = nextTick(s.at, l.interval)
-	if w.backlog != nil && w.backlog.push(s.entry(), w.pairs) {
-		e.dropped++
+	if w.backlog != nil {
+		dropped := w.backlog.push(s.entry(), w.pairs)
+		if dropped {
+			e.dropped++
+		}
 	}
 	if w.spec.Observe != nil {
 		w.spec.Observe(e.reading(s.entry()))

@@ -13,7 +13,7 @@ import (
 
 // WatchInfo describes an open watch. Callers do not modify its slices.
 type WatchInfo struct {
-	// Number is for EndWatch. Unlike the id of a lease, it proves nothing.
+	// Number is for EndWatch. Unlike the id of a lease, it is no secret.
 	Number uint64
 	Owner  limit.Caller
 	Origin string
@@ -51,7 +51,7 @@ func (e *Engine) Watches(after uint64, count int) []WatchInfo {
 	return infos
 }
 
-// EndWatch ends a caller's watch against its will.
+// EndWatch ends another caller's watch, for an operator.
 func (e *Engine) EndWatch(number uint64) error {
 	w := e.watchNumbered(number)
 	switch {

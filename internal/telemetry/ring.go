@@ -54,7 +54,8 @@ func (r *ring) time(i int) time.Duration {
 }
 
 func (r *ring) value(i int) source.Value {
-	c, text := r.cells[r.index(i)], ""
+	c := r.cells[r.index(i)]
+	text := ""
 	if r.text {
 		text = r.texts[r.index(i)]
 	}
@@ -93,7 +94,8 @@ func (r *ring) trim(now time.Duration, keep []retention) { r.trimFor(0, now, kee
 // trimFor trims as if the coming samples were already there.
 func (r *ring) trimFor(coming int, now time.Duration, keep []retention) {
 	for r.count > 0 {
-		age, count := now-r.time(0), r.count+coming
+		age := now - r.time(0)
+		count := r.count + coming
 		if slices.ContainsFunc(keep, func(k retention) bool { return age <= k.age && count <= k.count }) {
 			return
 		}

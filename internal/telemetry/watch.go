@@ -187,12 +187,12 @@ func (e *Engine) close(w *Watch) {
 		e.detach(l)
 	}
 	w.links = nil
-	w.release()
+	w.wakeWaiters()
 	delete(e.watches, w)
 }
 
-// release wakes all who wait for the watch's first samples, to look again.
-func (w *Watch) release() {
+// wakeWaiters makes every call of Wait check the watch's samples again.
+func (w *Watch) wakeWaiters() {
 	if w.firstSamples != nil {
 		close(w.firstSamples)
 		w.firstSamples = nil

@@ -59,7 +59,8 @@ func (w *window) add(at time.Duration, x float64) {
 // client does not pull the mean towards its own few seconds.
 func (w *window) summary(now time.Duration) Summary {
 	var s Summary
-	steps, oldest := 0.0, int64(now/w.step)-windowSteps
+	steps := 0.0
+	oldest := int64(now/w.step) - windowSteps
 	for i := range w.buckets {
 		b := &w.buckets[i]
 		if b.samples == 0 || b.number < oldest {

@@ -105,7 +105,8 @@ type replyDecoder struct {
 // decode appends a reply's samples to dst, and returns the source's own error
 // message beside them. A malformed reply yields no samples.
 func (d *replyDecoder) decode(dst []source.Sample, b []byte) (_ []source.Sample, message string, err error) {
-	start, now := len(dst), time.Now()
+	start := len(dst)
+	now := time.Now()
 	message, b, ok := d.text(b)
 	for ok && len(b) > 0 {
 		var s source.Sample

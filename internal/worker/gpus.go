@@ -8,7 +8,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 )
 
-// gpuTracker follows one vendor's GPUs, to tell when openRequest them would disturb
+// gpuTracker follows one vendor's GPUs, to tell when opening them would disturb
 // them: while one sleeps, or while they are being repartitioned.
 type gpuTracker struct {
 	vendor    device.Vendor

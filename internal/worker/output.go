@@ -37,7 +37,8 @@ func newOutputLog(log *zap.Logger) outputLog {
 // drain logs lines until r ends, and returns the fatal signal that they
 // reported, if any. It always reads on, so printing never blocks a library.
 func (o outputLog) drain(r io.Reader) (signal string) {
-	lines, dropped := bufio.NewReaderSize(r, 64<<10), 0
+	lines := bufio.NewReaderSize(r, 64<<10)
+	dropped := 0
 	for {
 		line, err := lines.ReadSlice('\n')
 		line = bytes.TrimSpace(line[:min(len(line), maxLine)])

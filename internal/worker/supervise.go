@@ -71,17 +71,24 @@ func (s *supervisor) waitForNeed(ctx context.Context) bool {
 
 // runWorker sees one worker through from its start to its end.
 func (s *supervisor) runWorker(ctx context.Context) {
-	if s.spec.Slots != nil && s.spec.Slots.Acquire(ctx, 1) != nil {
-		return
+	if s.spec.Slots != nil {
+		if err := s.spec.Slots.Acquire(ctx, 1); err != nil {
+			return
+		}
 	}
 	stuck := s.runProcess(ctx)
 	if s.spec.Slots != nil {
 		s.spec.Slots.Release(1)
 	}
-	// A worker that is stuck on a GPU which is now set aside must not cost the other GPUs.
-	if stuck == nil || s.gpuSetAside || s.waitReaped(ctx, stuck) {
-		s.update(s.markGone)
+	// A worker that is stuck on a GPU which is now set aside is not waited for, so that
+	// the next one can serve the other GPUs.
+	if stuck != nil && !s.gpuSetAside {
+		reaped := s.waitReaped(ctx, stuck)
+		if !reaped {
+			return
+		}
 	}
+	s.update(s.markGone)
 }
 
 // markGone records that there is no process. The caller holds the lock.

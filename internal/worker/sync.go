@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -117,8 +116,6 @@ func difference(a, b map[source.Pair]struct{}) []source.Pair {
 			only = append(only, pair)
 		}
 	}
-	slices.SortFunc(only, func(x, y source.Pair) int {
-		return cmp.Or(x.Device.Compare(y.Device), cmp.Compare(x.Field, y.Field))
-	})
+	slices.SortFunc(only, source.Pair.Compare)
 	return only
 }
