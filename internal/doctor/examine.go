@@ -83,7 +83,7 @@ type examination struct {
 // every worker ended. It fails only if ctx ends.
 func Examine(ctx context.Context, o Options) (*Result, error) {
 	work, finish := context.WithCancel(ctx)
-	e := &examination{Options: o, cards: findCards(ctx, o.HostRoot)}
+	e := &examination{Options: o, cards: findCards(o.HostRoot)}
 	e.followPauses(work)
 	e.describe(work)
 	e.slots = e.merge()
@@ -238,14 +238,14 @@ func (e *examination) merge() []device.Slot {
 func (e *examination) checkReads(ctx context.Context) {
 	var tried sync.WaitGroup
 	for i, s := range e.Sources {
-		t := &readCheck{source: s.Capabilities().Source, description: e.descriptions[i], active: e.Active, gpus: map[device.Address]outcome{}}
-		e.readChecks = append(e.readChecks, t)
+		rc := &readCheck{source: s.Capabilities().Source, description: e.descriptions[i], active: e.Active, gpus: map[device.Address]outcome{}}
+		e.readChecks = append(e.readChecks, rc)
 		switch {
-		case t.source == nil || t.description.State != source.Ready:
+		case rc.source == nil || rc.description.State != source.Ready:
 		case opensGPUs(s):
-			tried.Go(func() { t.run(e.unpaused, e.slots) })
+			tried.Go(func() { rc.run(e.unpaused, e.slots) })
 		default:
-			tried.Go(func() { t.run(ctx, e.slots) })
+			tried.Go(func() { rc.run(ctx, e.slots) })
 		}
 	}
 	tried.Wait()
@@ -260,7 +260,8 @@ func (e *examination) report() *Report {
 	if e.Bundle == "" {
 		r.Access = findAccess(e.HostRoot, e.Vendors)
 	} else {
-		r.HostRoot, r.Replay = e.Bundle, true
+		r.HostRoot = e.Bundle
+		r.Replay = true
 	}
 	for _, d := range e.descriptions {
 		r.addDescription(d)
@@ -269,9 +270,9 @@ func (e *examination) report() *Report {
 	for _, slot := range e.slots {
 		r.addDevice(slot, e.vendor(slot.Vendor).Compiler, e.outcomeOf(slot.Key).readings)
 	}
-	for _, t := range e.readChecks {
-		r.Costs = append(r.Costs, t.costs...)
-		r.addFindings(t.findings...)
+	for _, rc := range e.readChecks {
+		r.Costs = append(r.Costs, rc.costs...)
+		r.addFindings(rc.findings...)
 	}
 	r.addFindings(slices.Concat(
 		e.checkGPUs(), e.checkCards(), crosscheck.Compare(e.HostRoot, e.descriptions), e.checkAccess(r.Access),
@@ -283,8 +284,8 @@ func (e *examination) report() *Report {
 
 // outcomeOf returns the outcome with the most readings that any source got from a GPU.
 func (e *examination) outcomeOf(key device.Key) (best outcome) {
-	for _, t := range e.readChecks {
-		if o, tried := t.gpus[key.PCI]; tried && !key.IsPartition() && (o.readings > best.readings || !best.tried) {
+	for _, rc := range e.readChecks {
+		if o, tried := rc.gpus[key.PCI]; tried && !key.IsPartition() && (o.readings > best.readings || !best.tried) {
 			best = o
 		}
 	}

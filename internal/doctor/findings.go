@@ -161,7 +161,8 @@ func (e *examination) checkStates() []source.Finding {
 		if fix, trouble := stateFixes[state]; trouble {
 			// A detail may end with its own fix, after a semicolon.
 			if at := strings.LastIndex(detail, "; "); at >= 0 {
-				detail, fix = detail[:at], cmp.Or(detail[at+2:], fix)
+				fix = cmp.Or(detail[at+2:], fix)
+				detail = detail[:at]
 			}
 			g.add(name, source.Warning, state.String(), "%s: "+detail, fix)
 		}

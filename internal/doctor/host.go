@@ -1,14 +1,12 @@
 package doctor
 
 import (
-	"context"
 	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -32,11 +30,9 @@ func scanBus(root string) []pci.GPU {
 }
 
 // findCards reads only files that wake nothing.
-func findCards(ctx context.Context, root string) (cards []card) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
+func findCards(root string) (cards []card) {
 	for _, gpu := range scanBus(root) {
-		cards = append(cards, card{gpu, amdgpu.Asleep(ctx, filepath.Join(root, pci.DevicesDir, gpu.Address.String()))})
+		cards = append(cards, card{gpu, amdgpu.Asleep(filepath.Join(root, pci.DevicesDir, gpu.Address.String()))})
 	}
 	return cards
 }

@@ -40,25 +40,25 @@ type outcome struct {
 	absence string
 }
 
-func (t *readCheck) run(ctx context.Context, slots []device.Slot) {
+func (rc *readCheck) run(ctx context.Context, slots []device.Slot) {
 	gpus := slices.DeleteFunc(slices.Clone(slots), func(s device.Slot) bool {
-		discovers := len(t.description.Devices) > 0
-		return s.IsPartition() || s.Vendor != t.description.Vendor || discovers && !slices.Contains(s.SeenBy, t.description.Name)
+		discovers := len(rc.description.Devices) > 0
+		return s.IsPartition() || s.Vendor != rc.description.Vendor || discovers && !slices.Contains(s.SeenBy, rc.description.Name)
 	})
-	t.readDefaults(ctx, gpus)
-	pairs := t.pairsToTime(gpus, slots)
+	rc.readDefaults(ctx, gpus)
+	pairs := rc.pairsToTime(gpus, slots)
 	if len(pairs) == 0 || ctx.Err() != nil {
 		return
 	}
-	t.watch(ctx, pairs)
-	t.timeAll(ctx, pairs)
-	if t.active && ctx.Err() == nil {
-		t.checkProfiler()
+	rc.watch(ctx, pairs)
+	rc.timeAll(ctx, pairs)
+	if rc.active && ctx.Err() == nil {
+		rc.checkProfiler()
 	}
 }
 
-func (t *readCheck) fields(wanted func(*field.Field) bool) (ids []field.ID) {
-	for _, id := range t.description.Fields {
+func (rc *readCheck) fields(wanted func(*field.Field) bool) (ids []field.ID) {
+	for _, id := range rc.description.Fields {
 		if f, ok := field.ByID(id); ok && f.Kind != field.Event && wanted(f) {
 			ids = append(ids, id)
 		}
@@ -66,14 +66,14 @@ func (t *readCheck) fields(wanted func(*field.Field) bool) (ids []field.ID) {
 	return ids
 }
 
-func (t *readCheck) watch(ctx context.Context, pairs []source.Pair) {
+func (rc *readCheck) watch(ctx context.Context, pairs []source.Pair) {
 	// A refusal does not keep pairs from being read.
-	_, _ = callWithTimeout(ctx, readTimeout, func(ctx context.Context) error { return t.source.Watch(ctx, pairs) })
+	_, _ = callWithTimeout(ctx, readTimeout, func(ctx context.Context) error { return rc.source.Watch(ctx, pairs) })
 }
 
 // firstTimeout allows for the start of a worker.
-func (t *readCheck) firstTimeout() time.Duration {
-	if opensGPUs(t.source) {
+func (rc *readCheck) firstTimeout() time.Duration {
+	if opensGPUs(rc.source) {
 		return startTimeout
 	}
 	return readTimeout
@@ -88,8 +88,8 @@ type reading struct {
 // secondSample is the wait for a counter that is measured between two reads.
 const secondSample = 200 * time.Millisecond
 
-func (t *readCheck) read(ctx context.Context, timeout time.Duration, pairs ...source.Pair) (reading, bool) {
-	r, answered := t.readOnce(ctx, timeout, pairs)
+func (rc *readCheck) read(ctx context.Context, timeout time.Duration, pairs ...source.Pair) (reading, bool) {
+	r, answered := rc.readOnce(ctx, timeout, pairs)
 	if v := r.values[pairs[0]]; !answered || !isProfiled(pairs[0].Field) || v.Present() || v.Reason() != source.Pending {
 		return r, answered
 	}
@@ -97,14 +97,14 @@ func (t *readCheck) read(ctx context.Context, timeout time.Duration, pairs ...so
 	case <-time.After(secondSample):
 	case <-ctx.Done():
 	}
-	return t.readOnce(ctx, timeout, pairs)
+	return rc.readOnce(ctx, timeout, pairs)
 }
 
-func (t *readCheck) readOnce(ctx context.Context, timeout time.Duration, pairs []source.Pair) (reading, bool) {
+func (rc *readCheck) readOnce(ctx context.Context, timeout time.Duration, pairs []source.Pair) (reading, bool) {
 	return callWithTimeout(ctx, timeout, func(ctx context.Context) reading {
 		buffer := make([]source.Sample, 0, len(pairs))
 		began := time.Now()
-		samples, err := t.source.Read(ctx, pairs, buffer)
+		samples, err := rc.source.Read(ctx, pairs, buffer)
 		r := reading{took: time.Since(began), values: map[source.Pair]source.Value{}}
 		if err != nil {
 			for _, pair := range pairs {
@@ -120,8 +120,8 @@ func (t *readCheck) readOnce(ctx context.Context, timeout time.Duration, pairs [
 
 // readDefaults reads all GPUs at once if the source has queues, so that one that
 // hangs costs the others nothing. Otherwise it reads them in one call.
-func (t *readCheck) readDefaults(ctx context.Context, gpus []device.Slot) {
-	ids := t.fields(func(f *field.Field) bool {
+func (rc *readCheck) readDefaults(ctx context.Context, gpus []device.Slot) {
+	ids := rc.fields(func(f *field.Field) bool {
 		return f.Set == field.Default && f.Kind != field.Constant && f.ID != field.GPUCount
 	})
 	if len(ids) == 0 || len(gpus) == 0 {
@@ -131,20 +131,21 @@ func (t *readCheck) readDefaults(ctx context.Context, gpus []device.Slot) {
 	for _, gpu := range gpus {
 		for _, id := range ids {
 			pair := source.Pair{Device: gpu.Key, Field: id}
-			queues[t.description.Queues.Of(pair)] = append(queues[t.description.Queues.Of(pair)], pair)
+			queue := rc.description.Queues.Of(pair)
+			queues[queue] = append(queues[queue], pair)
 		}
 	}
 	var mu sync.Mutex
 	var reads sync.WaitGroup
 	for _, pairs := range queues {
 		reads.Go(func() {
-			t.watch(ctx, pairs)
-			r, answered := t.read(ctx, t.firstTimeout(), pairs...)
+			rc.watch(ctx, pairs)
+			r, answered := rc.read(ctx, rc.firstTimeout(), pairs...)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, pair := range pairs {
 				if ctx.Err() == nil {
-					t.gpus[pair.Device.PCI] = t.gpus[pair.Device.PCI].with(r.values[pair], answered)
+					rc.gpus[pair.Device.PCI] = rc.gpus[pair.Device.PCI].with(r.values[pair], answered)
 				}
 			}
 		})
@@ -168,11 +169,11 @@ func (o outcome) with(v source.Value, answered bool) outcome {
 }
 
 // pairsToTime lists every field on the first GPU of each model that is awake and answers.
-func (t *readCheck) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
-	ids := t.fields(func(f *field.Field) bool { return t.active || !disturbs(f.ID) })
+func (rc *readCheck) pairsToTime(gpus, slots []device.Slot) (pairs []source.Pair) {
+	ids := rc.fields(func(f *field.Field) bool { return rc.active || !disturbs(f.ID) })
 	timed := map[string]bool{}
 	for _, gpu := range gpus {
-		if o := t.gpus[gpu.PCI]; timed[gpu.Name] || o.hung || o.suspended || gpu.Problem != "" || gpu.Suspended && !t.active {
+		if o := rc.gpus[gpu.PCI]; timed[gpu.Name] || o.hung || o.suspended || gpu.Problem != "" || gpu.Suspended && !rc.active {
 			continue
 		}
 		timed[gpu.Name] = true
@@ -198,11 +199,11 @@ func disturbs(id field.ID) bool {
 	return ok && (f.Profiler || f.Set == field.ByName)
 }
 
-func (t *readCheck) timeAll(ctx context.Context, pairs []source.Pair) {
+func (rc *readCheck) timeAll(ctx context.Context, pairs []source.Pair) {
 	// The first read of a worker starts it, which is no field's cost.
-	if len(t.gpus) == 0 {
-		if _, answered := t.read(ctx, t.firstTimeout(), pairs[0]); !answered {
-			t.hung(ctx, pairs[0], t.firstTimeout())
+	if len(rc.gpus) == 0 {
+		if _, answered := rc.read(ctx, rc.firstTimeout(), pairs[0]); !answered {
+			rc.hung(ctx, pairs[0], rc.firstTimeout())
 			return
 		}
 	}
@@ -210,23 +211,28 @@ func (t *readCheck) timeAll(ctx context.Context, pairs []source.Pair) {
 	stuck := map[source.Queue]bool{}
 	for i, pair := range pairs {
 		if time.Since(began) > timingBudget {
-			t.findings = append(t.findings, source.Finding{Severity: source.Note, Code: codeTimingCut, Text: fmt.Sprintf(
-				"%s is slow: %s not timed in the %v allowed", t.description.Name, plural(len(pairs)-i, "field"), timingBudget)})
+			rc.findings = append(rc.findings, source.Finding{Severity: source.Note, Code: codeTimingCut, Text: fmt.Sprintf(
+				"%s is slow: %s not timed in the %v allowed", rc.description.Name, plural(len(pairs)-i, "field"), timingBudget)})
 			return
 		}
-		if !stuck[t.description.Queues.Of(pair)] && !t.timeOne(ctx, pair) {
-			stuck[t.description.Queues.Of(pair)] = true
-			t.hung(ctx, pair, readTimeout)
+		queue := rc.description.Queues.Of(pair)
+		if stuck[queue] {
+			continue
+		}
+		answered := rc.timeOne(ctx, pair)
+		if !answered {
+			stuck[queue] = true
+			rc.hung(ctx, pair, readTimeout)
 		}
 	}
 }
 
 // timeOne records the median of a few reads, and reports whether they all returned.
-func (t *readCheck) timeOne(ctx context.Context, pair source.Pair) bool {
+func (rc *readCheck) timeOne(ctx context.Context, pair source.Pair) bool {
 	var times []time.Duration
 	var value source.Value
 	for len(times) < repeats {
-		r, answered := t.read(ctx, readTimeout, pair)
+		r, answered := rc.read(ctx, readTimeout, pair)
 		if !answered {
 			return false
 		}
@@ -239,30 +245,30 @@ func (t *readCheck) timeOne(ctx context.Context, pair source.Pair) bool {
 	}
 	slices.Sort(times)
 	cost := Cost{
-		Source: t.description.Name, Device: pair.Device.String(), Field: pair.Field.String(), ID: uint32(pair.Field),
+		Source: rc.description.Name, Device: pair.Device.String(), Field: pair.Field.String(), ID: uint32(pair.Field),
 		Seconds: times[len(times)/2].Seconds(),
 	}
 	if !value.Present() {
 		cost.Absent = value.String()
 	}
-	t.costs = append(t.costs, cost)
+	rc.costs = append(rc.costs, cost)
 	return true
 }
 
-func (t *readCheck) hung(ctx context.Context, pair source.Pair, timeout time.Duration) {
+func (rc *readCheck) hung(ctx context.Context, pair source.Pair, timeout time.Duration) {
 	if ctx.Err() == nil {
-		t.findings = append(t.findings, source.Finding{
+		rc.findings = append(rc.findings, source.Finding{
 			Severity: source.Warning, Code: codeReadHangs, Fix: fixHungGPU,
-			Text: fmt.Sprintf("%s gave no answer in %v for %s of %s", t.description.Name, timeout, pair.Field, pair.Device),
+			Text: fmt.Sprintf("%s gave no answer in %v for %s of %s", rc.description.Name, timeout, pair.Field, pair.Device),
 		})
 	}
 }
 
-func (t *readCheck) checkProfiler() {
+func (rc *readCheck) checkProfiler() {
 	sampled := 0
 	present := 0
 	absence := ""
-	for _, c := range t.costs {
+	for _, c := range rc.costs {
 		if id := field.ID(c.ID); !isProfiled(id) || id == field.ProfilerKFDID {
 			continue
 		}
@@ -273,12 +279,12 @@ func (t *readCheck) checkProfiler() {
 			absence = c.Absent
 		}
 	}
-	switch name := t.description.Name; {
+	switch name := rc.description.Name; {
 	case present > 0:
-		t.findings = append(t.findings, source.Finding{Severity: source.Note, Code: codeProfilerSample,
+		rc.findings = append(rc.findings, source.Finding{Severity: source.Note, Code: codeProfilerSample,
 			Text: fmt.Sprintf("%s gave a sample of %d of its %d profiler fields", name, present, sampled)})
 	case sampled > 0:
-		t.findings = append(t.findings, source.Finding{Severity: source.Warning, Code: codeProfilerFailed,
+		rc.findings = append(rc.findings, source.Finding{Severity: source.Warning, Code: codeProfilerFailed,
 			Text: fmt.Sprintf("%s gave no profiler value: %s", name, absence),
 			Fix:  "check that the GPU has these counters, that rdcd has CAP_PERFMON, and that no other profiler runs"})
 	}

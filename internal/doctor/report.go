@@ -139,8 +139,6 @@ func (r *Report) addDevice(s device.Slot, compiler string, readings int) {
 	r.Devices = append(r.Devices, d)
 }
 
-var severities = []source.Severity{source.Fault, source.Warning, source.Note}
-
 // addFindings keeps the most severe first, and no finding twice.
 func (r *Report) addFindings(findings ...source.Finding) {
 	for _, f := range findings {
@@ -148,9 +146,7 @@ func (r *Report) addFindings(findings ...source.Finding) {
 			r.Findings = append(r.Findings, Finding(f))
 		}
 	}
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
-		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
-	})
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return a.Severity.Compare(b.Severity) })
 }
 
 func (r *Report) count(severity source.Severity) (n int) {

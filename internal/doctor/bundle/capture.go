@@ -182,7 +182,7 @@ func (c *copier) read(ctx context.Context, name string, mode fs.FileMode, gpu st
 	done := make(chan result, 1)
 	go func() {
 		r := result{err: errAsleep}
-		if gpu == "" || !amdgpu.Asleep(ctx, gpu) {
+		if gpu == "" || !amdgpu.Asleep(gpu) {
 			r.data, r.err = readFile(name)
 		}
 		done <- r

@@ -1,16 +1,13 @@
 package amdgpu
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/sysfs"
 )
 
-var hostKeepsIt = source.Absent(source.Unsupported, "the host keeps this from its guest")
+var hiddenFromGuest = source.Absent(source.Unsupported, "the host keeps this from its guest")
 
 func pages(get func(badPages) int64) reading {
 	return func(r *reader) source.Value {
@@ -23,20 +20,11 @@ func pages(get func(badPages) int64) reading {
 		case !ok:
 			return r.absent(f, source.Invalid, "not a list of pages")
 		case list.all == 0 && r.info.guest && !r.info.board.unifiedRAS:
-			return hostKeepsIt
+			return hiddenFromGuest
 		default:
 			return source.Int(get(list))
 		}
 	}
-}
-
-// driver is what the amdgpu module says of itself.
-type driver struct {
-	// version is the kernel's for an in-tree driver.
-	version string
-	inTree  bool
-	// pageThreshold is the parameter bad_page_threshold, or 0 if it cannot be read.
-	pageThreshold int64
 }
 
 // The values of bad_page_threshold that are no count.
@@ -44,24 +32,6 @@ const (
 	defaultThreshold = -1
 	thresholdBySize  = -2
 )
-
-// compare is negative for a driver before a release of Linux, and 0 for that release.
-// It is not known for an enterprise kernel, whose driver is newer than its number.
-func (d driver) compare(major, minor int) (order int, known bool) {
-	var ownMajor, ownMinor int
-	_, err := fmt.Sscanf(d.version, "%d.%d", &ownMajor, &ownMinor)
-	return cmp.Or(ownMajor-major, ownMinor-minor), err == nil && !strings.Contains(d.version, ".el")
-}
-
-func (d driver) isBefore(major, minor int) bool {
-	order, known := d.compare(major, minor)
-	return known && order < 0
-}
-
-func (d driver) isAtLeast(major, minor int) bool {
-	order, known := d.compare(major, minor)
-	return known && order >= 0
-}
 
 const (
 	bytesPerBadPage = 100 << 20

@@ -1,7 +1,6 @@
 package amdgpu
 
 import (
-	"context"
 	"path"
 
 	"github.com/rdcd/rdcd/internal/device/pci"
@@ -59,7 +58,7 @@ func CaptureSets(root string) ([]CaptureSet, error) {
 
 // Asleep reports whether the PCI device in a directory is suspended. It is also true
 // if the power state cannot be read.
-func Asleep(_ context.Context, dir string) bool {
+func Asleep(dir string) bool {
 	t := sysfs.NewTree(dir)
 	defer t.Close()
 	t.Begin()

@@ -83,12 +83,13 @@ func energy(r *reader) source.Value {
 		raw = r.widen(gpumetrics.Energy, raw, highestWatts*1e6/float64(meter.microjoules))
 	}
 	high, low := bits.Mul64(uint64(raw), meter.microjoules)
-	if 2*high+low>>63 >= meter.counts {
+	if 2*high+low>>63 >= meter.counts { // the quotient would not fit in 63 bits
 		return source.Absent(source.Invalid, "the energy counter is out of range")
 	}
 	microjoules, _ := bits.Div64(high, low, meter.counts)
 	clock, _ := t.Array(gpumetrics.SystemClock).At(0)
-	if !r.energy.advances(int64(microjoules), time.Duration(clock), tableWatts(r)) {
+	r.energy.update(int64(microjoules), time.Duration(clock), tableWatts(r))
+	if r.energy.stuck {
 		return source.Absent(source.Invalid, "the energy counter does not keep up with the power drawn")
 	}
 	return source.Int(int64(microjoules))
@@ -102,7 +103,9 @@ type energyCheck struct {
 	stuck       bool
 }
 
-func (c *energyCheck) advances(microjoules int64, clock time.Duration, power source.Value) bool {
+// update takes a reading. After each window it compares the energy that was counted
+// with what the lowest power in that window would have used.
+func (c *energyCheck) update(microjoules int64, clock time.Duration, power source.Value) {
 	const window, leastShare = 5 * time.Second, 0.02
 	watts, _ := power.Number()
 	c.lowestWatts = min(c.lowestWatts, watts)
@@ -111,14 +114,13 @@ func (c *energyCheck) advances(microjoules int64, clock time.Duration, power sou
 	switch {
 	case c.since == 0 || elapsed < 0 || joules < 0:
 	case elapsed < window:
-		return !c.stuck
+		return
 	default:
 		c.stuck = joules < leastShare*c.lowestWatts*elapsed.Seconds()
 	}
 	c.since = clock
 	c.microjoules = microjoules
 	c.lowestWatts = watts
-	return !c.stuck
 }
 
 // shareKey keeps each field's earlier sample apart, since each has its own interval.

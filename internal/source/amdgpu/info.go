@@ -46,35 +46,35 @@ func newGPUInfo(address device.Address, b board, nodes []node, t topology) *gpuI
 	if whole.PCIDeviceID == 0 {
 		whole.Problem = "its PCI device id cannot be read"
 	}
-	f := &gpuInfo{board: b, kfdAbsence: t.kfdAbsence(), partitions: countPartitions(b.computeMode, nodes, t)}
+	info := &gpuInfo{board: b, kfdAbsence: t.kfdAbsence(), partitions: countPartitions(b.computeMode, nodes, t)}
 	model := chipOf(whole.PCIDeviceID)
-	f.family = model.family
-	f.guest = model.guest
+	info.family = model.family
+	info.guest = model.guest
 	whole.Traits.ComputeDies = model.dies
 	whole.Traits.Decoders = model.decoders
-	if f.partitions == 1 {
+	if info.partitions == 1 {
 		if b.renderMinor != unknown {
 			whole.RenderMinor = device.Some(uint32(b.renderMinor))
 		}
 		if len(nodes) > 0 {
 			whole.setNode(nodes[0])
 		}
-		f.parts = []part{whole}
-		return f
+		info.parts = []part{whole}
+		return info
 	}
-	f.parts = []part{whole}
+	info.parts = []part{whole}
 	for _, n := range nodes {
 		p := whole
 		p.Partition = n.partition
 		p.UUID = cmp.Or(hexID(n.uniqueID), whole.UUID)
 		p.Firmware = ""
 		p.setNode(n)
-		f.parts = append(f.parts, p)
-		if len(nodes) == f.partitions {
-			f.parts[0].ComputeUnits += n.computeUnits
+		info.parts = append(info.parts, p)
+		if len(nodes) == info.partitions {
+			info.parts[0].ComputeUnits += n.computeUnits
 		}
 	}
-	return f
+	return info
 }
 
 // countPartitions counts the KFD nodes if all are readable, and otherwise goes by
@@ -130,19 +130,19 @@ func hexID(id uint64) string {
 	return fmt.Sprintf("%016x", id)
 }
 
-func (f *gpuInfo) part(key device.Key) *part {
-	for i := range f.parts {
-		if f.parts[i].Key == key {
-			return &f.parts[i]
+func (info *gpuInfo) part(key device.Key) *part {
+	for i := range info.parts {
+		if info.parts[i].Key == key {
+			return &info.parts[i]
 		}
 	}
 	return nil
 }
 
 // sameLayout reports whether the GPU's files and counters are still the same ones.
-func (f *gpuInfo) sameLayout(o *gpuInfo) bool {
-	return f.board.inode == o.board.inode && f.board.computeMode == o.board.computeMode &&
-		slices.EqualFunc(f.parts, o.parts, func(a, b part) bool { return a.Key == b.Key })
+func (info *gpuInfo) sameLayout(o *gpuInfo) bool {
+	return info.board.inode == o.board.inode && info.board.computeMode == o.board.computeMode &&
+		slices.EqualFunc(info.parts, o.parts, func(a, b part) bool { return a.Key == b.Key })
 }
 
 var notProvided = source.Absent(source.Unsupported, "the driver does not give it for this board")

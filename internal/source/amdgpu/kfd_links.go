@@ -1,7 +1,6 @@
 package amdgpu
 
 import (
-	"context"
 	"maps"
 	"os"
 	"path/filepath"
@@ -43,7 +42,7 @@ type endpoint struct {
 
 // Topology reads KFD's links. It reads the nodes afresh too, since a change of
 // partitions renumbers them.
-func (s *Source) Topology(_ context.Context) source.Topology {
+func (s *Source) Topology() source.Topology {
 	gpus := s.found.Load().gpus
 	dir := filepath.Join(s.root, "sys/class/kfd/kfd/topology/nodes")
 	addresses := slices.Collect(maps.Keys(gpus))
@@ -76,21 +75,21 @@ type linkReader struct {
 	cpus map[uint32]map[uint32]kfdLink
 }
 
-func (f linkReader) path(node uint32, name string) string {
-	return filepath.Join(f.dir, strconv.Itoa(int(node)), name)
+func (lr linkReader) path(node uint32, name string) string {
+	return filepath.Join(lr.dir, strconv.Itoa(int(node)), name)
 }
 
-func (f linkReader) endpoint(nodes []node) endpoint {
+func (lr linkReader) endpoint(nodes []node) endpoint {
 	e := endpoint{nodes: nodes}
 	if len(nodes) == 0 {
 		return e
 	}
 	var direct, indirect bool
-	e.direct, direct = readLinks(f.path(nodes[0].number, "io_links"))
-	e.indirect, indirect = readLinks(f.path(nodes[0].number, "p2p_links"))
+	e.direct, direct = readLinks(lr.path(nodes[0].number, "io_links"))
+	e.indirect, indirect = readLinks(lr.path(nodes[0].number, "p2p_links"))
 	e.partial = !direct || !indirect
 	for _, to := range slices.Sorted(maps.Keys(e.direct)) {
-		e.cpuLinks = f.cpuLinks(to)
+		e.cpuLinks = lr.cpuLinks(to)
 		if e.cpuLinks != nil {
 			e.cpu = device.Some(to)
 			break
@@ -99,13 +98,13 @@ func (f linkReader) endpoint(nodes []node) endpoint {
 	return e
 }
 
-func (f linkReader) cpuLinks(node uint32) map[uint32]kfdLink {
-	links, cached := f.cpus[node]
+func (lr linkReader) cpuLinks(node uint32) map[uint32]kfdLink {
+	links, cached := lr.cpus[node]
 	if !cached {
-		if units, ok := readProperties(f.path(node, "properties"))["simd_count"]; ok && units == 0 {
-			links, _ = readLinks(f.path(node, "io_links"))
+		if units, ok := readProperties(lr.path(node, "properties"))["simd_count"]; ok && units == 0 {
+			links, _ = readLinks(lr.path(node, "io_links"))
 		}
-		f.cpus[node] = links
+		lr.cpus[node] = links
 	}
 	return links
 }

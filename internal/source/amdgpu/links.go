@@ -24,7 +24,8 @@ var (
 	)
 	pcieMaxWidth = first(level("pp_dpm_pcie", parseLinkWidth, highestLevel, linkWidth), number("max_link_width", linkWidth))
 
-	tableReplays, fileReplays = count(gpumetrics.PCIeReplays, 0), number("pcie_replay_count", anyCount)
+	tableReplays = count(gpumetrics.PCIeReplays, 0)
+	fileReplays  = number("pcie_replay_count", anyCount)
 )
 
 // pcieReplays never falls back from one counter to the other, which would look like a reset.

@@ -1,7 +1,6 @@
 package amdgpu
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,7 +29,7 @@ func (s *Source) Asleep(a device.Address) bool {
 			return true
 		}
 	}
-	return Asleep(context.Background(), s.dirOf(a))
+	return Asleep(s.dirOf(a))
 }
 
 // capFile finds power1_cap, whose directory is renamed by a driver reload.

@@ -117,7 +117,8 @@ func (p *prober) identify() {
 		"product_name": &id.name, "unique_id": &id.uuid, "serial_number": &id.serial,
 		"product_number": &id.partNumber, "vbios_version": &id.vbios,
 	} {
-		p.retry = storeUnlessBusy(text, dir.Read(name, sysfs.Text)) || p.retry
+		busy := storeUnlessBusy(text, dir.Read(name, sysfs.Text))
+		p.retry = p.retry || busy
 	}
 	if strings.Trim(id.uuid, "0") == "" {
 		id.uuid = ""
@@ -137,22 +138,6 @@ func (p *prober) identify() {
 	id.driver = d.version
 	id.badPageLimit = badPageLimit(d, chipOf(id.deviceID), dir)
 	id.unifiedRAS = hasUnifiedRAS(d, chipOf(id.deviceID), dir)
-}
-
-func readDriver(root string) driver {
-	t := sysfs.NewTree(root)
-	defer t.Close()
-	t.Begin()
-	module := t.Root().Sub("sys/module/amdgpu")
-	d := driver{version: printable(module.Read("version", sysfs.Text).Data)}
-	if d.version == "" {
-		d.version = printable(t.Root().Sub("proc/sys/kernel").Read("osrelease", sysfs.Text).Data)
-		d.inTree = true
-	}
-	if n, ok := parseInt(module.Read("parameters/bad_page_threshold", sysfs.Text).Data); ok {
-		d.pageThreshold = n
-	}
-	return d
 }
 
 // numberIn reads a decimal or 0x number, and gives unknown for anything outside a range.

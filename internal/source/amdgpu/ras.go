@@ -138,7 +138,7 @@ func rasEvents(name string) reading {
 		case r.info.board.unifiedRAS:
 			return notCounted
 		case r.info.guest:
-			return hostKeepsIt
+			return hiddenFromGuest
 		default:
 			return v
 		}

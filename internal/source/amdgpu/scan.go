@@ -113,15 +113,15 @@ func (s *scanner) probeAll(ctx context.Context, addresses []device.Address, gpus
 		if !answered {
 			b.identity = unidentified
 		}
-		f := gpus[a].info.Load()
-		if !sameHost || f == nil || f.board != b || !answered {
-			f = newGPUInfo(a, b, t.nodesOf(a, addresses), t)
+		info := gpus[a].info.Load()
+		if !sameHost || info == nil || info.board != b || !answered {
+			info = newGPUInfo(a, b, t.nodesOf(a, addresses), t)
 			if !answered {
-				f.parts[0].Problem = "its files do not answer"
+				info.parts[0].Problem = "its files do not answer"
 			}
-			gpus[a].info.Store(f)
+			gpus[a].info.Store(info)
 		}
-		for _, p := range f.parts {
+		for _, p := range info.parts {
 			devices = append(devices, p.Device)
 		}
 	}

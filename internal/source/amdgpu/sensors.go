@@ -170,9 +170,10 @@ var (
 		times(mega, fallbackMemoryClock),
 	)
 
-	averageGfxClock, currentGfxClock = member(gpumetrics.AverageGfxClock, gatedMHz), member(gpumetrics.GfxClock, gatedMHz)
-	averageUClock                    = member(gpumetrics.AverageUClock, megahertz)
-	currentUClock                    = member(gpumetrics.UClock, megahertz)
+	averageGfxClock = member(gpumetrics.AverageGfxClock, gatedMHz)
+	currentGfxClock = member(gpumetrics.GfxClock, gatedMHz)
+	averageUClock   = member(gpumetrics.AverageUClock, megahertz)
+	currentUClock   = member(gpumetrics.UClock, megahertz)
 )
 
 // stuckGfxClock is what the RX 7600 class gives as its current clock, always.

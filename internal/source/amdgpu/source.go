@@ -88,7 +88,7 @@ func Traits() device.Traits { return device.Traits{LinkPorts: len(field.XGMIUp)}
 func (s *Source) Capabilities() source.Capabilities {
 	calls := source.Handlers{}
 	source.ListProcesses.Handle(calls, func(ctx context.Context, _ source.None) ([]source.Process, error) { return s.Processes(ctx) })
-	source.GetTopology.Handle(calls, func(ctx context.Context, _ source.None) (source.Topology, error) { return s.Topology(ctx), nil })
+	source.GetTopology.Handle(calls, func(context.Context, source.None) (source.Topology, error) { return s.Topology(), nil })
 	source.IsAsleep.Handle(calls, func(_ context.Context, a device.Address) (bool, error) { return s.Asleep(a), nil })
 	source.GetPowerCap.Handle(calls, func(_ context.Context, a device.Address) (source.PowerCap, error) { return s.PowerCap(a) })
 	source.SetPowerCap.Handle(calls, func(_ context.Context, c source.NewPowerCap) (source.None, error) {

@@ -81,12 +81,6 @@ func writeMask(stream *os.File, mask uint64) error {
 	return err
 }
 
-func isAdmin() bool {
-	var sets [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	return err == nil && sets[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
-}
-
 // parseMessage reads a line of a stream: a type in hex, a space and a payload.
 func parseMessage(line string) (id field.ID, text string, ok bool) {
 	number, text, found := strings.Cut(strings.TrimLeft(line, "\x00"), " ")

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/dl"
 	"github.com/rdcd/rdcd/internal/field"
@@ -46,7 +48,7 @@ type Source struct {
 func Open(c Config, devices []device.Device) source.Component {
 	s := &Source{
 		description: source.Description{Name: Name, State: source.Ready, Vendor: device.AMD},
-		path:        filepath.Join(c.HostRoot, nodePath), admin: isAdmin(), devices: devices, gpus: map[device.Address]*listener{},
+		path:        filepath.Join(c.HostRoot, nodePath), admin: dl.HasCapability(unix.CAP_SYS_ADMIN), devices: devices, gpus: map[device.Address]*listener{},
 	}
 	for _, t := range eventTypes {
 		s.description.Fields = append(s.description.Fields, t.field)
@@ -74,7 +76,7 @@ func exists(path string) bool {
 func (s *Source) Describe() source.Description {
 	d := s.description
 	for _, l := range s.gpus {
-		if l.droppedOfLate() {
+		if l.droppedRecently() {
 			d.Findings = []source.Finding{queueLimit.Finding("some of KFD's events were dropped, since they came faster than they were read")}
 		}
 	}

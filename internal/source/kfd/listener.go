@@ -67,8 +67,8 @@ func (l *listener) push(id field.ID, text string) {
 	}
 }
 
-// droppedOfLate reports whether the limit on queued messages is still to be shown.
-func (l *listener) droppedOfLate() bool {
+// droppedRecently reports whether a message was dropped within lossShownFor.
+func (l *listener) droppedRecently() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return time.Since(l.droppedAt) < lossShownFor

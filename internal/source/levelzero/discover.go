@@ -68,7 +68,8 @@ func (l *loader) gpus(drivers []handle) (gpus []gpu, findings []source.Finding) 
 
 // describe gives the zero Device for what is not an Intel GPU.
 func (l *loader) describe(h handle) (device.Device, error) {
-	p, pci := deviceProperties{Type: typeDevice}, pciProperties{Type: typePCI}
+	p := deviceProperties{Type: typeDevice}
+	pci := pciProperties{Type: typePCI}
 	if err := l.api.DeviceProperties(h, &p).of("zeDeviceGetProperties"); err != nil || !p.isIntelGPU() {
 		return device.Device{}, err
 	}

@@ -25,11 +25,11 @@ var readers = map[field.ID]reader{
 	field.Power:  {domains, (*Source).power, sum, true},
 	field.Energy: {domains, (*Source).energy, sum, false},
 
-	field.Temperature:       {func(u *sysmanGPU) partList { return u.sensors.pick(sensorGPU) }, (*Source).temperature, highest, false},
-	field.MemoryTemperature: {func(u *sysmanGPU) partList { return u.sensors.pick(sensorMemory) }, (*Source).temperature, highest, false},
+	field.Temperature:       {func(g *sysmanGPU) partList { return g.sensors.pick(sensorGPU) }, (*Source).temperature, highest, false},
+	field.MemoryTemperature: {func(g *sysmanGPU) partList { return g.sensors.pick(sensorMemory) }, (*Source).temperature, highest, false},
 
-	field.GPUClock:    {func(u *sysmanGPU) partList { return u.clocks.pick(clockGPU) }, (*Source).clock, meanOfTiles, false},
-	field.MemoryClock: {func(u *sysmanGPU) partList { return u.clocks.pick(clockMemory) }, (*Source).clock, meanOfTiles, false},
+	field.GPUClock:    {func(g *sysmanGPU) partList { return g.clocks.pick(clockGPU) }, (*Source).clock, meanOfTiles, false},
+	field.MemoryClock: {func(g *sysmanGPU) partList { return g.clocks.pick(clockMemory) }, (*Source).clock, meanOfTiles, false},
 
 	field.MemoryTotal:  {modules, memorySize(func(p *part, m memoryState) uint64 { return cmp.Or(p.size, m.Size) }), sum, false},
 	field.MemoryUsable: {modules, memorySize(func(_ *part, m memoryState) uint64 { return m.Size }), sum, false},
@@ -43,11 +43,11 @@ var readers = map[field.ID]reader{
 
 // identities are the fields that the device itself holds.
 var identities = map[field.ID]func(*sysmanGPU) source.Value{
-	field.Name:         func(u *sysmanGPU) source.Value { return known(u.Name, source.Text(u.Name)) },
-	field.UUID:         func(u *sysmanGPU) source.Value { return known(u.UUID, source.Text(u.UUID)) },
-	field.SerialNumber: func(u *sysmanGPU) source.Value { return known(u.Serial, source.Text(u.Serial)) },
-	field.DeviceID:     func(u *sysmanGPU) source.Value { return known(u.PCIDeviceID, source.Int(int64(u.PCIDeviceID))) },
-	field.ComputeUnits: func(u *sysmanGPU) source.Value { return known(u.ComputeUnits, source.Int(int64(u.ComputeUnits))) },
+	field.Name:         func(g *sysmanGPU) source.Value { return known(g.Name, source.Text(g.Name)) },
+	field.UUID:         func(g *sysmanGPU) source.Value { return known(g.UUID, source.Text(g.UUID)) },
+	field.SerialNumber: func(g *sysmanGPU) source.Value { return known(g.Serial, source.Text(g.Serial)) },
+	field.DeviceID:     func(g *sysmanGPU) source.Value { return known(g.PCIDeviceID, source.Int(int64(g.PCIDeviceID))) },
+	field.ComputeUnits: func(g *sysmanGPU) source.Value { return known(g.ComputeUnits, source.Int(int64(g.ComputeUnits))) },
 }
 
 var noReading = source.Absent(source.Unsupported, "Sysman has no such reading for this GPU")
@@ -60,40 +60,40 @@ func known[T comparable](raw T, value source.Value) source.Value {
 	return value
 }
 
-func domains(u *sysmanGPU) partList { return u.domains }
-func modules(u *sysmanGPU) partList { return u.modules.pick(memoryOnDevice) }
+func domains(g *sysmanGPU) partList { return g.domains }
+func modules(g *sysmanGPU) partList { return g.modules.pick(memoryOnDevice) }
 
 // workEngines are those for graphics and compute, or else the group of all engines.
-func workEngines(u *sysmanGPU) partList {
-	f := u.engines.pick(engineAllCompute, engineCompute, engineRender, engine3D, engineAllRenderCompute, engineAllRender, engineAll3D)
-	if f.parts == nil {
-		return u.engines.pick(engineAll)
+func workEngines(g *sysmanGPU) partList {
+	found := g.engines.pick(engineAllCompute, engineCompute, engineRender, engine3D, engineAllRenderCompute, engineAllRender, engineAll3D)
+	if found.parts == nil {
+		return g.engines.pick(engineAll)
 	}
-	return f
+	return found
 }
 
 // videoEngines are the encoders or the decoders. Newer drivers list only codecs,
 // which do both, so that the two fields then give the same figure.
 func videoEngines(kind uint32) func(*sysmanGPU) partList {
-	return func(u *sysmanGPU) partList {
-		if own := u.engines.pick(kind); own.parts != nil {
+	return func(g *sysmanGPU) partList {
+		if own := g.engines.pick(kind); own.parts != nil {
 			return own
 		}
-		return u.engines.pick(engineCodec)
+		return g.engines.pick(engineCodec)
 	}
 }
 
 // value is absent if any part's is. Every part is read even so, to give each rateMeter its base.
-func (r reader) value(s *Source, u *sysmanGPU) source.Value {
-	f := r.parts(u)
-	if f.result != success {
-		return f.result.absent()
-	} else if len(f.parts) == 0 {
+func (r reader) value(s *Source, g *sysmanGPU) source.Value {
+	found := r.parts(g)
+	if found.result != success {
+		return found.result.absent()
+	} else if len(found.parts) == 0 {
 		return noReading
 	}
 	var absences []source.Value
-	values := make([]float64, len(f.parts))
-	for i, p := range f.parts {
+	values := make([]float64, len(found.parts))
+	for i, p := range found.parts {
 		v := r.read(s, p)
 		if !v.Present() {
 			absences = append(absences, v)
@@ -101,10 +101,10 @@ func (r reader) value(s *Source, u *sysmanGPU) source.Value {
 		values[i], _ = v.Number()
 	}
 	if absences != nil {
-		// Pending is the least of reasons: any other says more.
+		// Pending has the lowest number, and any other reason is more informative.
 		return slices.MaxFunc(absences, func(a, b source.Value) int { return cmp.Compare(a.Reason(), b.Reason()) })
 	}
-	joined := math.Round(r.join(f.parts, values))
+	joined := math.Round(r.join(found.parts, values))
 	if joined >= math.MaxInt64 {
 		return source.Absent(source.Invalid, "too large to be true")
 	}
@@ -130,9 +130,9 @@ func meanOfTiles(parts []*part, values []float64) float64 {
 }
 
 // within scales a reading that lies in its possible range.
-func within(x, least, most, scale float64, sysmanGPU string) source.Value {
+func within(x, least, most, scale float64, unit string) source.Value {
 	if x < least || x > most {
-		return source.Absent(source.Invalid, fmt.Sprintf("Sysman reads %g %s", x, sysmanGPU))
+		return source.Absent(source.Invalid, fmt.Sprintf("Sysman reads %g %s", x, unit))
 	}
 	return source.Float(x * scale)
 }

@@ -112,7 +112,8 @@ func isResult(err error, r result) bool {
 	return ok && failure.result == r
 }
 
-// version is the loader's own word, which an old one gives only once started, or else its file's.
+// version asks the loader, which if old answers only after zeInit. Failing that, it
+// takes the version from the file's name.
 func (l *loader) version() string {
 	var count uintptr
 	if l.api.Components != nil && l.api.Components(&count, nil) == success && count > 0 && count <= maxListLength {

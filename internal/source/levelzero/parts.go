@@ -31,15 +31,15 @@ func enumerate(owner handle, list enumerator, describe func(*part) result) partL
 	if r != success {
 		return partList{result: r}
 	}
-	var f partList
+	var found partList
 	for _, h := range handles {
 		p := &part{handle: h}
 		if r := describe(p); r != success {
 			return partList{result: r}
 		}
-		f.parts = append(f.parts, p)
+		found.parts = append(found.parts, p)
 	}
-	return f
+	return found
 }
 
 // call makes one of the optional calls.
@@ -88,9 +88,9 @@ func (a *sysmanAPI) describeDomain(p *part) result {
 
 // pick returns the parts of some kinds. What is measured for the whole GPU
 // includes its tiles, whose parts are then left out.
-func (f partList) pick(kinds ...uint32) partList {
+func (found partList) pick(kinds ...uint32) partList {
 	var whole, tiles []*part
-	for _, p := range f.parts {
+	for _, p := range found.parts {
 		if slices.Contains(kinds, p.kind) && p.tile == wholeGPU {
 			whole = append(whole, p)
 		} else if slices.Contains(kinds, p.kind) {
@@ -98,17 +98,17 @@ func (f partList) pick(kinds ...uint32) partList {
 		}
 	}
 	if whole == nil {
-		return partList{tiles, f.result}
+		return partList{tiles, found.result}
 	}
-	return partList{whole, f.result}
+	return partList{whole, found.result}
 }
 
 // widestDomains returns power domains that cover the GPU once: the widest that
 // counts energy for all of it, or else the widest on each of its tiles.
-func (a *sysmanAPI) widestDomains(f partList, tiles uint32) partList {
+func (a *sysmanAPI) widestDomains(found partList, tiles uint32) partList {
 	widest := map[int]*part{}
 	for _, kind := range []uint32{domainCard, domainPackage, domainUnknown, domainStack} {
-		for _, p := range f.parts {
+		for _, p := range found.parts {
 			if p.kind == kind && widest[p.tile] == nil && call(a.Energy, p.handle, new(counterReading)).reason() != source.Unsupported {
 				widest[p.tile] = p
 			}
@@ -118,7 +118,7 @@ func (a *sysmanAPI) widestDomains(f partList, tiles uint32) partList {
 		return partList{parts: []*part{p}}
 	}
 	if len(widest) < int(tiles) {
-		return partList{result: f.result}
+		return partList{result: found.result}
 	}
-	return partList{slices.Collect(maps.Values(widest)), f.result}
+	return partList{slices.Collect(maps.Values(widest)), found.result}
 }

@@ -34,7 +34,8 @@ func (l *loader) checkRTAS(driver handle) error {
 	}
 	err, known := l.probed[driver]
 	if !known {
-		if err = l.probeRTAS(driver); !isResult(err, dependencyUnavailable) {
+		err = l.probeRTAS(driver)
+		if !isResult(err, dependencyUnavailable) {
 			l.probed[driver] = err
 		}
 	}

@@ -126,7 +126,8 @@ func (s *Source) scan(handles []handle) (findings []source.Finding) {
 
 func (s *Source) add(h handle) error {
 	a := s.api
-	p, pci := sysmanProperties{Type: typeSysmanDevice, Core: deviceProperties{Type: typeDevice}}, pciProperties{Type: typeSysmanPCI}
+	p := sysmanProperties{Type: typeSysmanDevice, Core: deviceProperties{Type: typeDevice}}
+	pci := pciProperties{Type: typeSysmanPCI}
 	if err := a.Properties(h, &p).of("zesDeviceGetProperties"); err != nil {
 		return err
 	}
@@ -152,8 +153,8 @@ func (s *Source) add(h handle) error {
 // SetDevices takes the daemon's devices, to learn which are hung.
 func (s *Source) SetDevices(devices []device.Device) {
 	for _, d := range devices {
-		if u := s.gpus[d.Key]; u != nil {
-			u.Hung = d.Hung
+		if g := s.gpus[d.Key]; g != nil {
+			g.Hung = d.Hung
 		}
 	}
 }
@@ -162,18 +163,18 @@ func (s *Source) SetDevices(devices []device.Device) {
 func (s *Source) findParts(ctx context.Context) {
 	a := s.api
 	for i, d := range s.description.Devices {
-		u := s.gpus[d.Key]
-		if u.Hung || u.hasParts {
+		g := s.gpus[d.Key]
+		if g.Hung || g.hasParts {
 			continue
 		}
-		source.ReportProgress(ctx, source.Progress{GPU: u.PCI})
-		u.domains = a.widestDomains(enumerate(u.handle, a.PowerDomains, a.describeDomain), u.tiles)
-		u.sensors = enumerate(u.handle, a.Sensors, describeBy(a.SensorProperties, typeSensor))
-		u.clocks = enumerate(u.handle, a.Clocks, describeBy(a.ClockProperties, typeClock))
-		u.modules = enumerate(u.handle, a.Modules, a.describeMemory)
-		u.engines = enumerate(u.handle, a.Engines, describeBy(a.EngineProperties, typeEngine))
-		u.hasParts = true
-		if total := readers[field.MemoryTotal].value(s, u); total.Present() {
+		source.ReportProgress(ctx, source.Progress{GPU: g.PCI})
+		g.domains = a.widestDomains(enumerate(g.handle, a.PowerDomains, a.describeDomain), g.tiles)
+		g.sensors = enumerate(g.handle, a.Sensors, describeBy(a.SensorProperties, typeSensor))
+		g.clocks = enumerate(g.handle, a.Clocks, describeBy(a.ClockProperties, typeClock))
+		g.modules = enumerate(g.handle, a.Modules, a.describeMemory)
+		g.engines = enumerate(g.handle, a.Engines, describeBy(a.EngineProperties, typeEngine))
+		g.hasParts = true
+		if total := readers[field.MemoryTotal].value(s, g); total.Present() {
 			s.description.Devices = slices.Clone(s.description.Devices)
 			s.description.Devices[i].MemoryBytes = uint64(total.Int())
 		}
@@ -189,8 +190,8 @@ func (*Source) Watch(context.Context, []source.Pair) error { return nil }
 // Unwatch forgets earlier readings, so that no rate spans the time between two watches.
 func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 	for _, pair := range pairs {
-		if u, r := s.gpus[pair.Device], readers[pair.Field]; u != nil && r.rate {
-			for _, p := range r.parts(u).parts {
+		if g, r := s.gpus[pair.Device], readers[pair.Field]; g != nil && r.rate {
+			for _, p := range r.parts(g).parts {
 				p.rateMeter.reset()
 			}
 		}
@@ -212,15 +213,15 @@ func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sam
 }
 
 func (s *Source) read(pair source.Pair) source.Value {
-	u := s.gpus[pair.Device]
-	if identity := identities[pair.Field]; u != nil && identity != nil {
-		return identity(u)
+	g := s.gpus[pair.Device]
+	if identity := identities[pair.Field]; g != nil && identity != nil {
+		return identity(g)
 	}
 	r, offered := readers[pair.Field]
-	if u == nil || !offered {
+	if g == nil || !offered {
 		return source.Absent(source.Unsupported, "Sysman does not list this device or field")
 	}
-	v := r.value(s, u)
+	v := r.value(s, g)
 	if v.Present() {
 		s.served[pair] = true
 	} else if v.Reason() == source.Lost && s.served[pair] {

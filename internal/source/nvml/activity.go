@@ -37,15 +37,15 @@ type activity struct {
 	status            status
 }
 
-func (s *Source) readActivity(u *nvmlDevice, id field.ID) source.Value {
-	a := &u.activity
-	if !u.cache.activity && time.Since(a.taken) >= minSpan {
-		a.status = s.measure(u)
+func (s *Source) readActivity(dev *nvmlDevice, id field.ID) source.Value {
+	a := &dev.activity
+	if !dev.cache.activity && time.Since(a.taken) >= minSpan {
+		a.status = s.measure(dev)
 		if a.status != success {
 			a.taken = time.Time{}
 		}
 	}
-	u.cache.activity = true
+	dev.cache.activity = true
 	which := activities[id]
 	switch metric := a.metrics[which.slot]; {
 	case a.status != success:
@@ -59,9 +59,9 @@ func (s *Source) readActivity(u *nvmlDevice, id field.ID) source.Value {
 	}
 }
 
-func (s *Source) measure(u *nvmlDevice) status {
-	a := &u.activity
-	if st := s.sampleCounters(u); st != success {
+func (s *Source) measure(dev *nvmlDevice) status {
+	a := &dev.activity
+	if st := s.sampleCounters(dev); st != success {
 		return st
 	}
 	first, second := a.previous, a.current
@@ -87,13 +87,14 @@ func (s *Source) measure(u *nvmlDevice) status {
 	return st
 }
 
-func (s *Source) sampleCounters(u *nvmlDevice) status {
+func (s *Source) sampleCounters(dev *nvmlDevice) status {
 	if s.gpm == nil {
 		return noFunction
 	}
-	gpu, a := u, &u.activity
-	if u.parent != nil {
-		gpu = u.parent
+	a := &dev.activity
+	gpu := dev
+	if dev.parent != nil {
+		gpu = dev.parent
 	}
 	if a.current == 0 {
 		support := gpmSupport{Version: 1}
@@ -106,17 +107,17 @@ func (s *Source) sampleCounters(u *nvmlDevice) status {
 			return st
 		}
 	}
-	if u.parent != nil {
-		return s.gpm.MIGSample(gpu.handle, u.instance, a.current)
+	if dev.parent != nil {
+		return s.gpm.MIGSample(gpu.handle, dev.instance, a.current)
 	}
 	return s.gpm.Sample(gpu.handle, a.current)
 }
 
-func (s *Source) releaseActivity(u *nvmlDevice) {
-	for _, held := range []gpmSample{u.activity.previous, u.activity.current} {
+func (s *Source) releaseActivity(dev *nvmlDevice) {
+	for _, held := range []gpmSample{dev.activity.previous, dev.activity.current} {
 		if held != 0 {
 			s.gpm.Free(held)
 		}
 	}
-	u.activity = activity{}
+	dev.activity = activity{}
 }

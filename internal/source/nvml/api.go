@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"unsafe"
+
+	"github.com/rdcd/rdcd/internal/device"
 )
 
 type (
@@ -114,6 +116,12 @@ type pciInfo struct {
 	Domain, Bus, Device        uint32
 	DeviceAndVendor, Subsystem uint32
 	BusID                      [32]byte
+}
+
+// address parses BusID, because only that has the function number.
+func (p *pciInfo) address() (device.Address, error) {
+	busID, _, _ := bytes.Cut(p.BusID[:], []byte{0})
+	return device.ParseAddress(string(busID))
 }
 
 type utilization struct{ GPU, Memory uint32 }

@@ -40,10 +40,10 @@ func (s *Source) drainEvents() {
 		if r.api.Wait(r.set, &data, 0) != success {
 			return
 		}
-		for _, u := range s.devices {
-			if u.handle == data.Device && data.Kind == xidEvent {
+		for _, dev := range s.devices {
+			if dev.handle == data.Device && data.Kind == xidEvent {
 				event := xid.Event(data.Data, "")
-				event.Device = u.Key
+				event.Device = dev.Key
 				event.Time = time.Now()
 				event.Source = Name
 				r.send(event)

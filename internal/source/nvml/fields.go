@@ -18,36 +18,48 @@ const (
 
 // The arguments that choose a clock, threshold or counter.
 const (
-	graphicsClock, memoryClock, videoClock = 0, 2, 3
-	shutdownThreshold, slowdownThreshold   = 0, 1
-	sent, received                         = 0, 1
-	corrected, uncorrected                 = 0, 1
+	graphicsClock     = 0
+	memoryClock       = 2
+	videoClock        = 3
+	shutdownThreshold = 0
+	slowdownThreshold = 1
+	sent              = 0
+	received          = 1
+	corrected         = 0
+	uncorrected       = 1
 )
 
 // NVML_FI_DEV_*: the ids of nvmlDeviceGetFieldValues.
 const (
-	retiredSingleBit, retiredDoubleBit     = 29, 30
-	powerViolation, thermalViolation       = 74, 75
-	memoryTemperature                      = 82
-	replayRollovers                        = 95
-	linkSent, linkReceived                 = 138, 139
-	linkReplays, linkRecoveries, linkCRC   = 161, 162, 163
-	pcieRecoveries, naksReceived, naksSent = 169, 174, 177
-	instantPower                           = 186
-	linkRecoveryEvents                     = 215 // from Blackwell on, in place of linkRecoveries
-	recoveryAction                         = 230
+	retiredSingleBit   = 29
+	retiredDoubleBit   = 30
+	powerViolation     = 74
+	thermalViolation   = 75
+	memoryTemperature  = 82
+	replayRollovers    = 95
+	linkSent           = 138
+	linkReceived       = 139
+	linkReplays        = 161
+	linkRecoveries     = 162
+	linkCRC            = 163
+	pcieRecoveries     = 169
+	naksReceived       = 174
+	naksSent           = 177
+	instantPower       = 186
+	linkRecoveryEvents = 215 // from Blackwell on, in place of linkRecoveries
+	recoveryAction     = 230
 )
 
 func readers() map[field.ID]reader {
 	all := map[field.ID]reader{
-		field.Name:             identity(func(u *nvmlDevice) string { return u.Name }),
-		field.UUID:             identity(func(u *nvmlDevice) string { return u.UUID }),
-		field.SerialNumber:     identity(func(u *nvmlDevice) string { return u.Serial }),
-		field.VBIOSVersion:     identity(func(u *nvmlDevice) string { return u.VBIOS }),
-		field.ComputePartition: identity(func(u *nvmlDevice) string { return u.ComputePartition }),
-		field.DeviceID:         known(func(u *nvmlDevice) int64 { return int64(u.PCIDeviceID) }),
-		field.ComputeUnits:     known(func(u *nvmlDevice) int64 { return int64(u.ComputeUnits) }),
-		field.PartitionCount:   known(func(u *nvmlDevice) int64 { return int64(max(u.instances, 1)) }),
+		field.Name:             identity(func(dev *nvmlDevice) string { return dev.Name }),
+		field.UUID:             identity(func(dev *nvmlDevice) string { return dev.UUID }),
+		field.SerialNumber:     identity(func(dev *nvmlDevice) string { return dev.Serial }),
+		field.VBIOSVersion:     identity(func(dev *nvmlDevice) string { return dev.VBIOS }),
+		field.ComputePartition: identity(func(dev *nvmlDevice) string { return dev.ComputePartition }),
+		field.DeviceID:         known(func(dev *nvmlDevice) int64 { return int64(dev.PCIDeviceID) }),
+		field.ComputeUnits:     known(func(dev *nvmlDevice) int64 { return int64(dev.ComputeUnits) }),
+		field.PartitionCount:   known(func(dev *nvmlDevice) int64 { return int64(max(dev.instances, 1)) }),
 		field.OAMID:            scaled(1, one(func(a *api) getNumber { return a.Module })),
 
 		field.GPUClock:    scaled(million, of(func(a *api) getNumberOf { return a.Clock }, graphicsClock)),
@@ -121,7 +133,7 @@ func readers() map[field.ID]reader {
 		all[field.LinkWritten[link]] = scaled(1, onLink(link, linkSent))
 	}
 	for id := range activities {
-		all[id] = func(s *Source, u *nvmlDevice) source.Value { return s.readActivity(u, id) }
+		all[id] = func(s *Source, dev *nvmlDevice) source.Value { return s.readActivity(dev, id) }
 	}
 	return all
 }

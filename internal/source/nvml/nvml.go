@@ -110,11 +110,11 @@ func (*Source) Watch(context.Context, []source.Pair) error { return nil }
 // the time between the two.
 func (s *Source) Unwatch(_ context.Context, pairs []source.Pair) error {
 	for _, pair := range pairs {
-		u := s.devices[pair.Device]
-		if _, isActivity := activities[pair.Field]; u != nil && isActivity {
-			u.activity.taken = time.Time{}
-		} else if u != nil && pair.Field == field.Power {
-			u.power = powerReads{}
+		dev := s.devices[pair.Device]
+		if _, isActivity := activities[pair.Field]; dev != nil && isActivity {
+			dev.activity.taken = time.Time{}
+		} else if dev != nil && pair.Field == field.Power {
+			dev.power = powerReads{}
 		}
 	}
 	return nil
@@ -129,8 +129,8 @@ func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sam
 	}
 	source.ReportProgress(ctx, source.Progress{}) // the events are of no one GPU
 	s.drainEvents()
-	for _, u := range s.devices {
-		u.cache = cache{}
+	for _, dev := range s.devices {
+		dev.cache = cache{}
 	}
 	var gpu device.Address
 	for _, pair := range pairs {
@@ -138,17 +138,18 @@ func (s *Source) Read(ctx context.Context, pairs []source.Pair, dst []source.Sam
 			gpu = pair.Device.PCI
 			source.ReportProgress(ctx, source.Progress{GPU: gpu})
 		}
-		u, read := s.devices[pair.Device], s.readers[pair.Field]
+		dev := s.devices[pair.Device]
+		read := s.readers[pair.Field]
 		value := source.Absent(source.Unsupported, "NVML does not list this device or field")
-		if u != nil && read != nil {
+		if dev != nil && read != nil {
 			if pair.Field == field.Power {
 				var enough bool
-				dst, enough = s.appendPowerRing(dst, pair, u)
+				dst, enough = s.appendPowerRing(dst, pair, dev)
 				if enough {
 					continue
 				}
 			}
-			value = read(s, u)
+			value = read(s, dev)
 		}
 		dst = append(dst, source.Sample{Pair: pair, Value: value})
 	}

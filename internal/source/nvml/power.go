@@ -28,14 +28,15 @@ type powerReads struct {
 // appendPowerRing appends the samples that the driver has taken since the ring
 // was last read, which show spikes that no polling can. Unless one of them is
 // newer than all that was given before, instant power is needed too.
-func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, u *nvmlDevice) (_ []source.Sample, enough bool) {
-	p, now := &u.power, time.Now().Round(0)
+func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, dev *nvmlDevice) (_ []source.Sample, enough bool) {
+	p := &dev.power
+	now := time.Now().Round(0)
 	if p.asked.IsZero() || p.asked.After(now) { // a new watch, or a clock that stepped back
 		p.ring = now
 		p.seen = now
 	} else if now.Sub(p.asked) < instantPeriod || now.Sub(p.ring) >= ringPeriod {
 		p.ring = now
-		for _, sample := range s.readRing(pair, u) {
+		for _, sample := range s.readRing(pair, dev) {
 			sample.Late = !sample.Time.After(p.instant)
 			dst = append(dst, sample)
 			p.seen = sample.Time
@@ -50,14 +51,15 @@ func (s *Source) appendPowerRing(dst []source.Sample, pair source.Pair, u *nvmlD
 }
 
 // readRing returns the new samples, oldest first, until its next call.
-func (s *Source) readRing(pair source.Pair, u *nvmlDevice) []source.Sample {
+func (s *Source) readRing(pair source.Pair, dev *nvmlDevice) []source.Sample {
 	const totalPower = 0
 	if s.ring == nil {
 		s.ring = make([]sample, ringSize)
 	}
 	var kind uint32
-	count, seen := uint32(len(s.ring)), uint64(u.power.seen.UnixMicro())
-	if s.api.Samples == nil || s.api.Samples(u.handle, totalPower, seen, &kind, &count, &s.ring[0]) != success {
+	count := uint32(len(s.ring))
+	seen := uint64(dev.power.seen.UnixMicro())
+	if s.api.Samples == nil || s.api.Samples(dev.handle, totalPower, seen, &kind, &count, &s.ring[0]) != success {
 		return nil
 	}
 	ring := s.ring[:min(int(count), len(s.ring))]

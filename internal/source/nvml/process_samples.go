@@ -13,11 +13,11 @@ const processSampleWindow = 2 * time.Second
 
 // addUtilization gives each process the share of time for which it kept the
 // multiprocessors, the encoder or the decoder busy, whichever is greatest.
-func (s *Source) addUtilization(u *nvmlDevice, processes []source.Process) {
-	if len(processes) == 0 || u.parent != nil || s.api.ProcessSamples == nil {
+func (s *Source) addUtilization(dev *nvmlDevice, processes []source.Process) {
+	if len(processes) == 0 || dev.parent != nil || s.api.ProcessSamples == nil {
 		return // the driver samples no process under MIG
 	}
-	samples, ok := s.recentProcessSamples(u.handle)
+	samples, ok := s.recentProcessSamples(dev.handle)
 	if !ok {
 		return
 	}

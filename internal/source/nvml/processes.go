@@ -15,29 +15,29 @@ const maxProcesses = 4096
 func (s *Source) Processes(ctx context.Context, _ source.None) ([]source.Process, error) {
 	var all []source.Process
 	for _, d := range s.description.Devices {
-		u := s.devices[d.Key]
-		if u == nil || u.instances > 0 { // a hung GPU has no handle
+		dev := s.devices[d.Key]
+		if dev == nil || dev.instances > 0 { // a hung GPU has no handle
 			continue
 		}
 		source.ReportProgress(ctx, source.Progress{GPU: d.PCI})
-		found, st := s.processesOn(u)
+		found, st := s.processesOn(dev)
 		if st != success && st != gpuLost && reasons[st] != source.Unsupported {
 			return nil, fmt.Errorf("processes of %s: %v", d.Key, s.absent(st))
 		}
-		s.addUtilization(u, found)
+		s.addUtilization(dev, found)
 		all = append(all, found...)
 	}
 	return all, nil
 }
 
 // processesOn counts a process with both a compute and a graphics context once.
-func (s *Source) processesOn(u *nvmlDevice) (found []source.Process, result status) {
+func (s *Source) processesOn(dev *nvmlDevice) (found []source.Process, result status) {
 	result = noFunction
 	for _, list := range []getProcesses{s.api.ComputeProcesses, s.api.GraphicsProcesses} {
 		if list == nil {
 			continue
 		}
-		infos, st := s.list(list, u.handle)
+		infos, st := s.list(list, dev.handle)
 		if st != success && reasons[st] != source.Unsupported {
 			return nil, st
 		}
@@ -46,7 +46,7 @@ func (s *Source) processesOn(u *nvmlDevice) (found []source.Process, result stat
 		}
 		for _, info := range infos {
 			if !slices.ContainsFunc(found, func(p source.Process) bool { return p.PID == int(info.PID) }) {
-				p := source.Process{Device: u.Key, PID: int(info.PID), HasMemory: info.Memory != math.MaxUint64}
+				p := source.Process{Device: dev.Key, PID: int(info.PID), HasMemory: info.Memory != math.MaxUint64}
 				if p.HasMemory {
 					p.MemoryBytes = info.Memory
 				}
@@ -74,7 +74,7 @@ func (s *Source) list(get getProcesses, h handle) ([]processInfo, status) {
 	return nil, insufficientSize
 }
 
-func processCount(s *Source, u *nvmlDevice) (int64, status) {
-	found, st := s.processesOn(u)
+func processCount(s *Source, dev *nvmlDevice) (int64, status) {
+	found, st := s.processesOn(dev)
 	return int64(len(found)), st
 }

@@ -75,14 +75,14 @@ func (s *Source) scanIfDue(ctx context.Context) {
 			s.addInstances(gpu, found)
 		}
 	}
-	for key, u := range s.devices {
-		if found[key] != u {
-			s.releaseActivity(u)
+	for key, dev := range s.devices {
+		if found[key] != dev {
+			s.releaseActivity(dev)
 		}
 	}
 	devices := s.hung() // they stay listed as they were last seen
-	for _, u := range found {
-		devices = append(devices, u.Device)
+	for _, dev := range found {
+		devices = append(devices, dev.Device)
 	}
 	slices.SortFunc(devices, func(a, b device.Device) int { return a.Compare(b.Key) })
 	s.devices = found
@@ -138,9 +138,7 @@ func (s *Source) identify(ctx context.Context, l lookup) (*nvmlDevice, status) {
 	if st := s.api.PCI(h, &pci); st != success {
 		return nil, st
 	}
-	// Only the text has the function number.
-	busID, _, _ := strings.Cut(string(pci.BusID[:]), "\x00")
-	address, err := device.ParseAddress(busID)
+	address, err := pci.address()
 	if err != nil {
 		return nil, notFound
 	}
@@ -151,32 +149,32 @@ func (s *Source) identify(ctx context.Context, l lookup) (*nvmlDevice, status) {
 	if known := s.devices[device.GPU(address)]; known != nil && known.handle == h {
 		return known, success
 	}
-	u := s.describe(h, device.GPU(address))
-	u.PCIDeviceID = uint16(pci.DeviceAndVendor >> 16)
-	u.Serial = textOf(s.api.Serial, h)
-	u.PartNumber = textOf(s.api.PartNumber, h)
-	u.VBIOS = textOf(s.api.VBIOS, h)
+	dev := s.describe(h, device.GPU(address))
+	dev.PCIDeviceID = uint16(pci.DeviceAndVendor >> 16)
+	dev.Serial = textOf(s.api.Serial, h)
+	dev.PartNumber = textOf(s.api.PartNumber, h)
+	dev.VBIOS = textOf(s.api.VBIOS, h)
 	var major, minor uint32
 	if s.api.Capability != nil && s.api.Capability(h, &major, &minor) == success {
-		u.Architecture = fmt.Sprintf("sm_%d%d", major, minor)
+		dev.Architecture = fmt.Sprintf("sm_%d%d", major, minor)
 	}
-	u.noPCIe = slices.Contains(architecturesWithoutPCIe, u.Architecture)
+	dev.noPCIe = slices.Contains(architecturesWithoutPCIe, dev.Architecture)
 	if s.api.Minor != nil && s.api.Minor(h, &minor) == success {
-		u.NVIDIAMinor = device.Some(minor)
+		dev.NVIDIAMinor = device.Some(minor)
 	}
 	s.events.register(h)
-	return u, success
+	return dev, success
 }
 
 // describe reads what GPUs and MIG instances both have.
 func (s *Source) describe(h handle, key device.Key) *nvmlDevice {
-	u := &nvmlDevice{handle: h, Device: device.Device{
+	dev := &nvmlDevice{handle: h, Device: device.Device{
 		Key: key, Vendor: device.NVIDIA, Traits: traits, Driver: s.driver, Name: textOf(s.api.Name, h), UUID: textOf(s.api.UUID, h),
 	}}
-	if m, st := s.memory(u); st == success {
-		u.MemoryBytes = m.Total
+	if m, st := s.memory(dev); st == success {
+		dev.MemoryBytes = m.Total
 	}
-	return u
+	return dev
 }
 
 // addInstances adds a GPU's MIG instances as partitions, numbered as nvidia-smi numbers them.
@@ -195,30 +193,30 @@ func (s *Source) addInstances(gpu *nvmlDevice, found map[device.Key]*nvmlDevice)
 			continue // an empty slot
 		}
 		key := device.Key{PCI: gpu.PCI, Partition: int32(index)}
-		u := s.devices[key]
-		if u == nil || u.handle != h || u.UUID != textOf(s.api.UUID, h) {
-			u = s.describeInstance(h, key, gpu)
+		dev := s.devices[key]
+		if dev == nil || dev.handle != h || dev.UUID != textOf(s.api.UUID, h) {
+			dev = s.describeInstance(h, key, gpu)
 		}
-		if u != nil {
-			found[key] = u
+		if dev != nil {
+			found[key] = dev
 			gpu.instances++
 		}
 	}
 }
 
 func (s *Source) describeInstance(h handle, key device.Key, gpu *nvmlDevice) *nvmlDevice {
-	u := s.describe(h, key)
-	if s.api.MIGInstance(h, &u.instance) != success {
+	dev := s.describe(h, key)
+	if s.api.MIGInstance(h, &dev.instance) != success {
 		return nil
 	}
-	u.parent = gpu
-	u.Architecture = gpu.Architecture
-	u.PCIDeviceID = gpu.PCIDeviceID
-	u.MIGInstance = device.Some(u.instance)
-	_, u.ComputePartition, _ = strings.Cut(u.Name, " MIG ")
+	dev.parent = gpu
+	dev.Architecture = gpu.Architecture
+	dev.PCIDeviceID = gpu.PCIDeviceID
+	dev.MIGInstance = device.Some(dev.instance)
+	_, dev.ComputePartition, _ = strings.Cut(dev.Name, " MIG ")
 	var a attributes
 	if s.api.Attributes != nil && s.api.Attributes(h, &a) == success {
-		u.ComputeUnits = a.Multiprocessors
+		dev.ComputeUnits = a.Multiprocessors
 	}
-	return u
+	return dev
 }

@@ -2,7 +2,6 @@ package nvml
 
 import (
 	"context"
-	"strings"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
@@ -25,32 +24,32 @@ type nvlinks struct {
 // topology gives the pairs of GPUs that NVLink joins. It leaves the others to the PCI tree.
 func (s *Source) topology(ctx context.Context, _ source.None) (source.Topology, error) {
 	links := map[*nvmlDevice]nvlinks{}
-	for _, u := range s.devices {
-		if !u.IsPartition() {
-			source.ReportProgress(ctx, source.Progress{GPU: u.PCI})
-			links[u] = s.nvlinksOf(u)
+	for _, dev := range s.devices {
+		if !dev.IsPartition() {
+			source.ReportProgress(ctx, source.Progress{GPU: dev.PCI})
+			links[dev] = s.nvlinksOf(dev)
 		}
 	}
 	topology := source.Topology{}
-	for u, own := range links {
-		source.ReportProgress(ctx, source.Progress{GPU: u.PCI})
+	for dev, own := range links {
+		source.ReportProgress(ctx, source.Progress{GPU: dev.PCI})
 		place := source.Place{Links: map[device.Address]source.Link{}}
 		for peer, theirs := range links {
 			count := own.toGPU[peer.PCI] + min(own.toSwitches, theirs.toSwitches)
-			if peer == u || count == 0 {
+			if peer == dev || count == 0 {
 				continue
 			}
 			var answer uint32
-			if s.api.P2P != nil && s.api.P2P(u.handle, peer.handle, p2pRead, &answer) == success {
+			if s.api.P2P != nil && s.api.P2P(dev.handle, peer.handle, p2pRead, &answer) == success {
 				place.Links[peer.PCI] = source.Link{Type: source.LinkNVLink, NVLinks: count, PeerAccess: answer == p2pOK}
 			}
 		}
-		topology[u.PCI] = place
+		topology[dev.PCI] = place
 	}
 	return topology, nil
 }
 
-func (s *Source) nvlinksOf(u *nvmlDevice) nvlinks {
+func (s *Source) nvlinksOf(dev *nvmlDevice) nvlinks {
 	found := nvlinks{toGPU: map[device.Address]uint32{}}
 	if s.api.LinkState == nil {
 		return found
@@ -59,13 +58,12 @@ func (s *Source) nvlinksOf(u *nvmlDevice) nvlinks {
 		var active, kind uint32
 		var remote pciInfo
 		switch {
-		case s.api.LinkState(u.handle, link, &active) != success || active == 0:
+		case s.api.LinkState(dev.handle, link, &active) != success || active == 0:
 		// A container or a guest may not see the switches on its bus, so the type comes first.
-		case s.api.LinkRemoteType != nil && s.api.LinkRemoteType(u.handle, link, &kind) == success && kind == remoteSwitch:
+		case s.api.LinkRemoteType != nil && s.api.LinkRemoteType(dev.handle, link, &kind) == success && kind == remoteSwitch:
 			found.toSwitches++
-		case s.api.LinkRemote != nil && s.api.LinkRemote(u.handle, link, &remote) == success:
-			busID, _, _ := strings.Cut(string(remote.BusID[:]), "\x00")
-			if address, err := device.ParseAddress(busID); err == nil {
+		case s.api.LinkRemote != nil && s.api.LinkRemote(dev.handle, link, &remote) == success:
+			if address, err := remote.address(); err == nil {
 				found.toGPU[address]++
 			}
 		}

@@ -9,9 +9,12 @@ var fabricMaskShifts = map[string]uint32{"degraded_bandwidth": 0, "route_recover
 
 // The values of a two-bit answer, of the four bits on the configuration, and of the summary.
 const (
-	answerUnsupported, answerYes             = 0, 1
-	configurationShift, configurationCorrect = 8, 1
-	summaryUnhealthy, summaryLimited         = 2, 3
+	answerUnsupported    = 0
+	answerYes            = 1
+	configurationShift   = 8
+	configurationCorrect = 1
+	summaryUnhealthy     = 2
+	summaryLimited       = 3
 )
 
 func verdictReaders() map[field.ID]reader {
@@ -50,8 +53,8 @@ func (f fabricInfo) fault(name string) (faulty, supported bool) {
 }
 
 func ofFabric(pick func(fabricInfo) (n int64, valid bool)) getter {
-	return func(s *Source, u *nvmlDevice) (int64, status) {
-		info, st := u.cache.fabric.once(true, func(info *fabricInfo) status { return s.readFabric(u.handle, info) })
+	return func(s *Source, dev *nvmlDevice) (int64, status) {
+		info, st := dev.cache.fabric.once(true, func(info *fabricInfo) status { return s.readFabric(dev.handle, info) })
 		if st != success {
 			return 0, st
 		}
@@ -82,12 +85,12 @@ func (s *Source) readFabric(h handle, info *fabricInfo) status {
 	return st
 }
 
-func sramThresholdExceeded(s *Source, u *nvmlDevice) (int64, status) {
+func sramThresholdExceeded(s *Source, dev *nvmlDevice) (int64, status) {
 	if s.api.SRAM == nil {
 		return 0, noFunction
 	}
 	sram := sramStatus{Version: sramVersion}
-	st := s.api.SRAM(u.handle, &sram)
+	st := s.api.SRAM(dev.handle, &sram)
 	return oneIf(sram.ThresholdExceeded != 0), st
 }
 

@@ -10,7 +10,7 @@ import (
 // library says how one of ROCm's libraries is recognised.
 type library struct {
 	name, file string
-	// symbols must all resolve. Each lists its spellings, apart by "|".
+	// symbols must all resolve. Each lists its spellings, separated by "|".
 	symbols []string
 	// packageName is that of AMD's package.
 	packageName string

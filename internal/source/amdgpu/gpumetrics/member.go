@@ -1,7 +1,5 @@
 package gpumetrics
 
-import "slices"
-
 // Member is one value or array of a table. Members about an APU's CPU cores
 // and neural processor are not decoded.
 type Member uint8
@@ -184,9 +182,3 @@ var memberNames = [memberCount]string{
 
 // String gives the member's name in the kernel's structs.
 func (m Member) String() string { return memberNames[m] }
-
-// MemberNamed returns the member that has a name in the kernel's structs.
-func MemberNamed(name string) (Member, bool) {
-	i := slices.Index(memberNames[:], name)
-	return Member(i), i >= 0
-}

@@ -27,7 +27,7 @@ func lookUp(t *testing.T, name string) (m Member, partition int, ok bool) {
 	if block, rest, nested := strings.Cut(name, "]."); nested {
 		partition, name = int(block[len(block)-1]-'0'), rest
 	}
-	if m, ok = MemberNamed(name); !ok && !notDecoded.MatchString(name) {
+	if m, ok = memberNamed(name); !ok && !notDecoded.MatchString(name) {
 		t.Errorf("%s is not decoded", name)
 	}
 	return m, partition, ok
@@ -191,4 +191,10 @@ func FuzzDecodedMembersLieWithinTheData(f *testing.F) {
 			}
 		}
 	})
+}
+
+// memberNamed returns the member that has a name in the kernel's structs.
+func memberNamed(name string) (Member, bool) {
+	i := slices.Index(memberNames[:], name)
+	return Member(i), i >= 0
 }
