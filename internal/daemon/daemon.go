@@ -192,7 +192,7 @@ func (d *daemon) listen() (err error) {
 	if cfg.Demo {
 		d.log.Warn("this is the demo: every GPU and value is simulated")
 	}
-	if cfg.HostRoot != d.given.HostRoot {
+	if d.isReplay() {
 		d.log.Warn("this is a replay: every value is a recorded one", zap.String("bundle", d.given.HostRoot))
 	}
 	return nil
@@ -218,5 +218,8 @@ func (d *daemon) run(ctx context.Context, manager *service) error {
 	})
 	return tasks.Wait()
 }
+
+// isReplay reports whether the host root is an unpacked bundle.
+func (d *daemon) isReplay() bool { return d.cfg.HostRoot != d.given.HostRoot }
 
 func (d *daemon) progressing() bool { return !d.engine.Stats().Stalled }

@@ -34,7 +34,7 @@ func (d *daemon) controller() *powercap.Controller {
 	switch {
 	case d.cfg.Demo:
 		opts.Refusal = "the demo has no GPU to change"
-	case d.cfg.HostRoot != d.given.HostRoot:
+	case d.isReplay():
 		opts.Refusal = "a replayed bundle has no GPU to change"
 	case !d.cfg.AllowControl:
 		opts.Refusal = "the daemon runs without --allow-control"

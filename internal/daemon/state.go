@@ -26,12 +26,14 @@ func (s stateComponent) Describe() source.Description {
 	case state.Saved:
 		return d
 	case state.NoDirectory:
-		d.State, d.Detail = source.Disabled, inMemory
+		d.State = source.Disabled
+		d.Detail = inMemory
 		finding = source.Finding{Severity: source.Note, Code: finding.Code, Text: inMemory + ": " + status.Cause + "; " + status.Fix}
 	case state.WriteFailed:
 		finding.Text = "changes to groups and jobs are refused: " + status.Cause
 	default:
-		d.State, d.Detail = source.InitFailed, inMemory
+		d.State = source.InitFailed
+		d.Detail = inMemory
 		if status.Abandoned {
 			d.Detail = "changes to groups and jobs are refused"
 		}

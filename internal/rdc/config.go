@@ -14,13 +14,13 @@ import (
 	"github.com/rdcd/rdcd/internal/state"
 )
 
-const statusPermissionError uint32 = 14
-
 func (s *service) SetConfig(ctx context.Context, request *rdcpb.SetConfigRequest) (*rdcpb.SetConfigResponse, error) {
 	devices, err := s.groupDevices(request.GetGroupId())
-	if setting := request.GetSetting(); err == nil && setting.GetType() != rdcpb.RdcConfigType_RDC_CFG_POWER_LIMIT {
+	switch setting := request.GetSetting(); {
+	case err != nil:
+	case setting.GetType() != rdcpb.RdcConfigType_RDC_CFG_POWER_LIMIT:
 		err = fmt.Errorf("%w: %v was not set, whatever rdci prints; only the power cap can be", errors.ErrUnsupported, setting.GetType())
-	} else if err == nil {
+	default:
 		err = s.Control.Set(ctx, callerOf(ctx).Name, group.ID(request.GetGroupId()), devices, setting.GetTargetValue())
 	}
 	return &rdcpb.SetConfigResponse{Status: s.changeStatus(ctx, request.GetGroupId(), err)}, nil

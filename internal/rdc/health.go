@@ -66,7 +66,7 @@ func (s *service) CheckHealth(ctx context.Context, request *rdcpb.CheckHealthReq
 // incidents puts what concerns the whole GPU under the first watched component.
 // AMD's RDC has no "unknown", so a GPU that cannot be read is a warning.
 func incidents(g *health.GPU, watched uint32) (all []*rdcpb.HealthIncidents) {
-	first := watched & -watched
+	first := watched & -watched // the lowest bit that is set
 	add := func(bit, result, code uint32, message string) {
 		all = append(all, &rdcpb.HealthIncidents{Component: bit, Health: result, Error: &rdcpb.HealthDetail{Msg: truncate(message, maxMessage), Code: code}})
 	}

@@ -14,15 +14,16 @@ import (
 
 // The statuses of AMD's RDC.
 const (
-	statusOK            uint32 = 0
-	statusNotSupported  uint32 = 1
-	statusBadParameter  uint32 = 5
-	statusNotFound      uint32 = 6
-	statusConflict      uint32 = 7
-	statusAlreadyExists uint32 = 9
-	statusMaxLimit      uint32 = 10
-	statusFileError     uint32 = 12
-	statusUnknownError  uint32 = 0xFFFFFFFF
+	statusOK              uint32 = 0
+	statusNotSupported    uint32 = 1
+	statusBadParameter    uint32 = 5
+	statusNotFound        uint32 = 6
+	statusConflict        uint32 = 7
+	statusAlreadyExists   uint32 = 9
+	statusMaxLimit        uint32 = 10
+	statusFileError       uint32 = 12
+	statusPermissionError uint32 = 14
+	statusUnknownError    uint32 = 0xFFFFFFFF
 )
 
 var rdcLimit = limit.Limit{Name: "rdc", Fix: "delete the groups, watches or jobs that are no longer used"}

@@ -78,9 +78,11 @@ func (s *service) GetLatestFieldValue(ctx context.Context, request *rdcpb.GetLat
 	reply := &rdcpb.GetLatestFieldValueResponse{FieldId: request.GetFieldId(), Ts: uint64(sample.Time)}
 	switch kind, bits, text := sample.Value.Parts(); kind {
 	case source.KindFloat:
-		reply.Type, reply.Value = rdcpb.GetLatestFieldValueResponse_DOUBLE, &rdcpb.GetLatestFieldValueResponse_Dbl{Dbl: math.Float64frombits(bits)}
+		reply.Type = rdcpb.GetLatestFieldValueResponse_DOUBLE
+		reply.Value = &rdcpb.GetLatestFieldValueResponse_Dbl{Dbl: math.Float64frombits(bits)}
 	case source.KindText:
-		reply.Type, reply.Value = rdcpb.GetLatestFieldValueResponse_STRING, &rdcpb.GetLatestFieldValueResponse_Str{Str: truncate(text, maxString)}
+		reply.Type = rdcpb.GetLatestFieldValueResponse_STRING
+		reply.Value = &rdcpb.GetLatestFieldValueResponse_Str{Str: truncate(text, maxString)}
 	default:
 		reply.Value = &rdcpb.GetLatestFieldValueResponse_LInt{LInt: bits}
 	}
@@ -99,9 +101,11 @@ func (s *service) GetFieldSince(ctx context.Context, request *rdcpb.GetFieldSinc
 	reply := &rdcpb.GetFieldSinceResponse{FieldId: request.GetFieldId(), Ts: uint64(sample.Time), NextSinceTimeStamp: uint64(next)}
 	switch kind, bits, text := sample.Value.Parts(); kind {
 	case source.KindFloat:
-		reply.Type, reply.Value = rdcpb.GetFieldSinceResponse_DOUBLE, &rdcpb.GetFieldSinceResponse_Dbl{Dbl: math.Float64frombits(bits)}
+		reply.Type = rdcpb.GetFieldSinceResponse_DOUBLE
+		reply.Value = &rdcpb.GetFieldSinceResponse_Dbl{Dbl: math.Float64frombits(bits)}
 	case source.KindText:
-		reply.Type, reply.Value = rdcpb.GetFieldSinceResponse_STRING, &rdcpb.GetFieldSinceResponse_Str{Str: truncate(text, maxString)}
+		reply.Type = rdcpb.GetFieldSinceResponse_STRING
+		reply.Value = &rdcpb.GetFieldSinceResponse_Str{Str: truncate(text, maxString)}
 	default:
 		reply.Value = &rdcpb.GetFieldSinceResponse_LInt{LInt: bits}
 	}

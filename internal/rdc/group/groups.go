@@ -42,45 +42,45 @@ type groupTable struct {
 	last           ID
 }
 
-func (s *groupTable) load(store *state.Store, last map[string]ID, now time.Time) error {
-	stored, err := s.table.All(store)
-	s.groups = map[ID]*group{}
-	s.last = last[s.table.Name]
+func (t *groupTable) load(store *state.Store, last map[string]ID, now time.Time) error {
+	stored, err := t.table.All(store)
+	t.groups = map[ID]*group{}
+	t.last = last[t.table.Name]
 	for _, rec := range stored {
-		s.groups[rec.ID] = &group{record: rec, claim: claim{used: now}}
-		s.last = max(s.last, rec.ID)
+		t.groups[rec.ID] = &group{record: rec, claim: claim{used: now}}
+		t.last = max(t.last, rec.ID)
 	}
 	return err
 }
 
-func (s *groupTable) find(id ID) (*group, error) {
-	g := s.groups[id]
+func (t *groupTable) find(id ID) (*group, error) {
+	g := t.groups[id]
 	if g == nil {
-		return nil, fmt.Errorf("%w: no %s %d", telemetry.ErrNotFound, s.noun, id)
+		return nil, fmt.Errorf("%w: no %s %d", telemetry.ErrNotFound, t.noun, id)
 	}
 	return g, nil
 }
 
-func (r *Registry) create(s *groupTable, by Client, rec record) (ID, error) {
+func (r *Registry) create(t *groupTable, by Client, rec record) (ID, error) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
-	rec.Temporary = rec.Name == s.dmonName
+	rec.Temporary = rec.Name == t.dmonName
 	if rec.Temporary {
-		r.release(s, by)
+		r.release(t, by)
 	}
-	if err := r.removeLeftovers(s); err != nil {
+	if err := r.removeLeftovers(t); err != nil {
 		return 0, err
 	}
-	if len(s.groups) >= MaxGroups {
-		return 0, fmt.Errorf("%w: there are %d %ss already; delete some", telemetry.ErrLimit, MaxGroups, s.noun)
+	if len(t.groups) >= MaxGroups {
+		return 0, fmt.Errorf("%w: there are %d %ss already; delete some", telemetry.ErrLimit, MaxGroups, t.noun)
 	}
-	rec.ID = s.last + 1
+	rec.ID = t.last + 1
 	err := r.commit(func(tx *state.Tx) {
-		s.table.Put(tx, rec.ID.key(), rec)
-		lastIDs.Put(tx, s.table.Name, rec.ID)
+		t.table.Put(tx, rec.ID.key(), rec)
+		lastIDs.Put(tx, t.table.Name, rec.ID)
 	}, func() {
-		s.groups[rec.ID] = &group{record: rec, claim: claim{holder: by, used: time.Now()}}
-		s.last = rec.ID
+		t.groups[rec.ID] = &group{record: rec, claim: claim{holder: by, used: time.Now()}}
+		t.last = rec.ID
 	})
 	if err != nil {
 		return 0, err
@@ -88,13 +88,13 @@ func (r *Registry) create(s *groupTable, by Client, rec record) (ID, error) {
 	return rec.ID, nil
 }
 
-func (r *Registry) destroy(s *groupTable, id ID) error {
+func (r *Registry) destroy(t *groupTable, id ID) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
-	if _, err := s.find(id); err != nil {
+	if _, err := t.find(id); err != nil {
 		return err
 	}
-	return r.commit(func(tx *state.Tx) { s.table.Delete(tx, id.key()) }, func() { delete(s.groups, id) })
+	return r.commit(func(tx *state.Tx) { t.table.Delete(tx, id.key()) }, func() { delete(t.groups, id) })
 }
 
 // edit changes a GPU group.
@@ -112,23 +112,23 @@ func (r *Registry) edit(id ID, change func(*record) error) error {
 	return r.commit(func(tx *state.Tx) { r.gpus.table.Put(tx, id.key(), rec) }, func() { g.record = rec })
 }
 
-func (r *Registry) get(s *groupTable, id ID) (record, error) {
-	if s == &r.fields && id == JobFields {
+func (r *Registry) get(t *groupTable, id ID) (record, error) {
+	if t == &r.fields && id == JobFields {
 		return jobFields, nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	g, err := s.find(id)
+	g, err := t.find(id)
 	if err != nil {
 		return record{}, err
 	}
 	return g.record, nil
 }
 
-func (r *Registry) list(s *groupTable) []ID {
+func (r *Registry) list(t *groupTable) []ID {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Sorted(maps.Keys(s.groups))
+	return slices.Sorted(maps.Keys(t.groups))
 }
 
 var errFull = fmt.Errorf("%w: a group has up to %d members", telemetry.ErrLimit, MaxMembers)

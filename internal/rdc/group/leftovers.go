@@ -49,10 +49,10 @@ type claim struct {
 }
 
 // release ends a client's claims on an earlier run's group and watch, as it starts another.
-func (r *Registry) release(s *groupTable, by Client) {
+func (r *Registry) release(t *groupTable, by Client) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, g := range s.groups {
+	for _, g := range t.groups {
 		if g.holder == by {
 			g.holder = nil
 		}
@@ -71,8 +71,8 @@ type leftovers struct {
 }
 
 // uses reports whether w was made with a group of a table.
-func (r *Registry) uses(w *watch, s *groupTable, id ID) bool {
-	return s == &r.gpus && w.GPUGroup == id || s == &r.fields && w.FieldGroup == id
+func (r *Registry) uses(w *watch, t *groupTable, id ID) bool {
+	return t == &r.gpus && w.GPUGroup == id || t == &r.fields && w.FieldGroup == id
 }
 
 // mayReconnect reports whether the client of w may be yet to notice the restart, or
@@ -84,17 +84,17 @@ func (r *Registry) mayReconnect(w *watch, now time.Time) bool {
 
 // unusedGroups returns the temporary and replaced groups that nobody uses, oldest
 // first, and separately those whose client may reconnect.
-func (r *Registry) unusedGroups(s *groupTable, replaced map[watchID]bool, now time.Time) (unused, reserved []ID) {
-	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
-		g := s.groups[id]
-		if !g.Temporary && r.onlyUsedBy(replaced, s, id) {
+func (r *Registry) unusedGroups(t *groupTable, replaced map[watchID]bool, now time.Time) (unused, reserved []ID) {
+	for _, id := range slices.Sorted(maps.Keys(t.groups)) {
+		g := t.groups[id]
+		if !g.Temporary && r.onlyUsedBy(replaced, t, id) {
 			unused = append(unused, id)
 			continue
 		}
 		inUse := !g.Temporary || g.holder.connected()
 		expected := false
 		for _, w := range r.watches {
-			if r.uses(w, s, id) {
+			if r.uses(w, t, id) {
 				inUse = inUse || w.holder.connected()
 				expected = expected || r.mayReconnect(w, now)
 			}
@@ -116,16 +116,16 @@ func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers
 	defer r.mu.Unlock()
 	found := leftovers{groups: map[*groupTable][]ID{}}
 	replaced := r.replacedWatches()
-	for _, s := range []*groupTable{&r.gpus, &r.fields} {
-		unused, reserved := r.unusedGroups(s, replaced, now)
+	for _, t := range []*groupTable{&r.gpus, &r.fields} {
+		unused, reserved := r.unusedGroups(t, replaced, now)
 		for i, id := range unused {
-			if i < len(unused)-maxLeftovers || now.Sub(s.groups[id].used) >= leftoverTTL {
-				found.groups[s] = append(found.groups[s], id)
+			if i < len(unused)-maxLeftovers || now.Sub(t.groups[id].used) >= leftoverTTL {
+				found.groups[t] = append(found.groups[t], id)
 			}
 		}
 		spare := slices.Concat(unused, reserved)
-		if s == needsRoom && len(s.groups)-len(found.groups[s]) >= MaxGroups && len(spare) > 0 {
-			found.groups[s] = spare[:1]
+		if t == needsRoom && len(t.groups)-len(found.groups[t]) >= MaxGroups && len(spare) > 0 {
+			found.groups[t] = spare[:1]
 		}
 	}
 	for id, w := range r.watches {
@@ -137,9 +137,9 @@ func (r *Registry) findLeftovers(needsRoom *groupTable, now time.Time) leftovers
 	}
 	// Once its watch is gone, nothing would mark a replaced group as a leftover.
 	for _, id := range found.watches {
-		for s, group := range map[*groupTable]ID{&r.gpus: id.GPUGroup, &r.fields: id.FieldGroup} {
-			if r.onlyUsedBy(replaced, s, group) && !slices.Contains(found.groups[s], group) {
-				found.groups[s] = append(found.groups[s], group)
+		for t, group := range map[*groupTable]ID{&r.gpus: id.GPUGroup, &r.fields: id.FieldGroup} {
+			if r.onlyUsedBy(replaced, t, group) && !slices.Contains(found.groups[t], group) {
+				found.groups[t] = append(found.groups[t], group)
 			}
 		}
 	}
@@ -154,19 +154,19 @@ func (r *Registry) removeLeftovers(needsRoom *groupTable) error {
 
 func (r *Registry) remove(l leftovers) error {
 	return r.commit(func(tx *state.Tx) {
-		for s, ids := range l.groups {
+		for t, ids := range l.groups {
 			for _, id := range ids {
-				s.table.Delete(tx, id.key())
+				t.table.Delete(tx, id.key())
 			}
 		}
 		for _, id := range l.watches {
 			watchTable.Delete(tx, id.key())
 		}
 	}, func() {
-		for s, ids := range l.groups {
+		for t, ids := range l.groups {
 			for _, id := range ids {
-				delete(s.groups, id)
-				r.log.Debug("cleared a leftover group", zap.String("kind", s.noun), zap.Uint32("id", uint32(id)))
+				delete(t.groups, id)
+				r.log.Debug("cleared a leftover group", zap.String("kind", t.noun), zap.Uint32("id", uint32(id)))
 			}
 		}
 		for _, id := range l.watches {

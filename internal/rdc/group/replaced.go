@@ -26,18 +26,18 @@ func (r *Registry) isNewerCopy(w, old *watch) bool {
 
 // isCopy reports whether one group can stand in for an old one: they have the
 // same name and contents, and nothing is attached to the old one.
-func (s *groupTable) isCopy(id, oldID ID) bool {
-	g := s.groups[id]
-	old := s.groups[oldID]
+func (t *groupTable) isCopy(id, oldID ID) bool {
+	g := t.groups[id]
+	old := t.groups[oldID]
 	return g != nil && old != nil && !old.kept &&
 		g.Name == old.Name && slices.Equal(g.Members, old.Members) && slices.Equal(g.Fields, old.Fields)
 }
 
 // onlyUsedBy reports whether a group is watched, and by none but these watches.
-func (r *Registry) onlyUsedBy(watches map[watchID]bool, s *groupTable, id ID) bool {
+func (r *Registry) onlyUsedBy(watches map[watchID]bool, t *groupTable, id ID) bool {
 	watched := false
 	for _, w := range r.watches {
-		if !r.uses(w, s, id) {
+		if !r.uses(w, t, id) {
 			continue
 		}
 		if !watches[w.watchID] {

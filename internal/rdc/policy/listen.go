@@ -63,10 +63,13 @@ func (r *Registry) Listen(ctx context.Context, id group.ID, client group.Client,
 		return err
 	}
 	defer r.leave(l)
-	err := admitted()
-	for tick := time.Tick(interval); err == nil; {
-		if err = r.check(ctx, l, notify); err != nil {
-			break
+	if err := admitted(); err != nil {
+		return err
+	}
+	tick := time.Tick(interval)
+	for {
+		if err := r.check(ctx, l, notify); err != nil {
+			return err
 		}
 		select {
 		case <-tick:
@@ -74,7 +77,6 @@ func (r *Registry) Listen(ctx context.Context, id group.ID, client group.Client,
 			return nil
 		}
 	}
-	return err
 }
 
 func (r *Registry) admit(l *listener) error {
@@ -117,7 +119,7 @@ func (r *Registry) Unregister(id group.ID, client group.Client) bool {
 	return len(all) > 0
 }
 
-// gpusOf lists the listed GPUs of a group, or of its partitions, each once.
+// gpusOf returns the whole GPUs that a group's members belong to, each once.
 func (r *Registry) gpusOf(id group.ID) (gpus []device.Key, _ error) {
 	_, members, err := r.groups.GPUGroup(id)
 	for _, slot := range r.engine.Devices() {
@@ -156,7 +158,11 @@ func (r *Registry) check(ctx context.Context, l *listener, notify func(Notice) e
 		_ = watch.Wait(first)
 	}
 	l.judge(s.Thresholds)
-	if len(l.waiting) == 0 || !r.takeTurn(l) {
+	if len(l.waiting) == 0 {
+		return nil
+	}
+	maySend := r.takeTurn(l)
+	if !maySend {
 		return nil
 	}
 	next := l.waiting[0]

@@ -19,7 +19,8 @@ var errNoAnswer = errors.New("the driver does not answer")
 
 // target is one GPU's part in a change. Its figures are in µW, and 0 if there is none.
 type target struct {
-	gpu                device.Slot
+	gpu device.Slot
+	// held is the stored cap, before the one read from the driver, and want the new one.
 	held, before, want int64
 }
 

@@ -47,7 +47,7 @@ type Options struct {
 type Controller struct {
 	opts   Options
 	driver *driver
-	// lock is held throughout a change, and guards troubles.
+	// lock is held throughout a change, and guards lastErrors.
 	lock chan struct{}
 	// lastErrors has the last failure of each stored cap, so that it is logged once.
 	lastErrors map[string]string

@@ -2,7 +2,6 @@ package grpcserver
 
 import (
 	"context"
-	"slices"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -44,7 +43,7 @@ func (s *diagService) run(ctx context.Context, request *rdcdv1.RunTestsRequest, 
 	if err != nil {
 		return err
 	}
-	gpus, err := s.selectGPUs(ctx, request.GetDevices())
+	gpus, err := s.node.selectGPUs(ctx, request.GetDevices())
 	if err != nil {
 		return err
 	}
@@ -79,19 +78,8 @@ func (s *diagService) run(ctx context.Context, request *rdcdv1.RunTestsRequest, 
 	}
 }
 
-// selectGPUs takes a partition for its GPU, which the runner then refuses with the reason.
-func (s *diagService) selectGPUs(ctx context.Context, names []string) ([]device.Slot, error) {
-	picked, err := s.node.selectDevices(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(slices.Clone(s.node.engine.Devices()), func(gpu device.Slot) bool {
-		return gpu.IsPartition() || !slices.ContainsFunc(picked, func(p device.Slot) bool { return p.PCI == gpu.PCI })
-	}), nil
-}
-
 func (s *diagService) ListTestResults(ctx context.Context, request *rdcdv1.ListTestResultsRequest) (*rdcdv1.ListTestResultsResponse, error) {
-	gpus, err := s.selectGPUs(ctx, request.GetDevices())
+	gpus, err := s.node.selectGPUs(ctx, request.GetDevices())
 	if err != nil {
 		return nil, err
 	}

@@ -17,23 +17,23 @@ type eventService struct {
 }
 
 func (s *eventService) ListEvents(ctx context.Context, request *rdcdv1.ListEventsRequest) (*rdcdv1.ListEventsResponse, error) {
-	gpus, err := s.check(ctx, request.GetDevices(), request.GetAfterSequence())
+	gpus, err := s.checkRequest(ctx, request.GetDevices(), request.GetAfterSequence())
 	if err != nil {
 		return nil, err
 	}
-	return s.after(request.GetAfterSequence(), gpus), nil
+	return s.eventsAfter(request.GetAfterSequence(), gpus), nil
 }
 
 // StreamEvents reads the engine's log at the client's pace, so it needs no queue.
 func (s *eventService) StreamEvents(request *rdcdv1.StreamEventsRequest, stream grpc.ServerStreamingServer[rdcdv1.StreamEventsResponse]) error {
 	ctx := stream.Context()
 	last := request.GetAfterSequence()
-	gpus, err := s.check(ctx, request.GetDevices(), last)
+	gpus, err := s.checkRequest(ctx, request.GetDevices(), last)
 	for first := true; err == nil; first = false {
 		if err := awaitStreamRoom(ctx); err != nil {
 			return err
 		}
-		batch := s.after(last, gpus)
+		batch := s.eventsAfter(last, gpus)
 		last = batch.GetLastSequence()
 		if first || len(batch.GetEvents()) > 0 || batch.GetMissed() > 0 {
 			err = stream.Send(&rdcdv1.StreamEventsResponse{Events: batch.GetEvents(), Missed: batch.GetMissed(), LastSequence: last, Simulated: s.node.simulated})
@@ -45,8 +45,8 @@ func (s *eventService) StreamEvents(request *rdcdv1.StreamEventsRequest, stream 
 	return err
 }
 
-// check returns the GPUs that a request names, or nil if it asks for all.
-func (s *eventService) check(ctx context.Context, names []string, after uint64) (map[device.Address]bool, error) {
+// checkRequest returns the GPUs that a request names, or nil if it asks for all.
+func (s *eventService) checkRequest(ctx context.Context, names []string, after uint64) (map[device.Address]bool, error) {
 	if last := s.node.engine.LastEvent(); after > last {
 		return nil, invalid("after_sequence is %d, but the last event is %d; the daemon may have restarted, so start from 0", after, last)
 	}
@@ -61,7 +61,7 @@ func (s *eventService) check(ctx context.Context, names []string, after uint64) 
 	return gpus, nil
 }
 
-func (s *eventService) after(sequence uint64, gpus map[device.Address]bool) *rdcdv1.ListEventsResponse {
+func (s *eventService) eventsAfter(sequence uint64, gpus map[device.Address]bool) *rdcdv1.ListEventsResponse {
 	reply := &rdcdv1.ListEventsResponse{LastSequence: sequence, Simulated: s.node.simulated}
 	events := s.node.engine.Events(sequence)
 	if len(events) == 0 {

@@ -128,7 +128,7 @@ func (i interceptor) stream(server any, stream grpc.ServerStream, info *grpc.Str
 func (i interceptor) call(ctx context.Context, method string, run func(context.Context) error) (err error) {
 	who := callerOf(ctx)
 	switch isExtension := i.extension != nil && i.extension.Serves(method); {
-	case isExtension && !i.extension.Open && !who.Operator:
+	case isExtension && !i.extension.Open && !who.Caller.Operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: give the daemon certificates (`rdcd certs`), or start it with -u", path.Base(method))
 	case isExtension:
@@ -136,7 +136,7 @@ func (i interceptor) call(ctx context.Context, method string, run func(context.C
 			return withCode(err)
 		}
 		ctx = i.extension.WithCaller(ctx, who.Name, who.Caller, who.conn.open.Done())
-	case !openMethods[method] && !who.Operator:
+	case !openMethods[method] && !who.Caller.Operator:
 		return status.Errorf(codes.PermissionDenied,
 			"%s needs an operator: root or the daemon's user on its Unix socket, or a client certificate", path.Base(method))
 	}

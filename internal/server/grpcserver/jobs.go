@@ -20,7 +20,7 @@ type jobService struct {
 // jobCaller identifies the caller, so that the tracker can refuse changes to another user's job.
 func jobCaller(ctx context.Context) (job.Caller, error) {
 	switch c := callerOf(ctx); {
-	case c.Operator:
+	case c.Caller.Operator:
 		return job.Caller{}, nil
 	case c.OnSocket:
 		return job.Caller{User: &c.UID}, nil
@@ -42,9 +42,7 @@ func (s *jobService) StartJob(ctx context.Context, request *rdcdv1.StartJobReque
 	if err != nil {
 		return nil, err
 	}
-	for _, slot := range slots {
-		r.Devices = append(r.Devices, slot.Key)
-	}
+	r.Devices = keysOf(slots)
 	if allocated := s.tracker.Allocation(request.GetWithin()); len(allocated) > 0 && len(request.GetDevices()) == 0 {
 		r.Devices = allocated
 	}

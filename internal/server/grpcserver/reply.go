@@ -20,8 +20,9 @@ const (
 )
 
 // reply is an encoded message. gRPC queues a reply for as long as the client does not
-// read, even after the call has ended, and tells only the pool of its buffer when it
-// is done. So a reply is that pool, and counts against its caller until then.
+// read, even after the call has ended, and the only sign that it is done is that
+// it returns the buffer to its pool. So each reply is its own mem.BufferPool, and counts
+// against its caller until Put is called.
 type reply struct {
 	data []byte
 	// done ends the charge, and closes sent. It may be called more than once.
@@ -47,7 +48,7 @@ func (t *ticket) encode(message any) (*reply, error) {
 		t.messages.Release(t.who.Caller, bytes)
 		close(sent)
 	})
-	// gRPC drops a reply without a word to its pool if the connection closes, or
+	// gRPC drops a reply without returning its buffer if the connection closes, or
 	// if the call is cancelled just as the reply is queued.
 	stop := context.AfterFunc(t.who.conn.open, release)
 	done := func() {

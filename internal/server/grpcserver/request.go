@@ -127,7 +127,8 @@ func pickDevices(slots []device.Slot, entries []string) ([]device.Slot, error) {
 		unwanted := true
 		for _, s := range selectorsOf(slot) {
 			if _, named := found[s]; named {
-				found[s], unwanted = true, false
+				found[s] = true
+				unwanted = false
 			}
 		}
 		return unwanted
@@ -145,6 +146,17 @@ func (s *service) selectDevices(ctx context.Context, entries []string) ([]device
 		return nil, err
 	}
 	return pickDevices(s.engine.Devices(), entries)
+}
+
+// selectGPUs is selectDevices for whole GPUs: a partition stands for its GPU.
+func (s *service) selectGPUs(ctx context.Context, names []string) ([]device.Slot, error) {
+	picked, err := s.selectDevices(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(s.engine.Devices()), func(gpu device.Slot) bool {
+		return gpu.IsPartition() || !slices.ContainsFunc(picked, func(p device.Slot) bool { return p.PCI == gpu.PCI })
+	}), nil
 }
 
 func keysOf(slots []device.Slot) []device.Key {

@@ -36,7 +36,7 @@ func (s *service) GetStatus(ctx context.Context, _ *rdcdv1.GetStatusRequest) (*r
 	who := callerOf(ctx)
 	reply := &rdcdv1.GetStatusResponse{
 		Version: s.version, Simulated: s.simulated, StartTime: timestamppb.New(s.started),
-		Pause: pauseMessage(s.engine.PauseState()), Operator: who.Operator, Findings: s.allFindings(),
+		Pause: pauseMessage(s.engine.PauseState()), Operator: who.Caller.Operator, Findings: s.allFindings(),
 	}
 	if who.Local {
 		reply.Socket = text(s.socket)

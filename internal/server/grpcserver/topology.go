@@ -21,13 +21,10 @@ type topologyService struct {
 }
 
 func (s *topologyService) GetTopology(ctx context.Context, request *rdcdv1.GetTopologyRequest) (*rdcdv1.GetTopologyResponse, error) {
-	named, err := s.node.selectDevices(ctx, request.GetDevices())
+	gpus, err := s.node.selectGPUs(ctx, request.GetDevices())
 	if err != nil {
 		return nil, err
 	}
-	gpus := slices.DeleteFunc(slices.Clone(s.node.engine.Devices()), func(gpu device.Slot) bool {
-		return gpu.IsPartition() || !slices.ContainsFunc(named, func(d device.Slot) bool { return d.PCI == gpu.PCI })
-	})
 	layout := s.freshLayout(ctx)
 	inTree := slices.ContainsFunc(gpus, func(gpu device.Slot) bool { return layout.Position(gpu.PCI).Known() })
 	places, err := topology.Read(ctx, s.node.engine)

@@ -22,7 +22,7 @@ const (
 	// heartbeat is how often an unchanged verdict is sent, and the longest back-off.
 	heartbeat  = time.Minute
 	minBackoff = 2 * time.Second
-	// recoveryTime is how long the node must be fit before the cluster hears so. A
+	// recoveryTime is how long the node must be fit before the cluster is told so. A
 	// daemon that has just started may not have found a standing fault yet.
 	recoveryTime = 10 * time.Second
 )
@@ -71,8 +71,8 @@ func (r *Reporter) run(ctx context.Context, changed func()) {
 		} else if now.Sub(unfit) < recoveryTime {
 			v = verdict{}
 		}
-		isNews := v.known && v != last
-		if !isNews && now.Before(due) {
+		isNew := v.known && v != last
+		if !isNew && now.Before(due) {
 			continue
 		}
 		last = v
