@@ -38,10 +38,15 @@ func (t *Tracker) checkpointLoop(ctx context.Context) {
 		}
 		t.writing.Lock()
 		err := t.checkpoint(saveRunning || ctx.Err() != nil)
-		if err == nil {
-			err = t.archiveEnded()
+		// Pruning can take seconds, for which no job's start should wait. Ended jobs
+		// are neither archived nor dropped meanwhile.
+		if t.history.writing.TryLock() {
+			if err == nil {
+				err = t.archiveEnded()
+			}
+			t.trimEnded()
+			t.history.writing.Unlock()
 		}
-		t.trimEnded()
 		t.writing.Unlock()
 		if err != nil && !failing {
 			t.opts.Log.Error("jobs cannot be saved; they go on in memory", zap.Error(err))

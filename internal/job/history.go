@@ -102,14 +102,12 @@ func (h *history) change(change func() error) error {
 }
 
 // archiveEnded moves the ended jobs out of memory. After a crash a job may be in
-// both places, and then the one in memory counts. The caller holds writing.
+// both places, and then the one in memory counts. The caller holds writing, and the history's too.
 func (t *Tracker) archiveEnded() error {
 	h := t.history
-	// Pruning can take seconds, for which no job's start should wait.
-	if h.archive == nil || !h.writing.TryLock() {
+	if h.archive == nil {
 		return nil
 	}
-	defer h.writing.Unlock()
 	var ids []string
 	var records []state.Archived[Job]
 	due := false

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/state"
 )
 
@@ -33,6 +34,25 @@ func TestAnEarlierReleasesEndedJobMovesToTheArchiveWhole(t *testing.T) {
 		left, _ := jobTable.All(n.store)
 		if again, _ := json.Marshal(n.must(n.Get(job.ID))); string(again) != releasedRecord() || len(left) > 0 {
 			n.t.Errorf("got %s, with %d left in the table", again, len(left))
+		}
+	})
+}
+
+func TestNoJobIsDroppedWhileTheArchiveIsPruned(t *testing.T) {
+	onNode(t, func(n *node) {
+		n.restartWith(Options{}, n.t.TempDir())
+		const jobs = 2 * maxEndedPerUser
+		user := Caller{new(uint32(1000))}
+		n.history.writing.Lock()
+		for i := range jobs {
+			n.must(n.Start(n.t.Context(), user, Request{ID: fmt.Sprint(i), Devices: []device.Key{gpu(1)}}))
+			n.must(n.Stop(n.t.Context(), user, fmt.Sprint(i)))
+		}
+		pass(checkpointInterval.Seconds())
+		n.history.writing.Unlock()
+		pass(2 * archiveDelay.Seconds())
+		if kept := len(n.list(Filter{})); kept != jobs {
+			n.t.Errorf("%d of %d jobs are kept", kept, jobs)
 		}
 	})
 }
