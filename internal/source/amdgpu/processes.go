@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
@@ -43,39 +44,67 @@ func (s *Source) listProcesses() ([]source.Process, error) {
 		return nil, err
 	}
 	devices := s.Describe().Devices
-	known := slices.DeleteFunc(slices.Clone(devices), func(d device.Device) bool { return d.KFDGPUID == 0 })
-	if len(known) == 0 && len(devices) > 0 {
+	keys := map[uint64]device.Key{} // by KFD's id
+	for _, d := range devices {
+		if d.KFDGPUID != 0 {
+			keys[uint64(d.KFDGPUID)] = d.Key
+		}
+	}
+	if len(keys) == 0 && len(devices) > 0 {
 		return nil, fmt.Errorf("%d processes use KFD, but its topology cannot be read to tell on which GPUs; give the daemon access to /dev/dri", len(entries))
 	}
 	var processes []source.Process
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry); err == nil {
-			processes = appendUses(processes, filepath.Join(dir, entry), pid, known)
+			processes = append(processes, usesOf(filepath.Join(dir, entry), pid, keys)...)
 		}
 	}
 	return processes, nil
 }
 
-func appendUses(dst []source.Process, dir string, pid int, devices []device.Device) []source.Process {
-	queued := map[uint64]bool{}
-	queues, _ := sysfs.List(filepath.Join(dir, "queues")) // the process may have ended
-	for _, queue := range queues {
-		if id, ok := decimalFile(filepath.Join(dir, "queues", queue, "gpuid")); ok {
-			queued[id] = true
+// usesOf opens only the files that the process's directory lists. A job that is
+// confined to its GPUs has none for the others.
+func usesOf(dir string, pid int, keys map[uint64]device.Key) (uses []source.Process) {
+	memory := map[uint64]uint64{}
+	var used []uint64
+	names, _ := sysfs.List(dir) // the process may have ended
+	for _, name := range names {
+		if name == "queues" {
+			used = append(used, queueGPUs(filepath.Join(dir, name))...)
 		}
-	}
-	for _, d := range devices {
-		bytes, known := decimalFile(filepath.Join(dir, fmt.Sprint("vram_", d.KFDGPUID)))
+		suffix, isMemory := strings.CutPrefix(name, "vram_")
+		if !isMemory {
+			continue
+		}
+		id, _ := strconv.ParseUint(suffix, 10, 64) // no GPU has the id 0
+		bytes, ok := decimalFile(filepath.Join(dir, name))
 		// The driver's count can drop below zero, and then prints as a huge number.
-		known = known && bytes < 1<<50
-		if !known {
-			bytes = 0
+		if !ok || bytes >= 1<<50 {
+			continue
 		}
-		if bytes > 0 || queued[uint64(d.KFDGPUID)] {
-			dst = append(dst, source.Process{Device: d.Key, PID: pid, MemoryBytes: bytes, HasMemory: known})
+		memory[id] = bytes
+		if bytes > 0 {
+			used = append(used, id)
 		}
 	}
-	return dst
+	slices.Sort(used)
+	for _, id := range slices.Compact(used) {
+		if key, known := keys[id]; known {
+			bytes, hasMemory := memory[id]
+			uses = append(uses, source.Process{Device: key, PID: pid, MemoryBytes: bytes, HasMemory: hasMemory})
+		}
+	}
+	return uses
+}
+
+func queueGPUs(dir string) (ids []uint64) {
+	queues, _ := sysfs.List(dir) // the process may have ended
+	for _, queue := range queues {
+		if id, ok := decimalFile(filepath.Join(dir, queue, "gpuid")); ok {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 func decimalFile(path string) (uint64, bool) {
