@@ -418,9 +418,12 @@ func TestTheEpilogFailsOnlyForAFailedGPU(t *testing.T) {
 	n.Set(firstBus+1, "flip", 1)
 	n.Set(firstBus+2, "taken", 90)
 	root := t.TempDir()
+	dir := allocation.Dir(filepath.Join(root, allocation.DefaultDir))
+	if err := os.MkdirAll(string(dir), 0o755); err != nil {
+		t.Fatal(err)
+	}
 	d := n.start(t, "--host-root", root)
 	for id, gpus := range map[string][]allocation.GPU{"7": {{Index: 0}, {Index: 2}}, "8": {{Index: 1}}} {
-		dir := allocation.Dir(filepath.Join(root, allocation.DefaultDir))
 		if err := dir.Write(allocation.Allocation{JobID: id, GPUs: gpus, Start: time.Now()}); err != nil {
 			t.Fatal(err)
 		}

@@ -24,7 +24,7 @@ type RunTestsFunc func(context.Context, *rdcdv1.RunTestsRequest, func(*rdcdv1.Ru
 
 type diagFlags struct {
 	target                                client.Target
-	output                                formatFlag
+	output                                *formatFlag
 	gpus                                  []string
 	job                                   string
 	duration                              time.Duration
@@ -34,7 +34,7 @@ type diagFlags struct {
 
 // DiagCommand returns `rdcd diag`, which calls standalone if there is no daemon.
 func DiagCommand(standalone RunTestsFunc) *cobra.Command {
-	f := &diagFlags{output: formatFlag{value: formatTable, allowed: tableOrJSON}}
+	f := new(diagFlags)
 	cmd := &cobra.Command{
 		Use:   "diag",
 		Short: "Test that free GPUs compute rightly and at full speed",
@@ -47,7 +47,7 @@ func DiagCommand(standalone RunTestsFunc) *cobra.Command {
 				err = report.print(cmd.OutOrStdout(), f.output.value)
 			}
 			if err != nil {
-				return ExitError{exitUnknown, err}
+				return err
 			}
 			if code := report.exitStatus(); code != 0 {
 				return ExitError{Code: code}
@@ -57,7 +57,7 @@ func DiagCommand(standalone RunTestsFunc) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	addTargetFlags(flags, &f.target)
-	flags.VarP(&f.output, "output", "o", "how to print: "+f.output.choices())
+	f.output = addOutputFlag(flags, tableOrJSON)
 	flags.StringSliceVarP(&f.gpus, "gpus", "g", nil, "indexes and PCI addresses (default all)")
 	flags.StringVar(&f.job, "job", "", "test the GPUs in the daemon's record of this job `ID`, such as slurm/7")
 	flags.DurationVar(&f.duration, "duration", 0, "how long the load lasts, for a burn-in (default 3s)")
@@ -66,13 +66,8 @@ func DiagCommand(standalone RunTestsFunc) *cobra.Command {
 	flags.BoolVar(&f.forgetSpeeds, "forget-speeds", false, "do not compare with these GPUs' earlier speeds, and drop those")
 	flags.BoolVar(&f.standalone, "standalone", false, "run without a daemon even if there is one; nothing is saved")
 	flags.BoolVar(&f.last, "last", false, "run nothing, and show the daemon's saved results")
-	cmd.SetFlagErrorFunc(unknownVerdict)
+	exitUnknownOnError(cmd)
 	return cmd
-}
-
-// unknownVerdict keeps a mistake on the command line from draining a node.
-func unknownVerdict(cmd *cobra.Command, err error) error {
-	return ExitError{exitUnknown, fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())}
 }
 
 func (f *diagFlags) run(cmd *cobra.Command, args []string, standalone RunTestsFunc) (*diagReport, error) {

@@ -39,3 +39,8 @@ func exitUnknownOnError(cmd *cobra.Command) {
 	}
 	cmd.SetFlagErrorFunc(unknownVerdict)
 }
+
+// unknownVerdict keeps a mistake on the command line from draining a node.
+func unknownVerdict(cmd *cobra.Command, err error) error {
+	return ExitError{exitUnknown, fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())}
+}
