@@ -7,11 +7,9 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestTheDaemonFollowsAGPUFromItsArrivalThroughRepartitionToItsLoss(t *testing.T) {
-	testenv.Slow(t)
 	const pci = "0000:0c:00.0"
 	host := amdgputest.NewHost(t)
 	d := start(t, "--host-root", host.Root, "--interval", "50ms")
@@ -33,7 +31,6 @@ func TestTheDaemonFollowsAGPUFromItsArrivalThroughRepartitionToItsLoss(t *testin
 }
 
 func TestBlockedFilesDelayNeitherOtherFieldsNorShutdown(t *testing.T) {
-	testenv.Slow(t)
 	host := amdgputest.NewHost(t)
 	var gpus []*amdgputest.GPU
 	for bus := range 16 {

@@ -10,7 +10,6 @@ import (
 	"github.com/rdcd/rdcd/api/proto/rdc"
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func (d *daemon) startJobAs(uid int, id string) error {
@@ -27,7 +26,6 @@ func (d *daemon) awaitLimit(name string) {
 }
 
 func TestUsersWhoLeaveJobsRunningLockNobodyOut(t *testing.T) {
-	testenv.Slow(t)
 	if os.Geteuid() != 0 {
 		t.Skip("needs root, to be other users")
 	}
@@ -51,7 +49,6 @@ func TestUsersWhoLeaveJobsRunningLockNobodyOut(t *testing.T) {
 }
 
 func TestThousandsOfProcessesHideNoJobAndFalsifyNoSum(t *testing.T) {
-	testenv.Slow(t)
 	host := amdgputest.NewHost(t)
 	host.AddGPU("0000:01:00.0", amdgputest.MI300X()).SetNodes(amdgputest.Node{GPUID: 100, GFXTarget: 90402, ComputeUnits: 304})
 	addProcess := func(pid, job int) {

@@ -110,7 +110,6 @@ func (d *daemon) integers(fields string) servedValues {
 }
 
 func TestEveryCapturedHostIsServedAsExpected(t *testing.T) {
-	testenv.Slow(t)
 	for _, path := range sharedFiles(t, "hosts", "*.tar.gz") {
 		name := strings.TrimSuffix(filepath.Base(path), ".tar.gz")
 		t.Run(name, func(t *testing.T) {

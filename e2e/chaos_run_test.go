@@ -9,8 +9,6 @@ import (
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
-
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 var (
@@ -150,7 +148,6 @@ func (c *chaos) await(what string, check func() error) {
 // startChaos returns once the daemon serves every value. heard is the witness's.
 func startChaos(t *testing.T, replaced map[string]string) (c *chaos, heard func() time.Time) {
 	t.Helper()
-	testenv.Slow(t)
 	c = &chaos{t: t, seed: *chaosSeed, began: time.Now(), dealt: map[string]int{}, chaosOracle: newChaosOracle()}
 	if c.seed == 0 {
 		c.seed = rand.Uint64()

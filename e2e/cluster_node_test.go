@@ -33,7 +33,6 @@ type clusterNode struct {
 
 func newClusterNode(t *testing.T, gpus int) *clusterNode {
 	t.Helper()
-	testenv.Slow(t)
 	packages := os.Getenv("RDCD_TEST_SCHEDULERS")
 	if packages == "" {
 		testenv.Missing(t, "Slurm and containerd, unpacked in RDCD_TEST_SCHEDULERS")

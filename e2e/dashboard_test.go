@@ -13,7 +13,6 @@ import (
 
 func TestEveryDashboardQueryHasDataFromTheDemo(t *testing.T) {
 	t.Parallel()
-	testenv.Slow(t)
 	testenv.Program(t, "prometheus")
 	var dashboard struct {
 		Panels []struct {

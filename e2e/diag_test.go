@@ -129,7 +129,6 @@ func (n *testNode) start(t *testing.T, args ...string) *daemon {
 
 func onBothRuntimes(t *testing.T, test func(*testing.T, func(*testing.T, int) *testNode)) {
 	t.Helper()
-	testenv.Slow(t)
 	t.Parallel()
 	for name, node := range map[string]func(*testing.T, int) *testNode{"cuda": nvidiaTestNode, "hip": amdTestNode} {
 		t.Run(name, func(t *testing.T) {
@@ -183,7 +182,6 @@ func TestWhatKeepsDiagFromTestingIsNoVerdict(t *testing.T) {
 }
 
 func TestACrashedCompilerOrAMissingRuntimeIsNoVerdict(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := amdTestNode(t, 1)
 	n.Write("hiprtc.crash", "")
@@ -195,7 +193,6 @@ func TestACrashedCompilerOrAMissingRuntimeIsNoVerdict(t *testing.T) {
 }
 
 func TestAFailedTestFailsHealthUntilAPassOrAnAcknowledgement(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := nvidiaTestNode(t, 1)
 	d := n.start(t)
@@ -228,7 +225,6 @@ func TestAFailedTestFailsHealthUntilAPassOrAnAcknowledgement(t *testing.T) {
 }
 
 func TestOneGPUIsComparedWithItsTwinsSavedResults(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := nvidiaTestNode(t, 2)
 	n.Set(firstBus+1, "speed", 70)
@@ -238,7 +234,6 @@ func TestOneGPUIsComparedWithItsTwinsSavedResults(t *testing.T) {
 }
 
 func TestDiagRefusesABusyGPUUnlessForced(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := nvidiaTestNode(t, 1)
 	d := n.start(t)
@@ -317,7 +312,6 @@ func (b *burnIn) want(t *testing.T, code int, text string) {
 }
 
 func TestABurnInGivesWayAndFreesItsGPU(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := nvidiaTestNode(t, 1)
 	d := n.start(t)
@@ -359,7 +353,6 @@ func TestABurnInGivesWayAndFreesItsGPU(t *testing.T) {
 }
 
 func TestTheLoadFailsOnNewErrors(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := amdTestNode(t, 1)
 	d := n.start(t)
@@ -382,7 +375,6 @@ func TestDiagRunsWithoutADaemon(t *testing.T) {
 }
 
 func TestAMDsClientRunsTheTests(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := amdTestNode(t, 1)
 	n.Set(firstBus, "flip", 1)
@@ -412,7 +404,6 @@ func TestAMDsClientRunsTheTests(t *testing.T) {
 }
 
 func TestTheEpilogFailsOnlyForAFailedGPU(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	n := nvidiaTestNode(t, 3)
 	n.Set(firstBus+1, "flip", 1)
@@ -482,7 +473,6 @@ func TestMistakesInCallingDiagAreNoVerdict(t *testing.T) {
 }
 
 func TestDiagInTheDemo(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	d := start(t, "--demo")
 	d.diag().want(t, 2, strings.Repeat("could_not_test ", 7)+"pass")

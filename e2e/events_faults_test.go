@@ -93,7 +93,6 @@ func (d *daemon) eventKinds() string {
 }
 
 func TestTheLogsOfRealFaultsGiveTheRightEventsAndVerdicts(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	const pass, warn, fail = "pass", "warn", "fail"
 	for name, c := range map[string]struct {

@@ -13,7 +13,6 @@ import (
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
 	"github.com/rdcd/rdcd/internal/source/kfd/kfdtest"
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 // countHolders returns a function that says how often a file has been opened, and
@@ -43,7 +42,6 @@ func countHolders(t *testing.T, path string) func() (opened, open int) {
 }
 
 func TestKFDsEventsArePagedAndItsNodeIsHeldOnlyWhileTheyAreWatched(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	host := amdgputest.NewHost(t)
 	host.AddGPU("0000:0c:00.0", amdgputest.MI300X()).Repartition("DPX")

@@ -10,11 +10,9 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestEventsOfTheLogAndTheFilesReachTheMetricAndTheCommand(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	host := amdgputest.NewHost(t)
 	const fatalErrors = "current seqno: 1\nFatal Error: count:%d, last_seqno:1\n"

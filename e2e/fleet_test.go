@@ -82,7 +82,6 @@ func agreesWithRecords(t *testing.T, what string, got fleet.Usage, want *[3]floa
 
 func TestTheFleetsTotalsAgreeWithTheRecordsOfNodesThatRestartAndDie(t *testing.T) {
 	t.Parallel()
-	testenv.Slow(t)
 	addresses := map[string]string{"steady": freeAddress(t), "restarts": freeAddress(t), "dies": freeAddress(t), "never": freeAddress(t)}
 	rules := strings.NewReplacer("interval: 5m", "interval: 20s", "[5m])\n              - ", "[20s])\n              - ", "offset 5m", "offset 20s",
 		"[5m])\n          )", "[20s])\n          )", "[5m]))", "[20s]))", "[10m]", "[5m20s]",
@@ -159,7 +158,6 @@ func TestTheFleetsTotalsAgreeWithTheRecordsOfNodesThatRestartAndDie(t *testing.T
 
 func TestWasteSaysThatTheRulesAreNotLoaded(t *testing.T) {
 	t.Parallel()
-	testenv.Slow(t)
 	d := start(t, "--demo")
 	p := startPrometheus(t, d.metrics)
 	d.eventually(func() error {
@@ -180,7 +178,6 @@ func TestTheFleetRulesCountShortJobsAndRestarts(t *testing.T) {
 
 func TestFleetHealthNamesAPortThatIsDown(t *testing.T) {
 	t.Parallel()
-	testenv.Slow(t)
 	host := railHost(t)
 	d := start(t, "--host-root", host.Root, "--health-thresholds", "nic-down=1s")
 	d.awaitHealth(0, "PASS")

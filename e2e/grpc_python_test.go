@@ -13,7 +13,6 @@ import (
 
 // It runs the commands that the example gives its reader.
 func TestThePythonExampleReadsTheDemo(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	if exec.CommandContext(t.Context(), testenv.Program(t, "python3"), "-c", "import grpc_tools").Run() != nil {
 		testenv.Missing(t, "Python's grpcio-tools")

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -29,6 +30,11 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		fmt.Println("skipped by -short: these tests build the daemon and wait on it")
+		return
+	}
 	// A machine with a GPU may have no Go.
 	binary = os.Getenv("RDCD_TEST_BINARY")
 	if binary != "" {

@@ -8,11 +8,9 @@ import (
 	"testing"
 
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestAFaultOutlivesTheDaemonUntilItsResetOrAReboot(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	const hung, broken, lost, bootID = "0000:10:00.0", "0000:11:00.0", "0000:12:00.0", "proc/sys/kernel/random/boot_id"
 	host := amdgputest.NewHost(t)

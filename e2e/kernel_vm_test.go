@@ -27,7 +27,6 @@ func onRealKernel(t *testing.T, body func()) {
 		body()
 		return
 	}
-	testenv.Slow(t)
 	if runtime.GOARCH != "amd64" {
 		t.Skip("needs an amd64 machine")
 	}

@@ -15,8 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 // The users that the tests of limits play.
@@ -76,7 +74,6 @@ type load struct {
 
 func newLoad(t *testing.T, length time.Duration) *load {
 	t.Helper()
-	testenv.Slow(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	time.AfterFunc(length, cancel)
 	l := &load{ctx: ctx}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
 	rdcdv1 "github.com/rdcd/rdcd/api/proto/rdcd/v1"
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 type listedWatch struct {
@@ -54,7 +53,6 @@ func (d *daemon) abandonWatches(count int, request *rdcdv1.WatchRequest) (grante
 }
 
 func TestAbandonedWatchesLockOutOnlyTheirUser(t *testing.T) {
-	testenv.Slow(t)
 	d := start(t, "--demo")
 	request := &rdcdv1.WatchRequest{Devices: []string{"0"}, Fields: []string{"300"}}
 	if granted := d.abandonWatches(4092, request); granted != 1024 || len(d.watchesOf(greedyCaller())) != granted {

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 // networkCases raise and clear each rule on a railHost. One without clear ends when its span has passed.
@@ -63,7 +61,6 @@ func kernelLine(sequence int, text string) func(*treeHost) {
 }
 
 func TestEachNICRuleIsRaisedAndCleared(t *testing.T) {
-	testenv.Slow(t)
 	for _, c := range networkCases {
 		t.Run(c.rule, func(t *testing.T) {
 			t.Parallel()
@@ -90,7 +87,6 @@ func TestEachNICRuleIsRaisedAndCleared(t *testing.T) {
 }
 
 func TestANICThatVanishesWhileTheDaemonIsDownFailsTheNode(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	host := railHost(t)
 	// Without its own port, GPU 0 is served by all the others, and a slow one would warn.
@@ -111,7 +107,6 @@ func TestANICThatVanishesWhileTheDaemonIsDownFailsTheNode(t *testing.T) {
 }
 
 func TestAPCIeLinkAboveAGPUIsJudgedOnlyUnderLoad(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	host := railHost(t)
 	host.setMode("12:00.0", "current", "16", "2")

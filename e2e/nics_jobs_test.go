@@ -4,12 +4,9 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 func TestAJobShowsItsOwnNICsTrafficAndDrops(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	host := railHost(t)
 	host.setPort("mlx5_1", "counters/port_xmit_data", "1000")

@@ -20,7 +20,6 @@ import (
 
 	"github.com/rdcd/rdcd/api/proto/rdc"
 	"github.com/rdcd/rdcd/internal/source/amdgpu/amdgputest"
-	"github.com/rdcd/rdcd/internal/testenv"
 	"github.com/rdcd/rdcd/internal/workload/kubelettest"
 )
 
@@ -62,7 +61,6 @@ func giveTwoGPUsErrors(gpus []*amdgputest.GPU) {
 }
 
 func TestAStateFileOfTheReleaseOpensWhole(t *testing.T) {
-	testenv.Slow(t)
 	gpus, stateDir, args := releasedNode(t)
 	giveTwoGPUsErrors(gpus)
 	unzipped, err := gzip.NewReader(bytes.NewReader(readCertFile(t, releasedStateDir, "state.db.gz")))

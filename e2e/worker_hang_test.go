@@ -8,7 +8,6 @@ import (
 
 	"github.com/rdcd/rdcd/internal/source/levelzero/zetest"
 	"github.com/rdcd/rdcd/internal/source/nvml/nvmltest"
-	"github.com/rdcd/rdcd/internal/testenv"
 )
 
 // awaitVerdicts waits for the status of the node and of each GPU, in address order.
@@ -48,7 +47,6 @@ func fourSoundGPUs(t *testing.T) (*daemon, nvmltest.Double) {
 }
 
 func TestOneGPUThatHangsInNVMLFailsAlone(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	d, double := fourSoundGPUs(t)
 	double.Set("hang_handle", 1)
@@ -67,7 +65,6 @@ func TestOneGPUThatHangsInNVMLFailsAlone(t *testing.T) {
 }
 
 func TestALibraryThatHangsAsAWholeFailsTheNodeAndNoGPU(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	d, double := fourSoundGPUs(t)
 	double.Set("hang", -1)
@@ -79,7 +76,6 @@ func TestALibraryThatHangsAsAWholeFailsTheNodeAndNoGPU(t *testing.T) {
 }
 
 func TestOneGPUThatHangsInSysmanCostsOnlyItself(t *testing.T) {
-	testenv.Slow(t)
 	t.Parallel()
 	double := zetest.Build(t)
 	double.Set("hang_bus", 0x3a)
