@@ -40,9 +40,6 @@ func (d *daemon) sumOf(name string, texts ...string) (sum float64) {
 }
 
 func TestAReportHasATimelineAndItsCountersAgree(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes seconds")
-	}
 	t.Parallel()
 	d := start(t, "--demo")
 	// Two of the demo's pods share GPU 4, and nobody holds GPU 7.
@@ -78,9 +75,6 @@ func TestAReportHasATimelineAndItsCountersAgree(t *testing.T) {
 }
 
 func TestAStoppedDaemonMarksAGap(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes seconds")
-	}
 	t.Parallel()
 	d := start(t, "--demo")
 	d.cli("job", "start", "a", "--gpus", "7")

@@ -24,9 +24,6 @@ func processEnded(pid int) error {
 func TestTheDaemonServesOnThroughAModulesFaultAndItsValuesReturn(t *testing.T) {
 	for fault, cause := range map[string]string{"segfault": "SIGSEGV", "abort": "SIGABRT", "exit": "status 7", "leak": "memory cap", "hang": "hung"} {
 		t.Run(fault, func(t *testing.T) {
-			if fault == "hang" && testing.Short() {
-				t.Skip("waits for the real deadline")
-			}
 			t.Parallel()
 			n := newProfiledNode(t, moduletest.Options{})
 			d := n.start(nil, "--fields", "default,profiler", "--worker-memory", "128MiB")
