@@ -111,6 +111,8 @@ func TestTheProcessOfAJobThatHasJustEndedIsBilledToNobody(t *testing.T) {
 		pass(2)
 		n.use()
 		pass(8)
+		// With no job, a sample falls on the tick, and may come just before that tick's reading.
+		n.sample(nil)
 		n.near("the unheld energy", n.unattributed(1).UnheldJoules-before, 1000, 60)
 	})
 }
