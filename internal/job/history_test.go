@@ -57,6 +57,19 @@ func TestNoJobIsDroppedWhileTheArchiveIsPruned(t *testing.T) {
 	})
 }
 
+func TestAFullArchiveSaysWhichSettingsToChange(t *testing.T) {
+	onNode(t, func(n *node) {
+		n.restartWith(Options{StorageBytes: 1}, n.t.TempDir())
+		n.start("a", gpu(1))
+		n.end("a")
+		pass(2 * archiveDelay.Seconds())
+		findings := n.engine.Limits().Findings()
+		if len(findings) != 1 || findings[0].Fix != "raise --job-storage, or shorten --job-retention" {
+			n.t.Errorf("the findings are %+v", findings)
+		}
+	})
+}
+
 // The time and the allocations of a start, with one look-up, must not grow with the history.
 func BenchmarkStart(b *testing.B) {
 	for _, jobs := range []int{1, 100_000} {

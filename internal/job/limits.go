@@ -33,7 +33,7 @@ var (
 	devicesLimit   = limit.Limit{Name: "job_devices", Fix: "give a job whole GPUs rather than all their partitions"}
 	eventsLimit    = limit.Limit{Name: "job_events", Fix: "see the rest in `rdcd events`"}
 	seriesLimit    = limit.Limit{Name: "workload_counters", Fix: "take the figures of so many short jobs from `rdcd job list`"}
-	storageLimit   = limit.Limit{Name: "job_storage", Fix: "addGain --job-storage, or shorten --job-retention"}
+	storageLimit   = limit.Limit{Name: "job_storage", Fix: "raise --job-storage, or shorten --job-retention"}
 	endedLimit     = limit.Limit{Name: "ended_jobs", Fix: "give the daemon a --state-dir with free space"}
 	processesLimit = limit.Limit{Name: "job_processes", Fix: "nothing, unless the list matters: the job's figures do not depend on it"}
 )
