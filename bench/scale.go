@@ -39,10 +39,7 @@ func measureScale(ctx context.Context, l *harness) ([]row, error) {
 	growth := float64(large.bytes) / float64(small.bytes)
 	return []row{
 		within("640 devices beside 64: CPU a second", large.cpu, small.cpu, 11),
-		{
-			"the same: live memory", fmt.Sprintf("%.1f MB", megabytes(large.bytes)), fmt.Sprintf("%.1f MB", megabytes(small.bytes)),
-			fmt.Sprintf("%.2f times", growth), "within 11 times", verdict(growth <= 11),
-		},
+		ratioWithin("the same: live memory", fmt.Sprintf("%.1f MB", megabytes(large.bytes)), fmt.Sprintf("%.1f MB", megabytes(small.bytes)), growth, 11),
 		under("64 devices: sampling jitter, p99", small.jitter.Seconds()*1e3, 5, "ms"),
 	}, nil
 }

@@ -131,7 +131,7 @@ func describeMemory(c cost) string {
 
 func memoryWithin(work string, ours, peer cost, goal float64) row {
 	ratio := float64(ours.anonymous) / float64(peer.anonymous)
-	return row{work, describeMemory(ours), describeMemory(peer), fmt.Sprintf("%.2f times", ratio), fmt.Sprintf("within %g times", goal), verdict(ratio <= goal)}
+	return ratioWithin(work, describeMemory(ours), describeMemory(peer), ratio, goal)
 }
 
 func memoryRow(work string, c cost, limit float64) row {

@@ -33,8 +33,12 @@ func timesLess(work string, ours, peer time.Duration, goal float64) row {
 
 // within is a row whose goal is that ours takes at most a multiple of the peer's time.
 func within(work string, ours, peer time.Duration, goal float64) row {
-	ratio := float64(ours) / float64(peer)
-	return row{work, brief(ours), brief(peer), fmt.Sprintf("%.2f times", ratio), fmt.Sprintf("within %g times", goal), verdict(ratio <= goal)}
+	return ratioWithin(work, brief(ours), brief(peer), float64(ours)/float64(peer), goal)
+}
+
+// ratioWithin is within for any two figures, given as text.
+func ratioWithin(work, ours, peer string, ratio, goal float64) row {
+	return row{work, ours, peer, fmt.Sprintf("%.2f times", ratio), fmt.Sprintf("within %g times", goal), verdict(ratio <= goal)}
 }
 
 // under is a row whose goal is a limit.
