@@ -19,12 +19,7 @@ const checkpointInterval = 15 * time.Second
 var jobTable = state.Table[Job]{Name: "jobs"}
 
 // requestCheckpoint wakes checkpointLoop. It does not wait.
-func (t *Tracker) requestCheckpoint() {
-	select {
-	case t.changed <- struct{}{}:
-	default:
-	}
-}
+func (t *Tracker) requestCheckpoint() { tick.Wake(t.changed) }
 
 func (t *Tracker) checkpointLoop(ctx context.Context) {
 	failing := false
@@ -84,13 +79,32 @@ func (t *Tracker) checkpoint(saveRunning bool) error {
 	})
 }
 
-// commit writes jobs to the disk and then, only if that worked, calls apply under mu.
-// The caller holds writing.
+// commit saves jobs, and then calls apply as write does.
 func (t *Tracker) commit(jobs map[string]Job, apply func()) error {
-	err := t.opts.Store.Update(func(tx *state.Tx) error {
+	return t.write(func(tx *state.Tx) {
 		for id, job := range jobs {
 			jobTable.Put(tx, id, job)
 		}
+	}, func() {
+		apply()
+		t.syncWatch()
+	})
+}
+
+// commitRemoval deletes jobs from the disk, and then from memory.
+func (t *Tracker) commitRemoval(ids []string) error {
+	return t.write(func(tx *state.Tx) {
+		for _, id := range ids {
+			jobTable.Delete(tx, id)
+		}
+	}, func() { t.forget(ids) })
+}
+
+// write changes the disk and then, only if that worked, calls apply under mu.
+// The caller holds writing.
+func (t *Tracker) write(change func(*state.Tx), apply func()) error {
+	err := t.opts.Store.Update(func(tx *state.Tx) error {
+		change(tx)
 		return nil
 	})
 	if err != nil {
@@ -99,25 +113,6 @@ func (t *Tracker) commit(jobs map[string]Job, apply func()) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	apply()
-	t.syncWatch()
-	return nil
-}
-
-// commitRemoval deletes jobs from the disk and then, only if that worked, from memory.
-// The caller holds writing.
-func (t *Tracker) commitRemoval(ids []string) error {
-	err := t.opts.Store.Update(func(tx *state.Tx) error {
-		for _, id := range ids {
-			jobTable.Delete(tx, id)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.forget(ids)
 	return nil
 }
 

@@ -41,3 +41,12 @@ func Every(ctx context.Context, interval time.Duration) iter.Seq[time.Time] {
 		}
 	}
 }
+
+// Wake rouses the loop that reads c, without waiting for it. With room for one in c,
+// calls that come while the loop is busy count as one.
+func Wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
