@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 const (
@@ -79,12 +80,7 @@ func runTester(ctx context.Context, tester source.Component, request source.Test
 	defer answered()
 	changed := make(chan struct{}, 1)
 	running.Go(func() {
-		tester.Capabilities().Run(ctx, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+		tester.Capabilities().Run(ctx, func() { tick.Wake(changed) })
 	})
 	source.ReportProgress(ctx, source.Progress{Step: source.StartingTests})
 	for {

@@ -10,6 +10,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
 	"github.com/rdcd/rdcd/internal/source/crosscheck"
+	"github.com/rdcd/rdcd/internal/tick"
 	"github.com/rdcd/rdcd/internal/topology"
 )
 
@@ -197,12 +198,7 @@ func (e *examination) start(ctx context.Context, s source.Component, timeout tim
 	changed := make(chan struct{}, 1)
 	e.running.Go(func() {
 		defer stop()
-		run(ctx, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+		run(ctx, func() { tick.Wake(changed) })
 	})
 	expired := time.After(timeout)
 	for d := s.Describe(); ; d = s.Describe() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/limit"
 	"github.com/rdcd/rdcd/internal/telemetry"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // maxInbox bounds the reports between two verdicts. Those that fail a GPU or end a
@@ -27,7 +28,7 @@ func (b *inbox) add(report telemetry.EventReport) {
 	room := maxInbox
 	if needsRemedy(report.Event) || report.Recovered {
 		room *= 2
-		defer signal(b.urgent) // once the report is in
+		defer tick.Wake(b.urgent) // once the report is in
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -45,11 +46,4 @@ func (b *inbox) take() (reports []telemetry.EventReport, dropped int) {
 	b.reports = nil
 	b.dropped = 0
 	return reports, dropped
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 const (
@@ -47,7 +48,7 @@ func (m *Monitor) requestSave(now time.Time) {
 		if m.saving.next == nil {
 			m.saving.next = make(chan struct{})
 		}
-		signal(m.unsaved)
+		tick.Wake(m.unsaved)
 	}
 }
 

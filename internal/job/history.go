@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdcd/rdcd/internal/state"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 const (
@@ -129,10 +130,7 @@ func (t *Tracker) archiveEnded() error {
 	}
 	h.added += size
 	if h.added > h.opts.StorageBytes/userParts {
-		select {
-		case h.full <- struct{}{}:
-		default:
-		}
+		tick.Wake(h.full)
 	}
 	return t.commitRemoval(ids)
 }

@@ -151,7 +151,7 @@ func (e *Engine) Run(ctx context.Context) {
 	e.tasks.Go(func() { e.pause.run(ctx) })
 	for _, comp := range e.components {
 		if comp.can.Run != nil {
-			e.tasks.Go(func() { comp.can.Run(ctx, func() { signal(e.changed) }) })
+			e.tasks.Go(func() { comp.can.Run(ctx, func() { tick.Wake(e.changed) }) })
 		}
 	}
 
@@ -211,14 +211,6 @@ func (e *Engine) stop() {
 	case <-done:
 	case <-time.After(stopTimeout):
 		e.opts.Log.Warn("a source is still blocked; stopping without it")
-	}
-}
-
-// signal wakes the reader of a channel with room for one, without blocking.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // link ties a watch to one of its series.
@@ -81,7 +82,7 @@ func (e *Engine) attach(w *Watch, key device.Key, f *field.Field, now time.Durat
 			s.expires = min(s.expires, now+freshness(s.interval))
 			s.queue.expires = min(s.queue.expires, s.expires)
 		}
-		signal(s.queue.wake)
+		tick.Wake(s.queue.wake)
 	}
 	// A message belongs to the watches that were there when it came.
 	if old := f.Kind == field.Event && s.latest.Present(); !old && !s.isStale(now) {

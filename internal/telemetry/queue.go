@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // queue schedules the reads of one source.Queue. It has a goroutine for as long as
@@ -79,7 +80,7 @@ func (q *queue) change(pair source.Pair, watch bool) {
 	} else {
 		q.changes[pair] = watch
 	}
-	signal(q.wake)
+	tick.Wake(q.wake)
 }
 
 func (e *Engine) runQueue(ctx context.Context, q *queue) {

@@ -8,6 +8,7 @@ import (
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/field"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 const (
@@ -105,7 +106,7 @@ func freshness(interval time.Duration) time.Duration {
 func (s *series) requestRead(now time.Duration) {
 	s.requests++
 	s.due = min(s.due, now)
-	signal(s.queue.wake)
+	tick.Wake(s.queue.wake)
 }
 
 // merge derives the interval and the retentions from the links.

@@ -3,6 +3,8 @@ package telemetry
 import (
 	"context"
 	"runtime"
+
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // A subscriber may fall behind by backlogPasses samples of each of its pairs,
@@ -86,7 +88,7 @@ func (b *backlog) push(en entry, pairs int) (dropped bool) {
 	b.entries[(b.head+b.count)%len(b.entries)] = en
 	b.count++
 	if b.count == 1 {
-		signal(b.filled)
+		tick.Wake(b.filled)
 	}
 	return dropped
 }

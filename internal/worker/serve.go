@@ -18,6 +18,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // Open makes the component of a kind, inside a worker.
@@ -149,12 +150,7 @@ func (s *server) serve(ctx context.Context, devices []device.Device, requests <-
 func (s *server) runInBackground(ctx context.Context, background *sync.WaitGroup) {
 	changed := make(chan struct{}, 1)
 	background.Go(func() {
-		s.capabilities.Run(ctx, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+		s.capabilities.Run(ctx, func() { tick.Wake(changed) })
 	})
 	background.Go(func() {
 		for {

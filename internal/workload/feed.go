@@ -77,14 +77,7 @@ func (f *feed) SetDevices(present []device.Device) {
 		}
 	}
 	f.tracker.devices = slices.SortedFunc(slices.Values(devices), func(a, b device.Device) int { return a.Compare(b.Key) })
-	f.wakeUp()
-}
-
-func (f *feed) wakeUp() {
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	tick.Wake(f.wake)
 }
 
 func (f *feed) Run(ctx context.Context, changed func()) {
@@ -127,7 +120,7 @@ func (f *feed) pollOnce(ctx context.Context) (changed bool) {
 	if found.state == source.Ready {
 		sameWorkload := func(a, b Use) bool { return a.Workload == b.Workload }
 		if t.pods != nil && !slices.EqualFunc(f.found.allocations, found.allocations, sameWorkload) {
-			t.pods.wakeUp()
+			tick.Wake(t.pods.wake)
 		}
 		f.found = found
 		f.updated = time.Now()

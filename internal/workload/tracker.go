@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdcd/rdcd/internal/device"
 	"github.com/rdcd/rdcd/internal/source"
+	"github.com/rdcd/rdcd/internal/tick"
 )
 
 // The names under which the tracker's feeds show among the sources.
@@ -113,7 +114,7 @@ func (t *Tracker) Refresh(ctx context.Context) {
 	if t.prolog.pollOnce(ctx) {
 		changed()
 	}
-	t.processes.wakeUp()
+	tick.Wake(t.processes.wake)
 }
 
 // found merges the feeds' current answers. The caller holds mu.
